@@ -1,0 +1,1 @@
+"""Stock agents, written against the public API alone."""

@@ -1,0 +1,3 @@
+"""Durable shared memory and coordination for AI agents."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,1 @@
+"""DuckDB read models: segments, the catalog and queries."""

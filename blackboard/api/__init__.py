@@ -1,0 +1,1 @@
+"""The board and its verbs, a file per group."""

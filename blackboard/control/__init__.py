@@ -1,0 +1,1 @@
+"""Teams: subscriptions, breakers and the agenda."""

@@ -1,0 +1,1 @@
+"""Ways in besides Python. They translate, and hold no rules."""

@@ -1,0 +1,1 @@
+"""The log: the only truth. Its format, its contract and its two back ends."""

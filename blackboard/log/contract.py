@@ -1,0 +1,101 @@
+"""What every log promises. A log orders and keeps bytes; it never looks inside them.
+
+Sequences count entries from 1 with no gaps. Times are whole microseconds since 1970 in UTC,
+stamped by the log, and every reader gets the same number for an entry. They may run backwards;
+the fold mends that. Every method is thread-safe and raises only the library's own errors.
+"""
+
+from collections.abc import Iterator, Mapping
+from threading import Event
+from typing import NamedTuple, Protocol
+
+FREE_LANE = "free"
+"""The lane of entries that are appended without a condition."""
+
+MAX_ENTRY_BYTES = 1_000_000
+"""The largest entry on either log: under NATS's default payload limit, headers included."""
+
+
+class Entry(NamedTuple):
+    sequence: int
+    time: int
+    lane: str
+    data: bytes
+
+
+class Head(NamedTuple):
+    """The last entry's sequence and time; zeros for an empty log."""
+
+    sequence: int
+    time: int
+
+
+class Stale(Exception):
+    """The lane has moved on. The mover may be an earlier sending of the same bytes."""
+
+
+class Blobs(Protocol):
+    """Named bytes kept beside the log. A name is made of `a-z`, `0-9` and `-`."""
+
+    def put(self, name: str, data: bytes) -> None:
+        """Store durably and atomically, replacing what had that name."""
+
+    def get(self, name: str) -> bytes | None: ...
+
+    def delete(self, name: str) -> None:
+        """Remove it, if it is there."""
+
+    def names(self, prefix: str) -> list[str]:
+        """The names with this prefix, sorted."""
+
+
+class Log(Protocol):
+    location: str
+    """Where the log is, fit to show: an absolute path, or a URL without its credentials."""
+
+    instance: str
+    """A random token made with the log. A copy, or a log made again, has another."""
+
+    remote: bool
+    """Whether `head` costs a round trip."""
+
+    max_bytes: int
+    """The largest entry that this log takes; at most `MAX_ENTRY_BYTES`."""
+
+    @property
+    def blobs(self) -> Blobs: ...
+
+    def head(self) -> Head:
+        """The end of the log, asked afresh. `Corrupt` if this is no longer the same instance."""
+
+    def now(self) -> int:
+        """The time by the log's clock, without a round trip."""
+
+    def read(self, after: int, through: int) -> Iterator[Entry]:
+        """Every entry with `after < sequence <= through`, in order, in bounded memory.
+
+        It never ends early: a missing entry is `Corrupt`, and a silent server `Unavailable`.
+        """
+
+    def append(self, data: bytes, lane: str = FREE_LANE, expected: int | None = None) -> Entry:
+        """Store `data` durably and give back its entry.
+
+        A lane is made of `a-z` and `0-9`. Outside the free lane, `expected` is the sequence of
+        the lane's last entry, or 0, and `Stale` is raised if it is not. After an unclear failure
+        the same bytes are sent again, so they may be stored twice.
+        """
+
+    def rewrite(self, entries: Mapping[int, bytes]) -> bool:
+        """Replace entries' bytes, leaving no trace of the old ones. False if the log cannot."""
+
+    def wait(self, after: int, timeout: float, interrupt: Event | None = None) -> None:
+        """Sleep until the log may have passed `after`, for `timeout` seconds at most.
+
+        It may return early. It returns at once if `interrupt` is set, or is set and followed by
+        `nudge`, and when the log is closed.
+        """
+
+    def nudge(self) -> None:
+        """Make this object's waiters look again."""
+
+    def close(self) -> None: ...

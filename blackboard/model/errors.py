@@ -1,0 +1,72 @@
+"""What can go wrong. People read the message and its hint; programs branch on the class."""
+
+from typing import Any, ClassVar
+
+
+class BlackboardError(Exception):
+    """The base of every error that the library raises on purpose."""
+
+    code: ClassVar[str] = "error"
+    exit_status: ClassVar[int] = 1
+    retryable: ClassVar[bool] = False
+
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(message, hint)
+        self.message = message
+        self.hint = hint
+
+    def __str__(self) -> str:
+        return f"{self.message} {self.hint}".rstrip()
+
+    def as_json(self) -> dict[str, Any]:
+        """The error as every interface reports it to a program."""
+        return {"error": {"code": self.code, "message": self.message, "hint": self.hint}}
+
+
+class Invalid(BlackboardError):
+    """The request is malformed or past a limit. Nothing was written."""
+
+    code = "invalid"
+    exit_status = 2
+
+
+class NotFound(BlackboardError):
+    """There is no such board or record."""
+
+    code = "not_found"
+    exit_status = 3
+
+
+class Conflict(BlackboardError):
+    """The request is at odds with what the board holds now. Nothing was written."""
+
+    code = "conflict"
+    exit_status = 4
+
+
+class LeaseLost(Conflict):
+    """The caller's lease has ended or passed to another holder."""
+
+    code = "lease_lost"
+
+
+class Denied(BlackboardError):
+    """The caller may not do this."""
+
+    code = "denied"
+    exit_status = 5
+
+
+class Unavailable(BlackboardError):
+    """The log cannot be reached or written just now."""
+
+    code = "unavailable"
+    exit_status = 6
+    retryable = True
+
+
+class Corrupt(BlackboardError):
+    """Stored data is missing, or is not what was written."""
+
+    code = "corrupt"
+    exit_status = 7

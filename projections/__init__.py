@@ -1,0 +1,1 @@
+"""Stock read models, written as a user would write one."""
