@@ -1,0 +1,53 @@
+"""What both logs refuse, and the words that both use, so that they cannot drift apart."""
+
+import re
+
+from blackboard.log.contract import FREE_LANE
+from blackboard.model.errors import Corrupt, Invalid, NotFound, Unavailable
+
+_LANE = re.compile(r"[a-z0-9]{1,128}")
+BLOB_NAME = re.compile(r"[a-z0-9-]{1,200}")
+
+
+def check_append(data: bytes, lane: str, expected: int | None, max_bytes: int) -> None:
+    if len(data) > max_bytes:
+        raise Invalid(
+            f"An entry of {len(data):,} bytes is over this log's limit of {max_bytes:,}.",
+            "Write less at a time.",
+        )
+    if lane == FREE_LANE:
+        return
+    if not _LANE.fullmatch(lane):
+        raise Invalid(f"{lane!r} cannot name a lane.", "Use 1 to 128 of a-z and 0-9.")
+    if expected is None or expected < 0:
+        raise Invalid(f"Lane {lane} needs the sequence of its last entry.", "Give 0 if it is new.")
+
+
+def check_blob_name(name: str) -> str:
+    if not BLOB_NAME.fullmatch(name):
+        raise Invalid(f"{name!r} cannot name a blob.", "Use 1 to 200 of a-z, 0-9 and '-'.")
+    return name
+
+
+def absent(location: str) -> NotFound:
+    return NotFound(
+        f"There is no board at {location}.", "Check the location, or run `blackboard init`."
+    )
+
+
+def gap(location: str, sequence: int) -> Corrupt:
+    return Corrupt(
+        f"Entry {sequence} is missing from the log at {location}.",
+        "Restore the log from a backup or an export.",
+    )
+
+
+def replaced(location: str) -> Corrupt:
+    return Corrupt(
+        f"The log at {location} was deleted or replaced while it was open.",
+        "Restore it if that was a mistake; otherwise open the board again.",
+    )
+
+
+def closed(location: str) -> Unavailable:
+    return Unavailable(f"The board at {location} is closed.", "Open it again.")

@@ -1,0 +1,77 @@
+"""Local storage: making a change of name durable, and saying plainly why a disk refused."""
+
+import errno
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from blackboard.model.errors import BlackboardError, Corrupt, Denied, Invalid, Unavailable
+
+FAULTS = (OSError, sqlite3.Error)
+
+
+@contextmanager
+def opened(folder: Path) -> Iterator[int]:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def sync(folder: Path) -> None:
+    with opened(folder) as descriptor:
+        os.fsync(descriptor)
+
+
+def make_folder(folder: Path) -> bool:
+    """Make it and its parents durably. False if it was there already."""
+    if not folder.parent.exists():
+        make_folder(folder.parent)
+    try:
+        folder.mkdir()
+    except FileExistsError:
+        return False
+    sync(folder.parent)
+    return True
+
+
+def explain(error: OSError | sqlite3.Error, place: str | Path) -> BlackboardError:
+    number = getattr(error, "errno", None)
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    cause = getattr(error, "strerror", None) or error
+    if number in (errno.ENOSPC, errno.EDQUOT) or code == sqlite3.SQLITE_FULL:
+        return Unavailable(f"The disk that holds {place} is full.", "Free some space and retry.")
+    if number in (errno.EACCES, errno.EPERM, errno.EROFS) or code in (
+        sqlite3.SQLITE_READONLY,
+        sqlite3.SQLITE_CANTOPEN,
+        sqlite3.SQLITE_PERM,
+    ):
+        return Denied(
+            f"Cannot use {place}: {cause}.",
+            "This user must be able to read and write the folder and its files.",
+        )
+    if number == errno.ENOTDIR:
+        return Invalid(f"A file is in the way of the folder {place}.", "Choose another location.")
+    if number == errno.ENAMETOOLONG:
+        return Invalid(f"The path {place} is too long.", "Choose another location.")
+    if code in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_ERROR):
+        return Corrupt(
+            f"The log in {place} is damaged, or is not a board's: {cause}.",
+            "Restore log.db from a backup, or import an export into a new board.",
+        )
+    if code == sqlite3.SQLITE_BUSY:
+        return Unavailable(
+            f"Another process keeps the log in {place} locked.", "Resume or end it, and retry."
+        )
+    return Unavailable(f"Cannot use {place}: {cause}.", "Check the disk and its free space.")
+
+
+@contextmanager
+def explained(place: str | Path) -> Iterator[None]:
+    try:
+        yield
+    except FAULTS as error:
+        raise explain(error, place) from error

@@ -1,0 +1,117 @@
+"""Where a board is. Finding one reads a few files, runs nothing and creates nothing.
+
+All the worktrees of a git repository share one board, kept where removing a linked worktree
+cannot lose it: in the main checkout, or in the repository itself when it has no such checkout.
+"""
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from blackboard.log import address
+from blackboard.log.contract import Log
+from blackboard.model.errors import Invalid
+
+FOLDER = ".blackboard"
+
+_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://")
+_HINT = "Give a folder, or a URL such as nats://127.0.0.1:4222/NAME."
+
+
+def resolve(location: str | os.PathLike[str] | None) -> str:
+    """A NATS URL as given, or a folder's absolute path."""
+    if location is None:
+        location = os.environ.get("BLACKBOARD") or None
+    try:
+        return str(_discover(Path.cwd())) if location is None else _explicit(location)
+    except (OSError, RuntimeError) as error:
+        raise Invalid(f"Cannot work out where the board is: {error}.", _HINT) from error
+
+
+def is_remote(resolved: str) -> bool:
+    return _SCHEME.match(resolved) is not None
+
+
+def shown(resolved: str) -> str:
+    """The location without credentials or options."""
+    return str(address.parse(resolved)) if is_remote(resolved) else resolved
+
+
+def home() -> Path:
+    """Where this host keeps keys and read models for NATS boards."""
+    if chosen := os.environ.get("BLACKBOARD_HOME"):
+        return Path(chosen).expanduser().absolute()
+    from platformdirs import user_data_path
+
+    return user_data_path("blackboard")
+
+
+def open_log(
+    resolved: str,
+    *,
+    create: bool,
+    replicas: int = 1,
+    nats_options: Mapping[str, Any] | None = None,
+    clock: Callable[[], int] | None = None,
+) -> Log:
+    """Open the log there. `clock` replaces the embedded log's own, and gives microseconds."""
+    if is_remote(resolved):
+        from blackboard.log.jetstream import JetStreamLog
+
+        return JetStreamLog(
+            address.parse(resolved), create=create, replicas=replicas, options=nats_options or {}
+        )
+    from blackboard.log.sqlite import SQLiteLog
+
+    return SQLiteLog(Path(resolved), create=create, clock=clock)
+
+
+def _explicit(location: str | os.PathLike[str]) -> str:
+    text = os.fspath(location) if isinstance(location, os.PathLike) else location
+    if not isinstance(text, str):
+        raise Invalid(f"A board's location cannot be a {type(text).__name__}.", _HINT)
+    if not text.strip() or "\0" in text:
+        raise Invalid("The board's location is empty or holds a NUL.", _HINT)
+    if scheme := _SCHEME.match(text):
+        if scheme[1].lower() not in ("nats", "tls"):
+            raise Invalid(f"A board cannot be at a {scheme[1]}:// URL.", _HINT)
+        address.parse(text)
+        return text
+    # pathlib turns "nats://host" into "nats:/host", which would pass for a folder.
+    if re.match(r"\s*(nats|tls):", text, re.IGNORECASE):
+        raise Invalid("The board's URL is malformed.", _HINT)
+    return str(Path(text).expanduser().resolve())
+
+
+def _discover(start: Path) -> Path:
+    for folder in (start, *start.parents):
+        if (folder / FOLDER).is_dir():
+            return (folder / FOLDER).resolve()
+        if repository := _repository(folder):
+            root = repository.parent if repository.name == ".git" else repository
+            return (root / FOLDER).resolve()
+    return start / FOLDER
+
+
+def _repository(folder: Path) -> Path | None:
+    """The git directory that all worktrees share, if `folder` is a worktree's root or bare."""
+    git = folder / ".git"
+    if git.is_file():
+        git = folder / _pointer(git).removeprefix("gitdir: ")
+        if not git.is_dir():
+            raise Invalid(
+                f"The git repository of {folder} is missing, so its board cannot be found.",
+                "Run `git worktree repair`, or give the board's location.",
+            )
+        if (git / "commondir").is_file():
+            git /= _pointer(git / "commondir")
+        return git.resolve()
+    if git.is_dir():
+        return git
+    return folder if all((folder / part).exists() for part in ("HEAD", "objects", "refs")) else None
+
+
+def _pointer(file: Path) -> str:
+    return os.fsdecode(file.read_bytes()).rstrip("\r\n")

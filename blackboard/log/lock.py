@@ -1,0 +1,119 @@
+"""A lock that makes one host's writers take turns. It buys speed; safety rests on guards.
+
+So a writer goes on without it when it cannot be had: the holder may be stopped, or the folder
+read-only. `flock` alone lets a busy process retake the lock before a sleeper has woken, so
+whoever is next holds a second file, the gate, through which everyone must pass.
+"""
+
+import os
+import weakref
+from fcntl import LOCK_EX, LOCK_NB, LOCK_UN, flock
+from pathlib import Path
+from threading import Event, Lock, Thread
+
+
+class HostLock:
+    """Exclusive across threads always, and across processes for `patience` seconds of waiting."""
+
+    def __init__(self, path: str | os.PathLike[str], *, patience: float = 2.0) -> None:
+        self._path = Path(path)
+        self._patience = patience
+        self._reset()
+        _LOCKS.add(self)
+
+    def __enter__(self) -> None:
+        self._threads.acquire()
+        try:
+            files = self._files = self._files or _Files(self._path)
+            self._held = files if files.acquire(self._patience) else None
+        except OSError:
+            self._files = self._held = None
+        except BaseException:
+            self._files = None
+            self._threads.release()
+            raise
+
+    def __exit__(self, *exception: object) -> None:
+        try:
+            if self._held is not None:
+                self._held.release()
+        finally:
+            self._held = None
+            self._threads.release()
+
+    def close(self) -> None:
+        """Close the files, as soon as nothing holds or awaits them."""
+        self._files = None
+
+    def _reset(self) -> None:
+        self._threads = Lock()
+        self._files: _Files | None = None
+        self._held: _Files | None = None
+
+
+class _Files:
+    """The open lock and gate, closed when the last reference to them goes."""
+
+    def __init__(self, path: Path) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self._lock = self._open(path)
+        self._gate = self._open(path.with_name(f"{path.name}.gate"))
+        self._overdue: Thread | None = None
+
+    def acquire(self, patience: float) -> bool:
+        if self._overdue is not None:
+            if self._overdue.is_alive():
+                return False
+            self._overdue = None
+        try:
+            flock(self._gate, LOCK_EX | LOCK_NB)
+            flock(self._lock, LOCK_EX | LOCK_NB)
+        except BlockingIOError:
+            return self._queue(patience)
+        flock(self._gate, LOCK_UN)
+        return True
+
+    def release(self) -> None:
+        flock(self._lock, LOCK_UN)
+
+    def _open(self, path: Path) -> int:
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+        weakref.finalize(self, os.close, descriptor).atexit = False
+        return descriptor
+
+    def _queue(self, patience: float) -> bool:
+        """`flock` has no timeout, so a thread waits in it, and lets go if we have given up."""
+        arrived = Event()
+        first = Lock()  # taken by whichever comes first: the thread's success, or our giving up
+
+        def wait() -> None:
+            flock(self._gate, LOCK_EX)
+            flock(self._lock, LOCK_EX)
+            flock(self._gate, LOCK_UN)
+            if first.acquire(blocking=False):
+                arrived.set()
+            else:
+                self.release()
+
+        thread = Thread(target=wait, name="blackboard-lock", daemon=True)
+        try:
+            thread.start()
+            arrived.wait(patience)
+        except BaseException:
+            if not first.acquire(blocking=False):
+                self.release()
+            raise
+        if first.acquire(blocking=False):
+            self._overdue = thread
+            return False
+        return True
+
+
+def _reset_all() -> None:
+    """A forked child shares its parent's open files, and would share the lock with them."""
+    for lock in _LOCKS:
+        lock._reset()
+
+
+_LOCKS: weakref.WeakSet[HostLock] = weakref.WeakSet()
+os.register_at_fork(after_in_child=_reset_all)

@@ -1,0 +1,44 @@
+"""Fixtures for every test: a private home, a real NATS server, and a board on each log."""
+
+import os
+import uuid
+
+import pytest
+from support.servers import server_binary
+
+from blackboard.log.address import OPTIONS
+from blackboard.log.server import LocalServer
+
+NATS_LOGIN = {"NATS_USER", "NATS_PASSWORD", "NATS_TOKEN", *OPTIONS.values()}
+
+
+@pytest.fixture(autouse=True)
+def private_environment(monkeypatch, tmp_path_factory):
+    for name in list(os.environ):
+        if name.startswith("BLACKBOARD") or name in NATS_LOGIN:
+            monkeypatch.delenv(name)
+    home = tmp_path_factory.getbasetemp() / "homes" / uuid.uuid4().hex
+    monkeypatch.setenv("BLACKBOARD_HOME", str(home))
+
+
+@pytest.fixture(scope="session")
+def nats_server(tmp_path_factory):
+    """A `LocalServer` that all tests share. One that stops or pauses a server starts its own."""
+    with LocalServer(tmp_path_factory.mktemp("nats"), binary=server_binary()) as server:
+        yield server
+
+
+@pytest.fixture(params=["embedded", "jetstream"])
+def location(request, tmp_path):
+    """A place where there is no board yet."""
+    if request.param == "embedded":
+        return str(tmp_path / "board")
+    return f"{request.getfixturevalue('nats_server').url}/test-{uuid.uuid4().hex[:12]}"
+
+
+@pytest.fixture
+def board(location):
+    from blackboard import Board
+
+    with Board.open(location, agent="tester", create=True) as board:
+        yield board
