@@ -14,6 +14,9 @@ new_enough() {
 }
 
 if [ $# -eq 0 ]; then
+  if [ -n "${NATS_SERVER:-}" ] && ! new_enough "$NATS_SERVER"; then
+    echo "NATS_SERVER ($NATS_SERVER) is not a nats-server 2.10.27 or later; looking for another." >&2
+  fi
   for candidate in "${NATS_SERVER:-}" "$(command -v nats-server || true)"; do
     if [ -n "$candidate" ] && new_enough "$candidate"; then echo "$candidate"; exit; fi
   done
@@ -35,7 +38,14 @@ if [ -z "$(unpacked)" ]; then
   echo "deb [signed-by=$keyring] $mirror $suite main" > "$folder/sources.list"
   apt=(apt-get -qq -o "Dir::Etc::SourceList=$folder/sources.list" -o "Dir::Etc::SourceParts=$folder/parts"
        -o "Dir::State::Lists=$folder/lists" -o "Dir::Cache=$folder/cache" -o "APT::Sandbox::User=$(id -un)")
-  (cd "$folder" && "${apt[@]}" update && "${apt[@]}" download "nats-server/$suite" && dpkg -x nats-server_*.deb root) >&2
+  (cd "$folder" && "${apt[@]}" update && "${apt[@]}" download "nats-server/$suite" && dpkg -x nats-server_*.deb partial) >&2
+  rm -rf "$folder/root" && mv "$folder/partial" "$folder/root"  # an interrupted run leaves no half binary
   rm -rf "$folder"/{lists,cache,parts,sources.list} "$folder"/*.deb
 fi
-unpacked
+
+server=$(unpacked)
+if ! new_enough "$server"; then
+  echo "Debian $suite's nats-server does not run here, or is too old. Install one, or set NATS_SERVER." >&2
+  exit 1
+fi
+echo "$server"
