@@ -1,0 +1,104 @@
+"""Cells as values. A `ValueError` completes the sentence "this cell ...".
+
+Only spelling is judged here: whether a value is allowed is the verb's business.
+"""
+
+import re
+import unicodedata
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any
+
+from blackboard.interfaces.files.json_text import decode_whole
+
+_NUMBER = re.compile(r"([+-]?(?:\d+[.,]?\d{0,40}|[.,]\d+)(?:[eE][+-]?\d{1,2})?)\s*(%?)")
+_GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_THOUSANDS_GAP = re.compile(r"(?<=\d)[ '’](?=\d{3}(?!\w))")
+_LIST_SEPARATOR = re.compile(r"[,;|\n]")
+_NO_VALUE = frozenset({"-", "#n/a", "n/a", "na", "nan", "nat", "none", "null", "\\n"})
+
+
+def is_blank(cell: Any) -> bool:
+    return cell is None or (isinstance(cell, str) and not cell.strip())
+
+
+def is_placeholder(text: str) -> bool:
+    """Whether this is how exports spell a missing number or time."""
+    return text.lower() in _NO_VALUE
+
+
+def _text(cell: Any) -> Any:
+    return str(cell) if type(cell) in (int, float) else cell
+
+
+def _name(cell: Any) -> Any:
+    return cell.strip() if isinstance(cell, str) else _text(cell)
+
+
+def _value(cell: Any) -> Any:
+    return cell.strip() if isinstance(cell, str) else cell
+
+
+def _plain_digits(cell: str) -> str:
+    return _THOUSANDS_GAP.sub("", unicodedata.normalize("NFKC", cell).strip())
+
+
+def _number(cell: Any) -> Any:
+    if not isinstance(cell, str):
+        return cell
+    if is_placeholder(text := _plain_digits(cell)):
+        return None
+    if not (match := _NUMBER.fullmatch(text)):
+        raise ValueError("is not a number such as 0.7 or 70%")
+    digits = match[1].replace(",", ".")
+    return float(Decimal(digits) / 100) if match[2] else float(digits)
+
+
+def _duration(cell: Any) -> Any:
+    """Seconds as a number; a spelling such as "90s" is left for the verb to read."""
+    if not isinstance(cell, str):
+        return cell
+    if _GROUPED.fullmatch(text := _plain_digits(cell)):
+        raise ValueError("could hold thousands or a fraction; write it as 1500 or as 1.5")
+    is_number = _NUMBER.fullmatch(text) and not text.endswith("%")
+    return _number(text) if is_number or is_placeholder(text) else text
+
+
+def _list(cell: Any) -> Any:
+    if not isinstance(cell, str):
+        return [_text(part) for part in (cell if isinstance(cell, list) else [cell])]
+    text = cell.strip()
+    if not (text.startswith("[") and text.endswith("]")):
+        return [part for part in map(str.strip, _LIST_SEPARATOR.split(text)) if part]
+    try:
+        # Data frames write a list the way Python prints it.
+        return _list(decode_whole(text if '"' in text else text.replace("'", '"')))
+    except ValueError as error:
+        raise ValueError('is not a list such as ["a", "b"] or a; b') from error
+
+
+def _data(cell: Any) -> Any:
+    """A mapping to merge. Anything else is kept as an ordinary column would be."""
+    if isinstance(cell, str) and cell.lstrip().startswith("{"):
+        try:
+            return decode_whole(cell.strip())
+        except ValueError as error:
+            raise ValueError(f"is not a usable JSON object ({error})") from error
+    return cell if isinstance(cell, dict) else {"data": cell}
+
+
+CONVERTERS: dict[str, Callable[[Any], Any]] = {
+    "topic": _name,
+    "text": _text,
+    "confidence": _number,
+    "about": _name,
+    "value": _value,
+    "tags": _list,
+    "data": _data,
+    "source": _name,
+    "thread": _name,
+    "valid_for": _duration,
+    "supports": _list,
+    "contradicts": _list,
+    "supersedes": _list,
+}

@@ -1,0 +1,136 @@
+"""Records of a JSON or JSON Lines file, each with the line on which it starts."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from blackboard.interfaces.files.columns import Columns
+from blackboard.interfaces.files.json_text import decode_at, decode_whole
+from blackboard.interfaces.files.problems import at_line, shown
+from blackboard.interfaces.files.source import Source
+from blackboard.model.errors import Invalid
+
+MAX_DOCUMENT_CHARS = 128 * 2**20
+_BLANK = re.compile(r"[ \t\n\ufeff\x1a]*")
+
+
+def line_records(source: Source) -> Iterator[tuple[int, dict[str, Any]]]:
+    for line, text in enumerate(source.lines(), 1):
+        if text := text.strip():
+            try:
+                value = decode_whole(text)
+            except ValueError as error:
+                raise _malformed(line, error) from error
+            yield _record(line, value)
+
+
+def document_records(source: Source, columns: Columns) -> Iterator[tuple[int, dict[str, Any]]]:
+    with source.text() as stream:
+        text = stream.read(MAX_DOCUMENT_CHARS + 1)
+    if len(text) > MAX_DOCUMENT_CHARS:
+        raise Invalid(
+            f"{source.name} is longer than JSON's limit of {MAX_DOCUMENT_CHARS:,} characters.",
+            "JSON Lines has no such limit: jq -c '.[]' FILE | blackboard observe --from -",
+        )
+    cursor = _Cursor(text)
+    while cursor.peek():
+        if cursor.peek() == "[":
+            yield from _elements(cursor)
+            continue
+        start = cursor.place
+        line, record = _record(cursor.line, cursor.value())
+        wrapped = _wrapped_key(line, record, columns)
+        if wrapped is None:
+            yield line, record
+        else:
+            yield from _unwrap(_Cursor(text, start, line), wrapped)
+
+
+class _Cursor:
+    """A place in a JSON text that only moves forward, counting lines."""
+
+    def __init__(self, text: str, place: int = 0, line: int = 1) -> None:
+        self._text, self.place, self.line = text, place, line
+        self._move(place)
+
+    def peek(self) -> str:
+        return self._text[self.place : self.place + 1]
+
+    def take(self, mark: str) -> bool:
+        if found := self.peek() == mark:
+            self._move(self.place + 1)
+        return found
+
+    def value(self) -> Any:
+        try:
+            value, end = decode_at(self._text, self.place)
+        except ValueError as error:
+            raise _malformed(getattr(error, "lineno", self.line), error) from error
+        self._move(end)
+        return value
+
+    def _move(self, place: int) -> None:
+        blank = _BLANK.match(self._text, place)
+        end = blank.end() if blank else place
+        self.line += self._text.count("\n", self.place, end)
+        self.place = end
+
+
+def _elements(cursor: _Cursor) -> Iterator[tuple[int, dict[str, Any]]]:
+    cursor.take("[")
+    while not cursor.take("]"):
+        yield _record(cursor.line, cursor.value())
+        if not cursor.take(",") and cursor.peek() != "]":
+            raise at_line(
+                cursor.line,
+                "the JSON array needs a ',' or a ']' here.",
+                "Add it, or check whether the file was cut short.",
+            )
+
+
+def _wrapped_key(line: int, record: dict[str, Any], columns: Columns) -> str | None:
+    """The key of the array that this object wraps, unless it is an observation itself."""
+    if columns.have_text(record):
+        return None
+    arrays = {key: value for key, value in record.items() if isinstance(value, list)}
+    keys = [key for key, array in arrays.items() if array and isinstance(array[0], dict)]
+    if list(arrays.values()) == [[]] and not columns.recognised(record.keys() - {"data"}):
+        keys = list(arrays)
+    if len(keys) > 1:
+        raise at_line(
+            line,
+            f"the object holds several arrays of records: {shown(keys)}.",
+            "Pick one: jq .NAME FILE | blackboard observe --from -",
+        )
+    return keys[0] if keys else None
+
+
+def _unwrap(cursor: _Cursor, key: str) -> Iterator[tuple[int, dict[str, Any]]]:
+    cursor.take("{")
+    while cursor.value() != key:
+        cursor.take(":")
+        cursor.value()
+        cursor.take(",")
+    cursor.take(":")
+    return _elements(cursor)
+
+
+def _record(line: int, value: Any) -> tuple[int, dict[str, Any]]:
+    if not isinstance(value, dict):
+        raise at_line(
+            line,
+            f"{shown(value)} is not a JSON object.",
+            'Write each observation as {"topic": "...", "text": "..."}.',
+        )
+    return line, value
+
+
+def _malformed(line: int, error: ValueError) -> Invalid:
+    if isinstance(error, json.JSONDecodeError):
+        return at_line(
+            line,
+            f"the JSON is not valid at column {error.colno} ({error.msg.removesuffix(' at')}).",
+            "Correct it, or name another format with --format.",
+        )
+    return at_line(line, f"the JSON {error}.")

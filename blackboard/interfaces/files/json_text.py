@@ -1,0 +1,67 @@
+"""JSON decoding that drops nothing silently and bounds nesting. Faults are `ValueError`s."""
+
+import json
+from collections import Counter
+from typing import Any
+
+from blackboard.interfaces.files.problems import shown
+
+MAX_DEPTH = 200
+MAX_DIGITS = 600
+_TOO_DEEP = f"is nested deeper than the limit of {MAX_DEPTH} levels"
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"has the key {shown(key)} twice in one object")
+    return members
+
+
+def _constant(name: str) -> None:
+    """Read NaN as null, since data frames write it for a missing value."""
+    if name != "NaN":
+        raise ValueError(f"holds {name}, which is not a number")
+
+
+def _integer(digits: str) -> int:
+    if len(digits) > MAX_DIGITS:
+        raise ValueError(f"holds a number longer than the limit of {MAX_DIGITS} digits")
+    return int(digits)
+
+
+_DECODER = json.JSONDecoder(
+    object_pairs_hook=_unique, parse_constant=_constant, parse_int=_integer, strict=False
+)
+
+
+def decode_at(text: str, start: int) -> tuple[Any, int]:
+    """The value that begins at `start`, and where it ends."""
+    try:
+        value, end = _DECODER.raw_decode(text, start)
+    except RecursionError as error:
+        raise ValueError(_TOO_DEEP) from error
+    brackets = text.count("[", start, end) + text.count("{", start, end)
+    if brackets > MAX_DEPTH and _too_deep(value):
+        raise ValueError(_TOO_DEEP)
+    return value, end
+
+
+def decode_whole(text: str) -> Any:
+    value, end = decode_at(text, 0)
+    if end < len(text):
+        raise json.JSONDecodeError("More follows the value", text, end)
+    return value
+
+
+def _too_deep(value: Any) -> bool:
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(MAX_DEPTH):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if isinstance(parent, dict) else parent)
+            if isinstance(child, dict | list)
+        ]
+    return bool(level)

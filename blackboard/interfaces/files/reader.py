@@ -1,0 +1,163 @@
+"""A file as rows of `observe`'s parameters.
+
+Invariant: every pass gives the same rows, so one pass can check them and the next write them.
+"""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import PurePath
+from typing import Any, NamedTuple, Self
+
+from blackboard.interfaces.files.cells import CONVERTERS, is_blank
+from blackboard.interfaces.files.columns import Columns, parameter_named
+from blackboard.interfaces.files.dates import DATE_ORDERS, DateOrder, Dates
+from blackboard.interfaces.files.documents import document_records, line_records
+from blackboard.interfaces.files.problems import at_line, shown
+from blackboard.interfaces.files.source import Source
+from blackboard.interfaces.files.table import table_records
+from blackboard.model.errors import Invalid
+
+FORMATS = ("csv", "tsv", "json", "jsonl")
+_SNIFFED_CHARS = 2**20
+_JSON_START = re.compile(r'\[\s*[\[{\]]|\{\s*["}]')
+_JSON_LINES_START = re.compile(r"\{.*\}[ \t]*\n\s*\{")
+_OPENS_DOCUMENT = re.compile(r"\[|\{[ \t]*\n")
+
+
+class Row(NamedTuple):
+    line: int  # the physical line on which the row starts
+    item: dict[str, Any]
+
+
+class ObservationFile:
+    """Observations in a file, or on standard input if `path` is "-". Use it in a `with`.
+
+    `columns` maps a parameter to the column that holds it, and `defaults` gives the value of a
+    parameter for rows that lack it. What is left unsaid is worked out from the content.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        format: str | None = None,
+        columns: Mapping[str, str] | None = None,
+        defaults: Mapping[str, Any] | None = None,
+        dates: DateOrder | None = None,
+        encoding: str | None = None,
+        delimiter: str | None = None,
+    ) -> None:
+        _check_choice("format", format, FORMATS)
+        _check_choice("date order", dates, DATE_ORDERS)
+        self._defaults = {
+            parameter_named(name): value
+            for name, value in (defaults or {}).items()
+            if value is not None
+        }
+        self._columns = Columns(columns or {}, self._defaults)
+        self._delimiter = _one_character(delimiter) or ("\t" if format == "tsv" else None)
+        self._converters = {**CONVERTERS, "observed_at": Dates(dates, self._times).read}
+        self._source = Source(os.fspath(path), encoding)
+        try:
+            self._format = _choose_format(self._source, format, PurePath(path).suffix.lower())
+        except BaseException:
+            self.close()
+            raise
+        options = [format, self._columns.mapping, self._defaults, dates, encoding, self._delimiter]
+        identity = json.dumps([self._source.sha256, *options], sort_keys=True, default=str)
+        self.digest = hashlib.sha256(identity.encode()).hexdigest()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._source.close()
+
+    def __iter__(self) -> Iterator[Row]:
+        unseen = dict(self._columns.mapping)
+        first = None
+        for line, record in self._records():
+            plan = self._columns.check(line, tuple(record))
+            first = first or (line, record)
+            if unseen:
+                unseen = {name: c for name, c in unseen.items() if name not in plan.parameters}
+            yield Row(line, self._item(line, record, *plan))
+        if first and unseen:
+            raise self._columns.missing(first[0], next(iter(unseen)), first[1])
+
+    def _records(self) -> Iterator[tuple[int, dict[str, Any]]]:
+        if self._format == "jsonl":
+            return line_records(self._source)
+        if self._format == "json":
+            return document_records(self._source, self._columns)
+        return table_records(self._source, self._columns, self._delimiter)
+
+    def _times(self) -> Iterator[tuple[int, Any]]:
+        for line, record in self._records():
+            if column := self._columns.check(line, tuple(record)).parameters.get("observed_at"):
+                yield line, record[column]
+
+    def _item(
+        self, line: int, record: dict[str, Any], parameters: dict[str, str], others: list[str]
+    ) -> dict[str, Any]:
+        item = dict(self._defaults)
+        for parameter, column in parameters.items():
+            if is_blank(cell := record[column]):
+                continue
+            try:
+                value = self._converters[parameter](cell)
+            except ValueError as error:
+                raise at_line(line, f"{shown(cell)} in column {shown(column)} {error}.") from error
+            if value is not None:
+                item[parameter] = value
+        for parameter in self._columns.needed:
+            if parameter not in item:
+                raise self._columns.empty(line, parameter)
+        if extra := {name: record[name] for name in others if not is_blank(record[name])}:
+            item["data"] = _merged(line, item.get("data", {}), extra)
+        return item
+
+
+def _merged(line: int, data: Mapping[str, Any], extra: dict[str, Any]) -> dict[str, Any]:
+    for name, value in data.items():
+        if extra.setdefault(name, value) != value:
+            raise at_line(
+                line, f"{shown(name)} has one value in data and another beside it.", "Rename one."
+            )
+    return extra
+
+
+def _choose_format(source: Source, named: str | None, suffix: str) -> str:
+    with source.text() as text:
+        start = text.read(_SNIFFED_CHARS).lstrip("\ufeff\x1a \t\n")
+    if not start:
+        raise Invalid(f"{source.name} is empty.", "It should hold CSV, TSV, JSON or JSON Lines.")
+    if named:
+        return named
+    if _JSON_LINES_START.match(start):
+        return "jsonl"
+    if suffix in (".jsonl", ".ndjson"):
+        return "json" if _OPENS_DOCUMENT.match(start) else "jsonl"
+    return "json" if suffix == ".json" or _JSON_START.match(start) else "csv"
+
+
+def _check_choice(what: str, given: str | None, choices: tuple[str, ...]) -> None:
+    if given is not None and given not in choices:
+        raise Invalid(f"There is no {what} {shown(given)}.", f"Use one of: {', '.join(choices)}.")
+
+
+def _one_character(delimiter: str | None) -> str | None:
+    if delimiter in ("tab", "\\t"):
+        return "\t"
+    if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n\0'):
+        raise Invalid(
+            f"{shown(delimiter)} cannot separate cells.",
+            "Give --delimiter one character, such as ';', or the word tab.",
+        )
+    return delimiter

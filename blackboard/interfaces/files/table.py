@@ -1,0 +1,136 @@
+"""Records of a CSV or TSV file.
+
+Invariant: below the header, a row with anything in it is either a record or an error.
+"""
+
+import csv
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any, NamedTuple
+
+from blackboard.interfaces.files.columns import Columns
+from blackboard.interfaces.files.problems import at_line, shown
+from blackboard.interfaces.files.source import MAX_ROW_CHARS, Source
+from blackboard.model.errors import Invalid
+
+MAX_HEADER_LINE = 50
+MAX_COLUMNS = 16_384
+_DELIMITERS = ",;\t|"
+_SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\s]*', re.IGNORECASE)
+_QUOTING = "Put quotes around the whole cell, and double each quote inside it."
+
+
+class _Header(NamedTuple):
+    line: int
+    delimiter: str
+    names: list[str]
+
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.names))
+
+
+def table_records(
+    source: Source, columns: Columns, delimiter: str | None
+) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each row's first line, and its cells by column name."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARS))
+    header = _find_header(source, columns, delimiter)
+    names = _column_names(header, columns)
+    width = len(names)
+    rows = _rows(source, header)
+    _, header_cells = next(rows)
+    padded = any(cell.endswith(" ") for cell in header_cells[:-1])
+    for line, cells in rows:
+        if not any(map(str.strip, cells)) or (cells == header_cells and width > 1):
+            continue
+        if len(cells) < width or (len(cells) > width and any(map(str.strip, cells[width:]))):
+            raise at_line(
+                line,
+                f"the header has {width} columns, but this row has {len(cells)}.",
+                f"Give each column one cell, and quote any that holds {header.delimiter!r}.",
+            )
+        yield line, dict(zip(names, map(str.strip, cells) if padded else cells, strict=False))
+
+
+def _find_header(source: Source, columns: Columns, delimiter: str | None) -> _Header:
+    """The first line that names the columns needed, or else the likeliest, to report on."""
+    lines = list(islice(source.lines(), MAX_HEADER_LINE))
+    above: list[_Header] = []
+    for index, line in enumerate(lines):
+        if declared := _SEPARATOR_LINE.fullmatch(line):
+            delimiter = delimiter or declared[1]
+            continue
+        if not line.strip(f"{_DELIMITERS} \n"):
+            continue
+        readings = [
+            _Header(index + 1, mark, _first_row(lines[index:], mark))
+            for mark in delimiter or _DELIMITERS
+        ]
+        header = max(readings, key=lambda h: (columns.recognised(h.names), h.filled))
+        # One familiar word under a row just as wide is a cell of data, not a header.
+        convincing = columns.recognised(header.names) > 1 or all(
+            title.filled < max(header.filled, 2) for title in above
+        )
+        if convincing and columns.suffice(header.names):
+            return header
+        if header.filled:
+            above.append(header)
+    if not above:
+        raise Invalid(f"{source.name} has no header.", "Start it with one, such as: topic,text")
+    return max(above, key=lambda h: h.filled)
+
+
+def _first_row(lines: list[str], delimiter: str) -> list[str]:
+    try:
+        cells = next(csv.reader(lines, delimiter=delimiter, skipinitialspace=True), [])
+    except csv.Error:
+        return []
+    return [cell.strip() for cell in cells[: MAX_COLUMNS + 1]]
+
+
+def _column_names(header: _Header, columns: Columns) -> list[str]:
+    if len(header.names) > MAX_COLUMNS:
+        raise at_line(header.line, f"there are more columns than the limit of {MAX_COLUMNS:,}.")
+    width = max(number for number, name in enumerate(header.names, 1) if name)
+    names: dict[str, None] = {}
+    for number, given in enumerate(header.names[:width], 1):
+        name = given or f"column {number}"
+        if name in names:
+            raise at_line(header.line, f"two columns are named {shown(name)}.", "Rename one.")
+        names[name] = None
+    columns.check(header.line, tuple(names), every_mapping=True)
+    return list(names)
+
+
+def _rows(source: Source, header: _Header) -> Iterator[tuple[int, list[str]]]:
+    """Every row from the header on."""
+    latest = ""
+
+    def lines() -> Iterator[str]:
+        nonlocal latest
+        for line in islice(source.lines(), header.line - 1, None):
+            yield (latest := line)
+
+    reader = csv.reader(lines(), delimiter=header.delimiter, skipinitialspace=True, strict=True)
+    while True:
+        line = header.line + reader.line_num
+        try:
+            cells = next(reader, None)
+        except csv.Error as error:
+            if header.line + reader.line_num > line + 1 or "expected after" not in str(error):
+                raise at_line(line, "a quote in this row is not closed.", _QUOTING) from error
+            cells = _split_loosely(latest.rstrip("\n"), header.delimiter)
+        if cells is None:
+            return
+        yield line, cells
+
+
+def _split_loosely(line: str, delimiter: str) -> list[str]:
+    """Split a hand-typed line, in which quotes that do not enclose a whole cell are its text."""
+    mark = re.escape(delimiter)
+    cell = rf' *+"((?:[^"]++|"")*+)" *+{mark}| *+([^{mark}]*+){mark}'
+    return [
+        quoted.replace('""', '"') or bare for quoted, bare in re.findall(cell, line + delimiter)
+    ]
