@@ -15,6 +15,9 @@ from threading import Event, Lock, Thread
 class HostLock:
     """Exclusive across threads always, and across processes for `patience` seconds of waiting."""
 
+    _files: "_Files | None"
+    _held: "_Files | None"
+
     def __init__(self, path: str | os.PathLike[str], *, patience: float = 2.0) -> None:
         self._path = Path(path)
         self._patience = patience
@@ -47,8 +50,7 @@ class HostLock:
 
     def _reset(self) -> None:
         self._threads = Lock()
-        self._files: _Files | None = None
-        self._held: _Files | None = None
+        self._files = self._held = None
 
 
 class _Files:

@@ -1,0 +1,250 @@
+"""Blocking calls on nats-py, which runs on one thread of its own.
+
+A call crosses to that thread once. If it fails in a way that a restart or a change of leader would
+explain, it is tried again, on a new session if need be. Only the library's errors come out.
+"""
+
+import asyncio
+import os
+import ssl
+import time
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from concurrent.futures import CancelledError, Future
+from threading import Event, RLock, Thread
+from typing import Any, TypeVar
+
+import msgspec
+import nats.errors
+import nats.js.errors
+
+from blackboard.log import checks
+from blackboard.log.address import Address
+from blackboard.log.login import connect_options
+from blackboard.log.session import Doubt, Refusal, Session, Transient
+from blackboard.model.errors import BlackboardError, Denied, Invalid, Unavailable
+
+RETRY_SECONDS = 25.0
+DOUBT_SECONDS = 1.0
+DIAL_SECONDS = 3.5
+
+NO_STREAM = 10059
+_NO_JETSTREAM = {10039, 10076}
+_NO_ROOM = {10002, 10027, 10028, 10047}
+_NOT_CLUSTERED = 10074
+
+T = TypeVar("T")
+Action = Callable[[Session], Awaitable[T]]
+
+
+class Connection:
+    def __init__(self, address: Address, options: Mapping[str, Any]) -> None:
+        self.location = str(address)
+        self._options = connect_options(address) | dict(options)
+        self._scheme = address.scheme
+        self._hosts: dict[str, dict[str, Any]] = {host: {} for host in address.hosts}
+        self._session: Session | None = None
+        self._dialling: asyncio.Task[Session] | None = None
+        self._process = os.getpid()
+        self._submitting = RLock()  # collecting an abandoned reader submits work too
+        self._closed = Event()
+        self._loop = asyncio.new_event_loop()
+        self._thread = Thread(target=self._loop.run_forever, name="blackboard-nats", daemon=True)
+        self._thread.start()
+
+    def open(self) -> Session:
+        """Connect, trying each host once."""
+        try:
+            return self._once(_itself)
+        except Doubt as doubt:
+            raise doubt.verdict from doubt
+        except Transient as failure:
+            raise self._unreachable(failure) from failure
+
+    def call(self, action: Action[T]) -> T:
+        """Await `action` on the loop. It may be run more than once."""
+        try:
+            return self._once(action)
+        except Transient:
+            return self._retry(action)
+
+    def submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
+        """Start `work` on the loop without waiting for it."""
+        if os.getpid() != self._process:
+            work.close()
+            raise Unavailable(
+                f"The connection to {self.location} belongs to the parent process.",
+                "Open the board again after a fork.",
+            )
+        with self._submitting:
+            if self._closed.is_set():
+                work.close()
+                raise checks.closed(self.location)
+            return asyncio.run_coroutine_threadsafe(work, self._loop)
+
+    async def attempt(self, action: Action[T]) -> T:
+        """One try, with every failure sorted into `Transient` or one of the library's errors."""
+        try:
+            session = self._session
+            if session is None or not session.client.is_connected:
+                if self._dialling is None or self._dialling.done():
+                    self._dialling = asyncio.create_task(self._dial())
+                    self._dialling.add_done_callback(lambda t: t.cancelled() or t.exception())
+                session = await asyncio.shield(self._dialling)
+            return await action(session)
+        except Refusal as refusal:
+            raise self._judge(refusal.status, refusal.number, str(refusal)) from refusal
+        except nats.js.errors.APIError as error:
+            status, number = error.code or 503, error.err_code or 0
+            raise self._judge(status, number, error.description or "no answer") from error
+        except (OSError, nats.errors.Error, msgspec.DecodeError) as error:
+            raise Transient(_cause(error)) from error
+
+    def close(self) -> None:
+        if os.getpid() != self._process:
+            return
+        with self._submitting:
+            if self._closed.is_set():
+                return
+            self._closed.set()
+        asyncio.run_coroutine_threadsafe(self._shut_down(), self._loop).result()
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+    def without_jetstream(self) -> Unavailable:
+        return Unavailable(
+            f"JetStream is not enabled for this user at {self.location}.",
+            "Start nats-server with --jetstream, or run `blackboard nats`.",
+        )
+
+    def _once(self, action: Action[T]) -> T:
+        future = self.submit(self.attempt(action))
+        try:
+            return future.result()
+        except CancelledError:
+            raise Transient("the connection was closed") from None
+        except KeyboardInterrupt:
+            future.cancel()
+            raise
+
+    def _retry(self, action: Action[T]) -> T:
+        import tenacity
+
+        doubted_at: float | None = None
+
+        def believed(state: tenacity.RetryCallState) -> bool:
+            nonlocal doubted_at
+            if state.outcome is None or not isinstance(state.outcome.exception(), Doubt):
+                doubted_at = None
+                return False
+            doubted_at = doubted_at or time.monotonic()
+            return time.monotonic() - doubted_at >= DOUBT_SECONDS
+
+        too_long = tenacity.stop_after_delay(RETRY_SECONDS)
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(Transient),
+            stop=lambda state: believed(state) or too_long(state),
+            wait=tenacity.wait_random_exponential(multiplier=0.05, max=0.5),
+            sleep=tenacity.sleep_using_event(self._closed),
+            reraise=True,
+        )
+        try:
+            return retrying(lambda: self._once(action))
+        except Doubt as doubt:
+            raise doubt.verdict from doubt
+        except Transient as failure:
+            raise self._unreachable(failure) from failure
+
+    async def _dial(self) -> Session:
+        if self._session is not None:
+            self._learn_peers(self._session)
+            await self._session.close()
+        failures = []
+        seconds = DIAL_SECONDS / min(len(self._hosts), 1 if self._session else 8)
+        for host in list(self._hosts):
+            self._hosts[host] = extra = self._hosts.pop(host)  # it goes last next time
+            session = Session()
+            try:
+                async with asyncio.timeout(seconds):
+                    await session.open(f"{self._scheme}://{host}", extra | self._options)
+            except BaseException as error:
+                await session.close()
+                if not isinstance(error, Exception):
+                    raise
+                lost = isinstance(error, nats.errors.NoServersError) and session.last_error
+                failures.append(self._dial_failure(lost or error))
+            else:
+                self._session = session
+                return session
+        raise min(failures, key=lambda failure: type(failure) is Transient)
+
+    def _learn_peers(self, session: Session) -> None:
+        """A cluster names its other members by address, while certificates name hosts."""
+        last = next(reversed(self._hosts))
+        name = self._hosts[last].get("tls_hostname") or last.rsplit(":", 1)[0].strip("[]")
+        for peer in session.client.discovered_servers:
+            if peer.netloc not in self._hosts:
+                self._hosts = {peer.netloc: {"tls_hostname": name}, **self._hosts}
+
+    def _dial_failure(self, error: Exception) -> Exception:
+        if "authorization violation" in str(error).lower():
+            return Doubt(
+                Denied(
+                    f"The NATS server at {self.location} refused the credentials.",
+                    "Check the user and password, token, or credentials file.",
+                )
+            )
+        if isinstance(error, ssl.SSLCertVerificationError):
+            return Doubt(
+                Denied(
+                    f"The certificate of {self.location} is not trusted: {error.verify_message}.",
+                    "Name its authority's file in the URL's tlsca option, or in NATS_CA.",
+                )
+            )
+        if isinstance(error, OSError | nats.errors.Error):
+            return Transient(_cause(error))
+        return Invalid(
+            f"Cannot connect to {self.location} with these settings: {_cause(error)}.",
+            "Check the credentials and nats_options.",
+        )
+
+    def _judge(self, status: int, number: int, description: str) -> Transient | BlackboardError:
+        said = f"JetStream at {self.location} refused: {description}."
+        if number == NO_STREAM:
+            return Doubt(checks.replaced(self.location))
+        if number in _NO_JETSTREAM:
+            return Doubt(self.without_jetstream())
+        if number in _NO_ROOM:
+            return Unavailable(said, "Free some storage, or raise the server's limits.")
+        if number == _NOT_CLUSTERED:
+            return Invalid(said, "Ask for one replica, or use a cluster.")
+        if status >= 500 or status in (408, 429):
+            return Transient(description)
+        return Doubt(Invalid(said, "Check the stream's settings and the account's limits."))
+
+    def _unreachable(self, failure: Transient) -> Unavailable:
+        return Unavailable(
+            f"Cannot reach {self.location}: {failure}.",
+            "Check the address and that the server is running; `blackboard nats` runs one here.",
+        )
+
+    async def _shut_down(self) -> None:
+        if self._session is not None:
+            await self._session.close()
+        # nats-py swallows a cancellation here and there, so ask until every task has gone.
+        while tasks := asyncio.all_tasks() - {asyncio.current_task()}:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks, timeout=0.1)
+
+
+async def _itself(session: Session) -> Session:
+    return session
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, TimeoutError):
+        return "no answer in time"
+    if isinstance(error, ConnectionRefusedError):
+        return "connection refused"
+    return str(error).removeprefix("nats: ") or type(error).__name__

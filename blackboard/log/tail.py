@@ -1,0 +1,80 @@
+"""Waiting for a JetStream log to grow.
+
+The stream republishes each entry's headers. Those can be lost, so a waiter subscribes first, then
+asks for the head, and asks again slowly, subscribing anew on each session. The waiting thread
+itself only sleeps, so a silent server cannot keep it past its timeout.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from threading import TIMEOUT_MAX, Event
+
+from nats.aio.msg import Msg
+
+from blackboard.log.connection import Connection
+from blackboard.log.contract import Head
+from blackboard.log.nudge import POLL_SECONDS
+from blackboard.log.session import Doubt, Session, Transient
+from blackboard.model.errors import BlackboardError
+
+
+class Tail:
+    def __init__(
+        self, connection: Connection, subject: str, head: Callable[[Session], Awaitable[Head]]
+    ) -> None:
+        self._connection = connection
+        self._subject = subject
+        self._head = head
+        self._waiters: dict[Event, int] = {}
+        self._subscribed: Session | None = None
+        self._closed = False
+
+    def wait(self, after: int, timeout: float, interrupt: Event | None) -> None:
+        woken = Event()
+        self._waiters[woken] = after
+        try:
+            if self._closed or timeout <= 0 or (interrupt is not None and interrupt.is_set()):
+                return
+            polling = self._connection.submit(self._poll(after, woken))
+            woken.wait(min(timeout, TIMEOUT_MAX))
+            polling.cancel()
+        except BlackboardError:
+            if not self._closed:
+                raise
+        finally:
+            del self._waiters[woken]
+
+    def nudge(self) -> None:
+        for woken in self._waiters.copy():
+            woken.set()
+
+    def close(self) -> None:
+        self._closed = True
+        self.nudge()
+
+    async def _poll(self, after: int, woken: Event) -> None:
+        # A lasting fault wakes the waiter too, whose next look at the log reports it.
+        with suppress(BlackboardError):
+            while not woken.is_set():
+                try:
+                    if (await self._connection.attempt(self._look)).sequence > after:
+                        break
+                except Doubt:
+                    break
+                except Transient:
+                    pass
+                await asyncio.sleep(POLL_SECONDS)
+        woken.set()
+
+    async def _look(self, session: Session) -> Head:
+        if self._subscribed is not session:
+            self._subscribed = session
+            await session.client.subscribe(self._subject, cb=self._on_entry)
+        return await self._head(session)
+
+    async def _on_entry(self, message: Msg) -> None:
+        sequence = (message.headers or {}).get("Nats-Sequence", "")
+        for woken, after in self._waiters.copy().items():
+            if not sequence.isdecimal() or int(sequence) > after:
+                woken.set()
