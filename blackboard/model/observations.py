@@ -1,0 +1,101 @@
+"""Observations: what an agent saw, and how sure it is."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
+from typing import Any
+
+from pydantic import AwareDatetime, Field
+
+from .access import may_touch
+from .errors import Conflict
+from .records import Record
+from .rules import Change, Draft, Payload, Proposal, Stamp, State, changed, created, require
+from .topics import IN_FORCE, TOPICS_STREAM, TopicSchema, check_topic
+
+DEFAULT_CONFIDENCE = 0.7
+
+
+class Observation(Record, kind="observation"):
+    """Something that an agent saw or found out."""
+
+    topic: str = Field(description="The dotted name that it is filed under")
+    text: str = Field(default="", description="What was observed")
+    confidence: float = Field(description="How sure its author is, from 0 to 1")
+    about: str | None = Field(default=None, description="The question that it answers")
+    value: Any = Field(default=None, description="Its answer to that question")
+    tags: list[str] = Field(default_factory=list, description="Labels")
+    data: dict[str, Any] = Field(default_factory=dict, description="The writer's own data")
+    source: str | None = Field(default=None, description="Who or what said it")
+    thread: str | None = Field(default=None, description="The sequence that it belongs to")
+    observed_at: datetime | None = Field(default=None, description="When it was seen, if stated")
+    valid_for: timedelta | None = Field(default=None, description="How long it holds")
+    expires_at: datetime | None = Field(default=None, description="When it stops holding")
+    supports: list[str] = Field(default_factory=list, description="Records that it agrees with")
+    contradicts: list[str] = Field(default_factory=list, description="Records that it disputes")
+    supersedes: str | None = Field(default=None, description="The observation that it replaces")
+    superseded_by: str | None = Field(default=None, description="The observation that replaced it")
+    status: str = Field(default="current", description="current or superseded")
+
+
+class ObservationRecorded(Payload, type="observation.recorded"):
+    CONTENT = frozenset({"text", "value", "tags", "data", "source"})
+    RECORD = Observation
+
+    text: str = ""
+    confidence: float
+    about: str | None = None
+    value: Any = None
+    tags: list[str] = Field(default_factory=list)
+    data: dict[str, Any] = Field(default_factory=dict)
+    source: str | None = None
+    thread: str | None = None
+    observed_at: AwareDatetime | None = None
+    valid_for: float | None = None
+    supports: list[str] = Field(default_factory=list)
+    contradicts: list[str] = Field(default_factory=list)
+    supersedes: str | None = None
+
+    def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
+        derived: dict[str, Any] = {}
+        if self.thread is None and event.run:
+            derived["thread"] = event.run
+        if self.valid_for is not None:
+            since = self.observed_at or event.recorded_at
+            derived["expires_at"] = since + timedelta(seconds=self.valid_for)
+        old = state.record(Observation, self.supersedes) if self.supersedes else None
+        if old and old.status == "current" and may_touch(state, event, old.topic):
+            yield changed(old, status="superseded", superseded_by=event.id)
+        yield created(Observation, event, **derived)
+
+
+def observe(state: State, *, items: Sequence[dict[str, Any]]) -> Proposal:
+    """Each item holds `observe`'s checked arguments."""
+    schemas = state.filed(TopicSchema, IN_FORCE)
+    drafts, replaced = [], set()
+    for item in items:
+        fields = {"confidence": DEFAULT_CONFIDENCE, **linked(state, schemas, item)}
+        if old := fields.get("supersedes"):
+            successor = require(state, Observation, old).superseded_by
+            if successor or old in replaced:
+                raise Conflict(
+                    f"Observation {old} is already superseded by {successor or 'an earlier item'}.",
+                    "Supersede that one instead.",
+                )
+            replaced.add(old)
+        topic = fields.pop("topic")
+        drafts.append(Draft(ObservationRecorded.model_validate(fields), topic))
+    advances = [f"observation:{id}" for id in sorted(replaced)]
+    return Proposal(drafts, advances=advances, rests_on=[TOPICS_STREAM])
+
+
+def linked(state: State, schemas: list[TopicSchema], item: dict[str, Any]) -> dict[str, Any]:
+    """The item, checked against its topic's schemas, with whole ids for its links."""
+    fields = {name: value for name, value in item.items() if value is not None}
+    if schemas:
+        check_topic(schemas, item["topic"], fields.get("data", {}))
+    for link in ("supports", "contradicts"):
+        if refs := fields.get(link):
+            fields[link] = list(dict.fromkeys(map(state.resolve, refs)))
+    if old := fields.get("supersedes"):
+        fields["supersedes"] = require(state, Observation, old).id
+    return fields

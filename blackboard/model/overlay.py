@@ -1,0 +1,79 @@
+"""The board as it would be after some drafts, so that rules can be run one upon another."""
+
+from datetime import datetime
+from typing import Any
+
+from .records import Record
+from .rules import Draft, R, Stamp, State
+
+
+class Overlay:
+    """A `State` with uncommitted events on top. Their positions and times are provisional."""
+
+    def __init__(self, beneath: State) -> None:
+        self._beneath = beneath
+        self._ids: set[str] = set()
+        self._records: dict[tuple[type[Record], int], Any] = {}
+        self.position = beneath.position
+
+    @property
+    def now(self) -> datetime:
+        return self._beneath.now
+
+    def apply(self, draft: Draft, id: str, agent: str, key: str, run: str | None) -> Stamp:
+        stamp = Stamp(id, self.position + 1, self.now, agent, key, run, draft.topic)
+        seen = _Seen(self)
+        for change in list(draft.payload.evolve(stamp, seen)):
+            place = change.kind, change.origin
+            if change.origin == stamp.position:
+                fields = {**dict(draft.payload), **change.fields, **stamp._asdict()}
+                self._records[place] = change.kind.model_validate(fields)
+            else:
+                self._records[place] = seen.records[place].model_copy(update=change.fields)
+        self._ids.add(id)
+        self.position += 1
+        return stamp
+
+    def resolve(self, ref: str) -> str:
+        found = [id for id in self._ids if id.startswith(ref)]
+        return found[0] if len(found) == 1 else self._beneath.resolve(ref)
+
+    def record(self, kind: type[R], id: str) -> R | None:
+        return next((r for r in self._own(kind) if r.id == id), None) or self._beneath.record(
+            kind, id
+        )
+
+    def filed(self, kind: type[R], slot: str, limit: int | None = None) -> list[R]:
+        own = self._own(kind)
+        beneath = self._beneath.filed(kind, slot, limit and limit + len(own))
+        records = [r for r in beneath if (kind, r.position) not in self._records]
+        records += [r for r in own if r._filing()[0] == slot]
+        return sorted(records, key=lambda r: (r._filing()[1], r.position))[:limit]
+
+    def occupant(self, kind: type[R], slot: str) -> R | None:
+        return next(iter(self.filed(kind, slot, 1)), None)
+
+    def _own(self, kind: type[R]) -> list[R]:
+        return [record for (its, _), record in self._records.items() if its is kind]
+
+
+class _Seen:
+    """Remembers the records that `evolve` looked up: the only ones that it can change."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self.records: dict[tuple[type[Record], int], Record] = {}
+        self.position, self.now, self.resolve = state.position, state.now, state.resolve
+
+    def record(self, kind: type[R], id: str) -> R | None:
+        if record := self._state.record(kind, id):
+            self.records[kind, record.position] = record
+        return record
+
+    def filed(self, kind: type[R], slot: str, limit: int | None = None) -> list[R]:
+        records = self._state.filed(kind, slot, limit)
+        self.records.update({(kind, record.position): record for record in records})
+        return records
+
+    def occupant(self, kind: type[R], slot: str) -> R | None:
+        return next(iter(self.filed(kind, slot, 1)), None)

@@ -1,0 +1,62 @@
+"""What reads give back: records, of which an event is one."""
+
+from datetime import datetime
+from typing import Any, ClassVar
+
+from pydantic import BaseModel, ConfigDict, Field
+
+KINDS: dict[str, type["Record"]] = {}
+
+
+class Record(BaseModel):
+    """Something on the board. Its id, position, time and author are its first event's.
+
+    A kind of record is that event's fields, with later events' changes laid over them. Every field
+    that comes from an event's content has a default, which is what an erased record shows.
+    """
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    _KIND: ClassVar[str] = ""
+    _LATER_CONTENT: ClassVar[tuple[str, ...]] = ()
+    """Fields that later events fill from their content, and that an erasure must clear."""
+
+    id: str = Field(description="Its id, which is its first event's")
+    position: int = Field(description="Its place in the log, counted from 1")
+    recorded_at: datetime = Field(description="When the log took it")
+    agent: str = Field(description="Who wrote it")
+    key: str = Field(repr=False, description="The public key that signed it")
+    run: str | None = Field(default=None, repr=False, description="The run that wrote it")
+    erased: bool = Field(default=False, repr=False, description="Whether its content was erased")
+
+    def __init_subclass__(cls, kind: str = "", **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if kind:
+            cls._KIND = kind
+            KINDS[kind] = cls
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    def _filing(self) -> tuple[str | None, float]:
+        """The slot under which this version can be looked up, if any, and its rank there."""
+        return None, 0
+
+
+class Event(Record):
+    """One thing that happened."""
+
+    type: str = Field(description="What kind of thing happened, such as observation.recorded")
+    topic: str = Field(description="What it is about; empty for most bookkeeping")
+    text: str = Field(default="", description="Its main text: an observation's, or a choice")
+    data: dict[str, Any] = Field(default_factory=dict, description="The writer's own data")
+    details: dict[str, Any] = Field(default_factory=dict, description="Its other fields")
+    cause: str | None = Field(default=None, description="The event that it was a reaction to")
+    depth: int = Field(default=0, description="How many reactions lie between it and its root")
+    root: str | None = Field(
+        default=None, repr=False, description="The event that began its chain of causes"
+    )
+    trace: str | None = Field(default=None, repr=False, description="Its writer's W3C traceparent")
+    readable: bool = Field(
+        default=True, repr=False, description="False if this version cannot understand it"
+    )

@@ -1,0 +1,93 @@
+"""Times and durations as people write them, and as the log counts them."""
+
+import re
+from datetime import UTC, date, datetime, timedelta
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+MICROSECOND = timedelta(microseconds=1)
+MAX_DURATION = timedelta(days=36_500)
+
+_UNITS = {
+    name: seconds
+    for names, seconds in {
+        "ms millisecond milliseconds": 0.001,
+        "s sec secs second seconds": 1,
+        "m min mins minute minutes": 60,
+        "h hr hrs hour hours": 3600,
+        "d day days": 86_400,
+        "w week weeks": 604_800,
+    }.items()
+    for name in names.split()
+}
+_TERM = re.compile(r"(\d+(?:\.\d+)?) ?([a-z]+) ?")
+
+
+def from_micros(micros: int) -> datetime:
+    return EPOCH + timedelta(microseconds=micros)
+
+
+def to_micros(time: datetime) -> int:
+    return (time - EPOCH) // MICROSECOND
+
+
+def parse_seconds(value: object) -> float:
+    """A number of seconds, a `timedelta`, or text such as `90s` or `1h 30m`, as seconds."""
+    if isinstance(value, timedelta):
+        value = value.total_seconds()
+    elif isinstance(value, str) and len(value) < 100:
+        value = _spelled_seconds(value.strip().lower())
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        raise ValueError('must be seconds, a timedelta, or text such as "90s" or "1h 30m"')
+    if not 0 <= value <= MAX_DURATION.total_seconds():
+        raise ValueError("must be between zero and 100 years")
+    return float(value)
+
+
+def _spelled_seconds(text: str) -> float | None:
+    if re.fullmatch(r"-?\d+(\.\d+)?", text):
+        return float(text)
+    terms = _TERM.findall(text)
+    if not terms or _TERM.sub("", text) or any(unit not in _UNITS for _, unit in terms):
+        return None
+    return sum(float(amount) * _UNITS[unit] for amount, unit in terms)
+
+
+def parse_time(value: object) -> datetime:
+    """An aware datetime, a date, or ISO 8601 text (UTC unless it says otherwise), in UTC."""
+    if isinstance(value, str):
+        try:
+            value = datetime.fromisoformat(value.strip())
+        except ValueError:
+            raise ValueError("must be an ISO 8601 time, such as 2030-01-31T09:30:00Z") from None
+        value = value if value.tzinfo else value.replace(tzinfo=UTC)
+    if isinstance(value, datetime):
+        if value.utcoffset() is None:
+            raise ValueError("has no time zone; give it one, as in datetime.now(UTC)")
+        if not 1 < value.year < 9000:
+            raise ValueError("must lie between the years 2 and 8999")
+        return value.astimezone(UTC)
+    if isinstance(value, date):
+        return parse_time(value.isoformat())
+    raise ValueError("must be an aware datetime or ISO 8601 text")
+
+
+def parse_moment(value: object) -> int | datetime | timedelta:
+    """A position, a time, or how long ago (`2h ago`, or a `timedelta`)."""
+    if isinstance(value, str):
+        text = value.strip().lower()
+        if re.fullmatch(r"-?\d{1,18}", text):
+            value = int(text)
+        elif text == "now" or text.endswith(" ago"):
+            value = timedelta(seconds=0 if text == "now" else parse_seconds(text[:-4]))
+    if isinstance(value, timedelta):
+        return timedelta(seconds=parse_seconds(value))
+    if isinstance(value, int) and not isinstance(value, bool):
+        if value < 0:
+            raise ValueError("cannot be a negative position")
+        return value
+    if isinstance(value, date):
+        return parse_time(value)
+    try:
+        return parse_time(value)
+    except ValueError:
+        raise ValueError('must be a position, an ISO 8601 time or date, or "2h ago"') from None

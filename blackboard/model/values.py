@@ -1,0 +1,199 @@
+"""The types of verbs' parameters, and their limits.
+
+Each type names what a caller may pass and turns it into one plain form. Verbs check with these;
+the fold never does, so tightening a limit cannot change what a log means.
+"""
+
+import math
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+from datetime import date, datetime, timedelta
+from functools import lru_cache
+from typing import Annotated, Any
+
+import msgspec
+from pydantic import BaseModel, BeforeValidator, Field, PlainValidator
+from pydantic_core import PydanticSerializationError, to_jsonable_python
+
+from .records import Record
+from .times import parse_moment, parse_seconds, parse_time
+
+MAX_NAME_CHARS = 200
+MAX_TOPIC_CHARS = 256
+MAX_TEXT_CHARS = 1_000_000
+MAX_DATA_BYTES = 8 * 2**20
+MAX_NESTING = 64
+MAX_LIST_ITEMS = 1000
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+NOT_IN_SEGMENT = re.compile(r"[\s\x00-\x1f\x7f-\x9f*>]")
+
+
+def _string(value: object, most: int) -> str:
+    if not isinstance(value, str):
+        raise ValueError(f"must be text, not {type(value).__name__}")
+    if len(value) > most:
+        raise ValueError(f"has {len(value):,} characters, and the limit is {most:,}")
+    if "\x00" in value:
+        raise ValueError("holds a NUL character; remove it, or encode binary data as base64")
+    if not value.isascii():
+        try:
+            value.encode()
+        except UnicodeEncodeError:
+            raise ValueError("is not valid Unicode: it holds a lone surrogate") from None
+    return value if type(value) is str else str.__str__(value)
+
+
+def _prose(value: object) -> str:
+    return _string(value, MAX_TEXT_CHARS)
+
+
+def _text(value: object) -> str:
+    text = _string(value, MAX_TEXT_CHARS)
+    if not text or text.isspace():
+        raise ValueError("must not be empty")
+    return text
+
+
+def checked_name(value: object) -> str:
+    name = unicodedata.normalize("NFC", _text(_string(value, MAX_NAME_CHARS)))
+    if _CONTROL.search(name):
+        raise ValueError("must be one line, with no control characters")
+    return _string(name, MAX_NAME_CHARS)
+
+
+@lru_cache(maxsize=4096)
+def _dotted(value: str, wildcards: bool) -> str:
+    topic = _string(unicodedata.normalize("NFC", value), MAX_TOPIC_CHARS)
+    segments = topic.split(".")
+    if wildcards:
+        segments = segments[:-1] if segments[-1] == ">" else segments
+        segments = [segment for segment in segments if segment != "*"]
+    if all(segment and not NOT_IN_SEGMENT.search(segment) for segment in segments):
+        return topic
+    rule = "`*` alone in a segment and `>` only last" if wildcards else "no `*` or `>`"
+    raise ValueError(
+        f"must be a dotted name such as incident.db, with no spaces or empty segments and {rule}; "
+        f"{value!r} is not"
+    )
+
+
+def _topic(value: object) -> str:
+    return _dotted(_string(value, MAX_TOPIC_CHARS), False)
+
+
+def _pattern(value: object) -> str:
+    return _dotted(_string(value, MAX_TOPIC_CHARS), True)
+
+
+def _plain(value: object, depth: int, budget: list[int]) -> Any:
+    """A copy made of JSON's types. The budget stops a value that repeats itself without end."""
+    budget[0] -= 1
+    if budget[0] < 0:
+        raise ValueError(f"is larger than the limit of {MAX_DATA_BYTES:,} bytes as JSON")
+    if isinstance(value, str):
+        budget[0] -= len(value)
+        return _string(value, MAX_DATA_BYTES)
+    if value is None or type(value) in (int, bool):
+        return value
+    if isinstance(value, float):
+        if not math.isfinite(value):
+            raise ValueError("holds NaN or infinity, which JSON lacks; use null or text")
+        return float(value)
+    if depth > MAX_NESTING:
+        raise ValueError(f"is nested more than {MAX_NESTING} deep")
+    if isinstance(value, list | tuple):
+        return [_plain(item, depth + 1, budget) for item in value]
+    if isinstance(value, dict | Mapping):
+        if not all(isinstance(key, str) for key in value):
+            raise ValueError("holds a key that is not text, which JSON would not give back")
+        return {_plain(k, depth, budget): _plain(v, depth + 1, budget) for k, v in value.items()}
+    if isinstance(value, bytes | bytearray):
+        raise ValueError("holds bytes, which JSON lacks; decode them or encode them as base64")
+    try:
+        return _plain(to_jsonable_python(value), depth, budget)
+    except PydanticSerializationError:
+        raise ValueError(f"holds a {type(value).__name__}, which has no JSON form") from None
+
+
+def plain_json(value: object) -> Any:
+    plain = _plain(value, 1, [MAX_DATA_BYTES])
+    if (size := len(msgspec.json.encode(plain))) > MAX_DATA_BYTES:
+        raise ValueError(f"is {size:,} bytes as JSON, and the limit is {MAX_DATA_BYTES:,}")
+    return plain
+
+
+def _data(value: object) -> dict[str, Any]:
+    if not isinstance(plain := plain_json(value), dict):
+        raise ValueError("must be a mapping (a JSON object) or a pydantic model")
+    return plain
+
+
+def _ref(value: object) -> str:
+    if isinstance(value, list | tuple) and len(value) == 1:
+        value = value[0]
+    if isinstance(value, Record):
+        return value.id
+    if not isinstance(value, str):
+        raise ValueError("must be a record, its id, or a unique prefix of its id")
+    return checked_name(value.strip())
+
+
+def _listed(value: object) -> object:
+    """One item stands for a list of one."""
+    if value is None:
+        return []
+    if isinstance(value, str | Record):
+        return [value]
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=str)
+    return list(value) if isinstance(value, Sequence) else value
+
+
+def _each(check: Any) -> PlainValidator:
+    def validate(value: object) -> list[Any]:
+        items = _listed(value)
+        if not isinstance(items, list):
+            raise ValueError("must be a list")
+        if len(items) > MAX_LIST_ITEMS:
+            raise ValueError(f"has {len(items):,} items, and the limit is {MAX_LIST_ITEMS:,}")
+        return list(dict.fromkeys(map(check, items)))
+
+    return PlainValidator(validate, json_schema_input_type=list[str])
+
+
+def _as(check: Any, wire: Any = str) -> PlainValidator:
+    return PlainValidator(check, json_schema_input_type=wire)
+
+
+def _not_bool(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("must be a number")
+    return value
+
+
+def _position(value: object) -> object:
+    return value.position if isinstance(value, Record) else _not_bool(value)
+
+
+Name = Annotated[str, _as(checked_name)]
+Names = Annotated[Sequence[str], _each(checked_name)]
+Topic = Annotated[str, _as(_topic)]
+Pattern = Annotated[str, _as(_pattern)]
+Patterns = Annotated[Sequence[str], _each(_pattern)]
+Text = Annotated[str, _as(_text)]
+Texts = Annotated[Sequence[str], _each(_text)]
+Prose = Annotated[str, _as(_prose)]
+"""Text that may be empty."""
+Json = Annotated[Any, _as(plain_json, Any)]
+Data = Annotated[Mapping[str, Any] | BaseModel, _as(_data, dict[str, Any])]
+Ref = Annotated[str | Record, _as(_ref)]
+Refs = Annotated[Sequence[str | Record] | Record, _each(_ref)]
+Duration = Annotated[float | timedelta | str, _as(parse_seconds, float | str)]
+"""Becomes seconds."""
+Time = Annotated[datetime | date | str, _as(parse_time)]
+Moment = Annotated[int | datetime | date | timedelta | str, _as(parse_moment, int | str)]
+Confidence = Annotated[float, Field(ge=0, le=1), BeforeValidator(_not_bool)]
+Count = Annotated[int, Field(ge=0, lt=2**62), BeforeValidator(_not_bool)]
+Position = Annotated[int, Field(ge=0, lt=2**62), BeforeValidator(_position)]
