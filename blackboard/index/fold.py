@@ -1,0 +1,247 @@
+"""The one fold: entries in, versions of records out.
+
+An accepted event keeps its position whatever it holds. One that this version cannot read, or whose
+content is gone, is marked and reported; it never stops the events after it.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import msgspec
+
+from blackboard.log import contents, frames
+from blackboard.log.contract import FREE_LANE, Blobs, Entry
+from blackboard.log.frames import Commit, Heading, Seal
+from blackboard.model import access
+from blackboard.model.catalog import KINDS, TYPES
+from blackboard.model.erasure import ErasureRecorded
+from blackboard.model.errors import Denied
+from blackboard.model.rules import Change, Payload, Stamp
+from blackboard.model.times import from_micros
+
+from .judge import Judge
+from .tables import ERASED, MISSING, OPEN, WHOLE, Progress, Tables
+from .view import View
+
+_ACCESS_FAMILIES = ("access.", "board.", "reader.")
+_encode = msgspec.json.Encoder().encode
+_decode_content = msgspec.json.Decoder(dict[str, Any]).decode
+
+
+class _Latest(View):
+    """All that has been folded, including rows that are waiting to be inserted together."""
+
+    def __init__(self, tables: Tables) -> None:
+        super().__init__(tables, OPEN - 1, lambda: self.time)
+        self.time = 0
+        self.events: list[Sequence[Any]] = []
+        self.versions: list[Sequence[Any]] = []
+
+    def query(self, sql: str, args: Sequence[Any] = ()) -> list[Any]:
+        self.flush()
+        return self._tables.query(sql, args)
+
+    def flush(self) -> None:
+        with self._tables.mutex:
+            if self.events:
+                self._tables.insert("INSERT INTO events VALUES (?,?,?,?,?,?,?,?,?,?)", self.events)
+            if self.versions:
+                self._tables.insert("INSERT INTO versions VALUES (?,?,?,?,?,?,?,?)", self.versions)
+            self.forget()
+
+    def forget(self) -> None:
+        self.events.clear()
+        self.versions.clear()
+
+
+class Fold:
+    def __init__(self, tables: Tables, blobs: Blobs | None) -> None:
+        self._tables = tables
+        self._blobs = blobs
+        self._view = _Latest(tables)
+        self.judge = Judge(self._view)
+
+    def apply(self, entries: Iterable[Entry], own: Commit | None = None) -> Progress:
+        """Fold, in one transaction, those of the entries that come next.
+
+        `own` is the commit in the only entry, if this process has just signed it.
+        """
+        with self._tables.transaction():
+            progress = self._tables.progress()
+            try:
+                for entry in entries:
+                    if entry.sequence == progress.sequence + 1:
+                        progress = self._entry(entry, progress, own)
+                self._view.flush()
+            finally:
+                self._view.forget()
+            self._tables.save(progress)
+        return progress
+
+    def _entry(self, entry: Entry, progress: Progress, own: Commit | None) -> Progress:
+        progress.sequence, progress.stamp = entry.sequence, entry.time
+        if entry.lane != FREE_LANE:
+            self._tables.query("REPLACE INTO lanes VALUES (?, ?)", (entry.lane, entry.sequence))
+        for number, line in enumerate(frames.lines(entry.data)):
+            author, reason = None, None
+            try:
+                frame = own or frames.parse(line)
+            except frames.Malformed as fault:
+                reason = str(fault)
+            else:
+                if isinstance(frame, Seal):
+                    if not (reason := self.judge.seal(frame, progress)):
+                        progress.phase = "live"
+                elif reason := self.judge.commit(frame, progress, own=own is not None):
+                    author = frame.envelope.author
+                elif frame.envelope.events[0].type == access.BoardVacated.TYPE:
+                    progress = self._vacate(entry)
+                else:
+                    self._accept(frame, entry, progress)
+            if reason:
+                row = (entry.sequence, number, progress.position, entry.time, author, reason)
+                self._tables.query("INSERT INTO set_aside VALUES (?,?,?,?,?,?)", row)
+        return progress
+
+    def _vacate(self, entry: Entry) -> Progress:
+        for table in ("commits", "events", "versions", "streams"):
+            self._view.query(f"DELETE FROM {table}")
+        return Progress(entry.sequence, entry.time)
+
+    def _accept(self, commit: Commit, entry: Entry, progress: Progress) -> None:
+        envelope, hash = commit.envelope, commit.hash
+        if progress.phase == "empty":
+            progress.phase = "live" if commit.time is None else "copying"
+        first, last = progress.position + 1, progress.position + len(envelope.events)
+        progress.board, progress.position = envelope.board, last
+        progress.time = max(progress.time, entry.time if commit.time is None else commit.time)
+        progress.digest = frames.next_digest(progress.digest, progress.time, hash)
+        self._tables.query(
+            "INSERT INTO commits VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+            (
+                *(last, first, entry.sequence, progress.time, progress.digest),
+                *(envelope.author, envelope.key, envelope.run),
+                *(envelope.idempotency_key, envelope.fingerprint),
+                *(envelope.cause, envelope.depth, self._root(envelope.cause), envelope.trace),
+            ),
+        )
+        self._view.time = progress.time
+        signed = (from_micros(progress.time), envelope.author, envelope.key, envelope.run)
+        unreadable = None
+        for position, (heading, stored) in enumerate(commit.pairs(), first):
+            if not self._event(
+                heading, stored, Stamp(heading.id, position, *signed, heading.topic), progress
+            ):
+                unreadable = position
+        for guard in envelope.guards:
+            if guard.advance:
+                known = unreadable or self.judge.stream(guard.stream)[1]
+                row = (guard.stream, hash.hex(), known)
+                self._tables.query("REPLACE INTO streams VALUES (?,?,?)", row)
+
+    def _root(self, cause: str | None) -> str | None:
+        event = self._view.event(cause) if cause else None
+        return event.root or event.id if event else cause
+
+    def _event(
+        self, heading: Heading, stored: bytes | None, stamp: Stamp, progress: Progress
+    ) -> bool:
+        """Fold one event, and say whether it could be read."""
+        is_access = heading.type.startswith(_ACCESS_FAMILIES)
+        content, fate = None, WHOLE
+        if stored is not None and heading.digest and not is_access:
+            content = contents.fetch(stored, heading.digest, self._blobs)
+            fate = WHOLE if content else MISSING
+        payload, facts, content = _read(heading, content)
+        changes: list[Change] = []
+        if payload is not None:
+            try:
+                changes = list(payload.evolve(stamp, self._view))
+            except (OverflowError, ValueError):  # such as a time beyond the calendar
+                payload = None
+        bookkeeping = not heading.topic or (payload is not None and payload.BOOKKEEPING)
+        self._view.events.append(
+            (
+                *(stamp.position, progress.position, heading.id, heading.type, heading.topic),
+                *(bookkeeping, payload is not None, fate, _encode(facts), content),
+            )
+        )
+        for change in changes:
+            self._version(change, stamp.position)
+        if is_access:
+            progress.access_at = stamp.position
+            if isinstance(payload, access.ReaderRequired) and payload.min_reader > access.READER:
+                raise Denied(
+                    f"From position {stamp.position} this board needs a reader of version "
+                    f"{payload.min_reader}, and this one is of version {access.READER}.",
+                    "Upgrade agent-blackboard.",
+                )
+        elif type(payload) is ErasureRecorded:
+            self._erase(payload, stamp.position)
+            progress.erased_at = stamp.position
+        return payload is not None
+
+    def _version(self, change: Change, position: int) -> None:
+        kind, origin, fields, replaces = change.kind._KIND, change.origin, change.fields, None
+        if origin != position:
+            [(replaces, earlier, before)] = self._view.query(
+                "SELECT valid_from, changes, replaces FROM versions WHERE origin = ? AND kind = ?"
+                " ORDER BY valid_from DESC LIMIT 1",
+                (origin, kind),
+            )
+            fields = {**_decode_content(earlier), **fields} if earlier else fields
+            which = "WHERE kind = ? AND valid_from = ? AND origin = ?"
+            if replaces == position:  # one event changed it twice
+                self._tables.query(f"DELETE FROM versions {which}", (kind, position, origin))
+                replaces = before
+            else:
+                ended = (position, kind, replaces, origin)
+                self._tables.query(f"UPDATE versions SET valid_to = ? {which}", ended)
+        encoded = _encode(fields) if fields else None
+        self._view.versions.append(
+            (kind, position, origin, OPEN, replaces, change.slot, change.rank, encoded)
+        )
+
+    def _erase(self, erasure: ErasureRecorded, position: int) -> None:
+        for id in erasure.events:
+            self._view.query(
+                f"UPDATE events SET content = NULL, fate = {ERASED} WHERE id = ? AND position < ?",
+                (id, position),
+            )
+        for kind, valid_from, origin, changes in self._view.query(
+            "SELECT kind, valid_from, origin, changes FROM versions WHERE changes IS NOT NULL"
+            " AND origin = (SELECT min(position) FROM events WHERE id = ?)",
+            [erasure.record],
+        ):
+            gone = KINDS[kind]._LATER_CONTENT
+            kept = {name: v for name, v in _decode_content(changes).items() if name not in gone}
+            self._tables.query(
+                "UPDATE versions SET changes = ? WHERE kind = ? AND valid_from = ? AND origin = ?",
+                (_encode(kept), kind, valid_from, origin),
+            )
+
+
+def _read(
+    heading: Heading, content: bytes | None
+) -> tuple[Payload | None, dict[str, Any], bytes | None]:
+    """The event's payload if it can be read, and its facts and content in today's shape."""
+    facts: dict[str, Any] = heading.facts
+    try:
+        secret = _decode_content(content) if content else {}
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return None, facts, None
+    shape = TYPES.get(heading.type)
+    if shape is None or not (heading.topic or shape.BOOKKEEPING):
+        return None, facts, content
+    salt = secret.pop(contents.SALT, "")
+    try:
+        if heading.version != shape.VERSION:
+            fields = shape.upcast(heading.version, {**facts, **secret})
+            facts = {name: v for name, v in fields.items() if name not in shape.CONTENT}
+            secret = {name: v for name, v in fields.items() if name in shape.CONTENT}
+            content = content and _encode({contents.SALT: salt, **secret})
+        if not shape.CONTENT.issuperset(secret):
+            return None, facts, content
+        return shape.model_validate({**facts, **secret}), facts, content
+    except ValueError:
+        return None, facts, content

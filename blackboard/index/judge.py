@@ -1,0 +1,87 @@
+"""The verdict on a commit, from its envelope alone.
+
+Frozen, like the access rules that it applies: every reader must judge every commit alike. Business
+rules are no part of it, so a new one cannot rewrite history.
+"""
+
+from functools import lru_cache
+
+from blackboard.log.frames import Commit, Envelope, Seal
+from blackboard.model import access
+from blackboard.model.access import BoardCreated, BoardForked, BoardVacated, Standing
+
+from .tables import Progress
+from .view import View
+
+_ALONE = {BoardCreated.TYPE, BoardForked.TYPE, BoardVacated.TYPE}
+
+
+class Judge:
+    """Gives the reason to set a frame aside, or None to accept it."""
+
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self._standing = lru_cache(maxsize=1024)(self._look_up)
+
+    def standing(self, progress: Progress, name: str, key: str) -> Standing:
+        return self._standing(progress.board, progress.access_at, name, key)
+
+    def commit(self, commit: Commit, progress: Progress, *, own: bool) -> str | None:
+        """`own` says that this process has just signed it."""
+        envelope = commit.envelope
+        if reason := _out_of_place(commit, progress):
+            return reason
+        if not (own or commit.is_authentic()):
+            return "its signature is false"
+        founds = envelope.events[0].type in (BoardCreated.TYPE, BoardForked.TYPE)
+        if not founds and (reason := self.objection(envelope, progress)):
+            return reason
+        if self._view.commit_by_key(envelope.author, envelope.idempotency_key):
+            return "its author has used its idempotency key before"
+        for guard in envelope.guards:
+            if self.stream(guard.stream)[0] != guard.head:
+                return f"the stream {guard.stream} had moved on"
+        return None
+
+    def objection(self, envelope: Envelope, progress: Progress) -> str | None:
+        return access.objection(
+            self.standing(progress, envelope.author, envelope.key),
+            [(event.type, event.topic) for event in envelope.events],
+            [guard.stream for guard in envelope.guards if guard.advance],
+        )
+
+    def seal(self, seal: Seal, progress: Progress) -> str | None:
+        if progress.phase != "copying":
+            return "it seals a copy, and none is under way"
+        if not seal.is_authentic():
+            return "its signature is false"
+        stated = seal.closing.board, seal.closing.position, seal.closing.digest
+        if stated != (progress.board, progress.position, progress.digest.hex()):
+            return "it vouches for other commits than those before it"
+        return None
+
+    def stream(self, name: str) -> tuple[str | None, int | None]:
+        """A stream's head, and the position of an event in it that this version cannot read."""
+        found = self._view.query("SELECT head, unreadable FROM streams WHERE name = ?", [name])
+        return found[0] if found else (None, None)
+
+    def _look_up(self, board: str, access_at: int, name: str, key: str) -> Standing:
+        return access.standing(self._view, name, key)
+
+
+def _out_of_place(commit: Commit, progress: Progress) -> str | None:
+    envelope, copied = commit.envelope, commit.time is not None
+    type = envelope.events[0].type
+    if len(envelope.events) > 1 and any(event.type in _ALONE for event in envelope.events):
+        return "an event that must stand alone has company"
+    if progress.phase == "empty":
+        return None if type == BoardCreated.TYPE else "no board had been created"
+    if copied != (progress.phase == "copying"):
+        return "it is a copy, and none is under way" if copied else "a copy was under way"
+    if type == BoardCreated.TYPE:
+        return "the board had been created already"
+    if type == BoardForked.TYPE:
+        return None if copied and envelope.board != progress.board else "only a copy can fork"
+    if type == BoardVacated.TYPE and (copied or progress.position > 1):
+        return "the board was not empty"
+    return None if envelope.board == progress.board else "it belongs to another board"

@@ -1,0 +1,185 @@
+"""A host's replica of a board: the log, and the index that follows it.
+
+Invariant: a view from here holds all that the log held when it was asked for. A log that is
+shorter than what this host has seen, or differs from it, is an error, and the index is kept.
+"""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import TypeVar
+
+from blackboard import tracing
+from blackboard.log.contract import Entry, Head, Log
+from blackboard.log.frames import Commit
+from blackboard.log.lock import HostLock
+from blackboard.model.errors import Corrupt
+
+from . import purge
+from .fold import Fold
+from .tables import FOLD_VERSION, Damaged, Progress, Tables
+from .view import View
+
+BATCH_ENTRIES = 2000
+BATCH_BYTES = 4 * 2**20
+SECOND_LOOK_SECONDS = 4.0
+"""How long a deposed leader is given to stop answering before a loss is believed."""
+LOSS_HINT = (
+    "This host's index is untouched. Restore the log, or accept the loss with "
+    "`blackboard rebuild --force`."
+)
+T = TypeVar("T")
+
+
+class Replica:
+    def __init__(self, log: Log, folder: Path) -> None:
+        """`folder` is for this log instance's derived data."""
+        self.log = log
+        self.folder = folder
+        self.tables = Tables(folder / f"index-{FOLD_VERSION}.db")
+        self.fold = Fold(self.tables, log.blobs)
+        self.progress = Progress()
+        self.synced_at = 0.0
+        self.closed = False
+        self._lock = HostLock(folder.with_suffix(".lock"))
+        with self._lock:
+            try:
+                self.tables.open()
+            except Damaged:
+                self.tables.open(afresh=True)
+
+    def current(self) -> View:
+        """The board as it is now."""
+        head = self.log.head()
+        progress = self.progress
+        if not _is_level(progress, head) or self.tables.has_moved():
+            try:
+                progress = self.tables.progress()
+                level = _is_level(progress, head) and not self.tables.has_moved()
+            except Damaged:
+                level = False
+            if level:
+                self.progress = progress
+            else:
+                progress = self.exclusively(lambda: self.catch_up(head))
+        return self.view(progress)
+
+    def view(self, progress: Progress, *, locked: bool = False) -> View:
+        def clock() -> int:
+            return max(self.log.now(), progress.time)
+
+        repair = None if locked else self.rebuild
+        return View(self.tables, progress.position, clock, repair, progress.sequence)
+
+    def exclusively(self, work: Callable[[], T]) -> T:
+        """Run `work` in this host's turn, and once more on a new index if the old one fails it."""
+        with self._lock:
+            try:
+                if self.tables.has_moved() and not self.closed:
+                    self._reopen(afresh=False)
+                return work()
+            except Damaged:
+                self._reopen(afresh=True)
+                return work()
+
+    def rebuild(self) -> None:
+        with self._lock:
+            self._reopen(afresh=True)
+
+    def catch_up(self, head: Head | None = None) -> Progress:
+        """Fold to the end of the log, or at least to `head`. Call it within `exclusively`."""
+        progress = self.tables.progress()
+        if head is None or head.sequence < progress.sequence:
+            head = self.log.head()
+        if (head.sequence, head.time) != (progress.sequence, progress.stamp):
+            entries = self._continuation(progress, head)
+            with tracing.span("fold", {"blackboard.entries": head.sequence - progress.sequence}):
+                for batch in batches(entries):
+                    progress = self.fold.apply(batch)
+        return self._settle(progress)
+
+    def take(self, entry: Entry, commit: Commit) -> Progress:
+        """Fold through an entry that this process has appended; unread, if it comes next."""
+        if entry.sequence != self.progress.sequence + 1:
+            return self.catch_up(Head(entry.sequence, entry.time))
+        with tracing.span("fold", {"blackboard.entries": 1}):
+            progress = self.fold.apply([entry], own=commit)
+        return self._settle(progress)
+
+    def lane(self, lane: str) -> int:
+        """The sequence of a lane's last entry, accepted or not."""
+        found = self.tables.query("SELECT sequence FROM lanes WHERE lane = ?", [lane])
+        return int(found[0][0]) if found else 0
+
+    def close(self) -> None:
+        self.closed = True
+        self.log.close()
+        self.tables.close()
+        self._lock.close()
+
+    def _reopen(self, *, afresh: bool) -> None:
+        with self.tables.mutex:  # no other thread may read the index until it is whole again
+            try:
+                self.tables.open(afresh=afresh)
+            except Damaged:
+                self.tables.open(afresh=True)
+            seen = self.progress
+            if self.tables.progress().sequence < seen.sequence:
+                next(self._continuation(seen, self.log.head()), None)
+            self.catch_up()
+
+    def _settle(self, progress: Progress) -> Progress:
+        if progress.purged_at < progress.erased_at:
+            if not self.log.remote:
+                purge.purge_log(self.log, self.view(progress, locked=True))
+            purge.purge_derived(self.tables.path, progress.erased_at)
+            busy, *_ = self.tables.query("PRAGMA wal_checkpoint(TRUNCATE)")[0]
+            if not busy:
+                with self.tables.transaction():
+                    erased_at, progress = progress.erased_at, self.tables.progress()
+                    progress.purged_at = erased_at
+                    self.tables.save(progress)
+        self.progress, self.synced_at = progress, time.monotonic()
+        return progress
+
+    def _continuation(self, progress: Progress, head: Head) -> Iterator[Entry]:
+        """The entries after those folded, once it is sure that the log still holds those."""
+        deadline = time.monotonic() + (SECOND_LOOK_SECONDS if self.log.remote else 0)
+        while head.sequence < progress.sequence:
+            if time.monotonic() > deadline:
+                raise Corrupt(
+                    f"The log at {self.log.location} is shorter than this host has seen: it ends "
+                    f"at position {self._position_of(head.sequence)}, not {progress.position}.",
+                    LOSS_HINT,
+                )
+            time.sleep(0.2)
+            head = self.log.head()
+        entries = self.log.read(max(progress.sequence - 1, 0), head.sequence)
+        if progress.sequence and next(entries).time != progress.stamp:
+            raise Corrupt(
+                f"The log at {self.log.location} differs from what this host has seen, at or "
+                f"before position {progress.position}.",
+                LOSS_HINT,
+            )
+        return entries
+
+    def _position_of(self, sequence: int) -> int:
+        sql = "SELECT coalesce(max(last), 0) FROM commits WHERE sequence <= ?"
+        return int(self.tables.query(sql, [sequence])[0][0])
+
+
+def _is_level(progress: Progress, head: Head) -> bool:
+    return head == (progress.sequence, progress.stamp) and progress.purged_at == progress.erased_at
+
+
+def batches(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
+    batch: list[Entry] = []
+    size = 0
+    for entry in entries:
+        batch.append(entry)
+        size += len(entry.data)
+        if len(batch) >= BATCH_ENTRIES or size >= BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

@@ -1,0 +1,193 @@
+"""The working index's SQLite file.
+
+Invariant: the rows reflect the log up to the saved progress and nothing past it, since rows and
+progress commit together. The file is never synced for a write's sake; deleting it is always safe.
+"""
+
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from threading import RLock
+from typing import Any, Literal
+
+import msgspec
+
+from blackboard.log.frames import FIRST_DIGEST
+from blackboard.model.errors import BlackboardError, Corrupt, Invalid, Unavailable
+from blackboard.model.patterns import matches
+
+FOLD_VERSION = 1
+"""Raise it whenever the same log would fold to other rows. It names the index's file."""
+OPEN = 2**62
+"""The `valid_to` of a version that nothing has replaced."""
+WHOLE, ERASED, MISSING = 0, 1, 2
+"""What became of an event's content."""
+BUSY_SECONDS = 30
+
+_SCHEMA = f"""
+CREATE TABLE IF NOT EXISTS progress (one INTEGER PRIMARY KEY, body BLOB NOT NULL);
+CREATE TABLE IF NOT EXISTS commits (
+    last INTEGER PRIMARY KEY, first INTEGER, sequence INTEGER, time INTEGER, digest BLOB,
+    author TEXT, key TEXT, run TEXT, idempotency_key TEXT, fingerprint TEXT,
+    cause TEXT, depth INTEGER, root TEXT, trace TEXT);
+CREATE UNIQUE INDEX IF NOT EXISTS commits_by_key ON commits (author, idempotency_key);
+CREATE INDEX IF NOT EXISTS commits_by_root ON commits (root) WHERE root IS NOT NULL;
+CREATE INDEX IF NOT EXISTS commits_by_run ON commits (run) WHERE run IS NOT NULL;
+CREATE TABLE IF NOT EXISTS events (
+    position INTEGER PRIMARY KEY, last INTEGER, id TEXT, type TEXT, topic TEXT,
+    bookkeeping INTEGER, readable INTEGER, fate INTEGER, facts BLOB, content BLOB);
+CREATE INDEX IF NOT EXISTS events_by_id ON events (id);
+CREATE INDEX IF NOT EXISTS events_by_topic ON events (topic) WHERE NOT bookkeeping;
+CREATE INDEX IF NOT EXISTS events_in_trouble ON events (position)
+    WHERE fate = {MISSING} OR NOT readable;
+CREATE TABLE IF NOT EXISTS versions (
+    kind TEXT, valid_from INTEGER, origin INTEGER, valid_to INTEGER, replaces INTEGER,
+    slot TEXT, rank REAL, changes BLOB, PRIMARY KEY (kind, valid_from, origin)) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS versions_by_origin ON versions (origin, kind, valid_from);
+CREATE INDEX IF NOT EXISTS versions_by_slot ON versions (kind, slot, valid_to, rank, origin)
+    WHERE slot IS NOT NULL;
+CREATE TABLE IF NOT EXISTS streams (name TEXT PRIMARY KEY, head TEXT, unreadable INTEGER)
+    WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS lanes (lane TEXT PRIMARY KEY, sequence INTEGER) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS set_aside (
+    sequence INTEGER, line INTEGER, position INTEGER, time INTEGER, author TEXT, reason TEXT,
+    PRIMARY KEY (sequence, line));
+"""
+
+
+class Progress(msgspec.Struct, array_like=True):
+    """How far the fold has come."""
+
+    sequence: int = 0
+    stamp: int = 0
+    """The time on the last entry, as the log gave it. It tells this log from a different one."""
+    position: int = 0
+    time: int = 0
+    digest: bytes = FIRST_DIGEST
+    board: str = ""
+    phase: Literal["empty", "copying", "live"] = "empty"
+    access_at: int = 0
+    erased_at: int = 0
+    """The position of the last erasure."""
+    purged_at: int = 0
+    """The last erasure whose content has left this host's files."""
+
+
+class Damaged(Corrupt):
+    """The index's file is not usable. It must be made again."""
+
+
+_decode_progress = msgspec.msgpack.Decoder(Progress).decode
+
+
+class Tables:
+    """One connection, shared by threads under `mutex`."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.mutex = RLock()
+        self._db: sqlite3.Connection | None = None
+        self._inode = 0
+
+    def open(self, *, afresh: bool = False) -> None:
+        """Connect. With `afresh`, first delete the file, unless someone has replaced it already."""
+        with self.mutex:
+            moved = self._db is not None and self.has_moved()
+            self.close()
+            try:
+                self.path.parent.mkdir(parents=True, exist_ok=True)
+                if (afresh and not moved) or not self.path.exists():
+                    for suffix in ("-wal", "-shm", ""):
+                        Path(f"{self.path}{suffix}").unlink(missing_ok=True)
+                self._db = db = sqlite3.connect(
+                    self.path, BUSY_SECONDS, isolation_level=None, check_same_thread=False
+                )
+                self._inode = self.path.stat().st_ino
+                db.create_function("matches", 2, matches, deterministic=True)
+                db.executescript(
+                    "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
+                    "PRAGMA secure_delete = ON; PRAGMA cache_size = -32000;"
+                    "PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 33554432;"
+                )
+                if not db.execute(
+                    "SELECT 1 FROM sqlite_master WHERE name = 'set_aside'"
+                ).fetchall():
+                    db.executescript(f"BEGIN IMMEDIATE; {_SCHEMA} COMMIT;")
+            except (sqlite3.Error, OSError) as error:
+                raise self._translated(error) from error
+
+    def has_moved(self) -> bool:
+        try:
+            return self.path.stat().st_ino != self._inode
+        except OSError:
+            return True
+
+    def query(self, sql: str, args: Sequence[Any] = ()) -> list[Any]:
+        with self.mutex:
+            try:
+                return self._connection().execute(sql, args).fetchall()
+            except sqlite3.Error as error:
+                raise self._translated(error) from error
+
+    def insert(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+        with self.mutex:
+            try:
+                self._connection().executemany(sql, rows)
+            except sqlite3.Error as error:
+                raise self._translated(error) from error
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        with self.mutex:
+            try:
+                self.query("BEGIN IMMEDIATE")
+                yield
+                self.query("COMMIT")
+            finally:
+                if self._db is not None and self._db.in_transaction:
+                    self._db.rollback()
+
+    def progress(self) -> Progress:
+        rows = self.query("SELECT body FROM progress")
+        try:
+            return _decode_progress(rows[0][0]) if rows else Progress()
+        except (msgspec.DecodeError, TypeError) as error:
+            raise self._translated(error) from error
+
+    def save(self, progress: Progress) -> None:
+        self.query("REPLACE INTO progress VALUES (1, ?)", [msgspec.msgpack.encode(progress)])
+
+    def close(self) -> None:
+        with self.mutex:
+            if self._db is not None:
+                self._db.close()
+                self._db = None
+
+    def _connection(self) -> sqlite3.Connection:
+        if self._db is None:
+            raise closed()
+        return self._db
+
+    def _translated(self, error: Exception) -> BlackboardError:
+        code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_MISUSE) & 0xFF
+        if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL):
+            return Unavailable(
+                f"Another process has held {self.path} for {BUSY_SECONDS} seconds.",
+                "If it is stopped, resume or end it, and try again.",
+            )
+        unusable = code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+        if (
+            unusable
+            or isinstance(error, msgspec.DecodeError | TypeError)
+            or "no such" in str(error)
+        ):
+            return Damaged(f"The index at {self.path} is damaged.", "Run `blackboard rebuild`.")
+        return Unavailable(
+            f"Cannot use the index at {self.path}: {error}.",
+            "Check that its folder is writable and that the disk has room.",
+        )
+
+
+def closed() -> Invalid:
+    return Invalid("This board is closed.", "Open it again, or read lists before closing it.")

@@ -1,0 +1,221 @@
+"""The board at one position. Later writes never change what a view gives; only erasure does."""
+
+import bisect
+from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import msgspec
+
+from blackboard.model.catalog import TYPES
+from blackboard.model.errors import Corrupt, Invalid
+from blackboard.model.records import Event, Record
+from blackboard.model.rules import R, unknown
+from blackboard.model.times import from_micros, to_micros
+
+from . import rows
+from .tables import MISSING, OPEN, Damaged, Tables
+
+_BATCH = 1000
+_LATEST = """v.origin = e.position AND v.kind = ?1 AND v.valid_from = (
+    SELECT max(valid_from) FROM versions INDEXED BY versions_by_origin
+    WHERE origin = e.position AND kind = ?1 AND valid_from <= ?2)
+"""
+_RECORDS = f"SELECT {rows.RECORD} FROM {rows.EVENTS} CROSS JOIN versions v ON {_LATEST}"
+_THROUGH_SLOT = f"""SELECT {rows.RECORD} FROM ({{}}) s
+    CROSS JOIN versions v ON v.kind = ?1 AND v.valid_from = s.valid_from AND v.origin = s.origin
+    CROSS JOIN events e ON e.position = v.origin CROSS JOIN commits c ON c.last = e.last"""
+_IN_SLOT = """SELECT origin, valid_from, rank FROM versions INDEXED BY versions_by_slot
+    WHERE kind = ?1 AND slot = ?3"""
+# Open versions come from the index in order; only those replaced since this view need sorting.
+FILED = f"""{_IN_SLOT} AND valid_to = {OPEN} AND valid_from <= ?2 UNION ALL
+    {_IN_SLOT} AND valid_to > ?2 AND valid_to < {OPEN} AND valid_from <= ?2 ORDER BY 3, 1"""
+_FILED = _THROUGH_SLOT.format(f"{FILED} LIMIT ?4") + " ORDER BY s.rank, s.origin"
+_OCCUPANT = (
+    _THROUGH_SLOT.format(f"{_IN_SLOT} AND valid_to > ?2 ORDER BY valid_to LIMIT 1")
+    + " WHERE s.valid_from <= ?2"
+)
+
+
+class Accepted(NamedTuple):
+    """A commit that the fold took."""
+
+    first: int
+    last: int
+    sequence: int
+    time: int
+    digest: bytes
+    fingerprint: str | None
+
+
+_ACCEPTED = f"SELECT {', '.join(Accepted._fields)} FROM commits"
+
+
+class View:
+    def __init__(
+        self,
+        tables: Tables,
+        position: int,
+        clock: Callable[[], int],
+        repair: Callable[[], object] | None = None,
+        sequence: int = 0,
+    ) -> None:
+        """`sequence` is how much of the log a view of the present has seen, to wait beyond."""
+        self.sequence = sequence
+        self._tables = tables
+        self._clock = clock
+        self._repair = repair
+        self.position = position
+
+    @property
+    def now(self) -> datetime:
+        return from_micros(self._clock())
+
+    def query(self, sql: str, args: Sequence[Any] = ()) -> list[Any]:
+        try:
+            return self._tables.query(sql, args)
+        except Damaged:
+            if self._repair is None:
+                raise
+            self._repair()
+            return self._tables.query(sql, args)
+
+    def at(self, position: int, time: int | None = None) -> "View":
+        """The board once the commit that holds this position had landed, so never half of one."""
+        commit = self.commit_at(position) if position else None
+        if time is None:
+            time = commit.time if commit else 0
+        return View(self._tables, commit.last if commit else 0, lambda: time, self._repair)
+
+    def at_time(self, moment: datetime) -> "View":
+        time = to_micros(moment)
+        positions = range(1, self.position + 1)
+        position = bisect.bisect_right(positions, time, key=lambda p: self.commit_at(p).time)
+        return self.at(position, time)
+
+    def resolve(self, ref: str) -> str:
+        found = self.query(
+            "SELECT DISTINCT id FROM events INDEXED BY events_by_id"
+            " WHERE id >= ?1 AND id < ?1 || 'g' AND position <= ?2 LIMIT 3",
+            (ref, self.position),
+        )
+        if len(found) > 1:
+            raise Invalid(
+                f"Several ids start with {ref}, among them {found[0][0]} and {found[1][0]}.",
+                "Give more of the id.",
+            )
+        if not found:
+            raise unknown(ref)
+        return str(found[0][0])
+
+    def get(self, ref: str) -> Record:
+        """The record with this id or prefix, or the event if it made none."""
+        id = self.resolve(ref)
+        [(position, type, fate)] = self.query(
+            "SELECT position, type, fate FROM events WHERE id = ? ORDER BY position LIMIT 1", [id]
+        )
+        if fate == MISSING:
+            raise Corrupt(
+                f"The content of {id}, at position {position}, is missing or has been altered.",
+                "Restore the log from a backup, or erase the record to accept the loss.",
+            )
+        kind = TYPES[type].RECORD if type in TYPES else None
+        return (kind and self.record_at(kind, position)) or self.events_at([position])[0]
+
+    def record(self, kind: type[R], id: str) -> R | None:
+        where = "WHERE e.position = (SELECT min(position) FROM events WHERE id = ?3)"
+        return next(iter(self._records(kind, f"{_RECORDS} {where}", id)), None)
+
+    def record_at(self, kind: type[R], position: int) -> R | None:
+        return next(iter(self._records(kind, f"{_RECORDS} WHERE e.position = ?3", position)), None)
+
+    def records_at(self, kind: type[R], positions: Sequence[int]) -> list[R]:
+        """The records that began at these positions, in the order given."""
+        where = "WHERE e.position IN (SELECT value FROM json_each(?3))"
+        found = {
+            r.position: r for r in self._records(kind, f"{_RECORDS} {where}", _json(positions))
+        }
+        return [found[position] for position in positions]
+
+    def filed(self, kind: type[R], slot: str, limit: int | None = None) -> list[R]:
+        return self._records(kind, _FILED, slot, -1 if limit is None else limit)
+
+    def occupant(self, kind: type[R], slot: str) -> R | None:
+        return next(iter(self._records(kind, _OCCUPANT, slot)), None)
+
+    def event(self, id: str) -> Event | None:
+        found = self.query(
+            f"SELECT {rows.EVENT} FROM {rows.EVENTS} WHERE e.id = ? AND e.position <= ?"
+            " ORDER BY e.position LIMIT 1",
+            (id, self.position),
+        )
+        return rows.event(found[0]) if found else None
+
+    def events_at(self, positions: Sequence[int]) -> list[Event]:
+        found = self.query(
+            f"SELECT {rows.EVENT} FROM {rows.EVENTS}"
+            " WHERE e.position IN (SELECT value FROM json_each(?)) ORDER BY e.position",
+            [_json(positions)],
+        )
+        return [rows.event(row) for row in found]
+
+    def events_about(self, id: str) -> list[str]:
+        """The ids of the event that made a record and of those that added content to it."""
+        later = self.query(
+            "SELECT DISTINCT e.id, e.type, e.facts FROM versions v INDEXED BY versions_by_origin"
+            " JOIN events e ON e.position = v.valid_from"
+            " WHERE v.origin = (SELECT min(position) FROM events WHERE id = ?)"
+            " AND v.valid_from <= ? AND e.content IS NOT NULL ORDER BY e.position",
+            (id, self.position),
+        )
+        return [id] + [
+            other
+            for other, type, facts in later
+            if msgspec.json.decode(facts).get(TYPES[type].SUBJECT) == id
+        ]
+
+    def commit_at(self, position: int) -> Accepted:
+        return Accepted(*self.query(f"{_ACCEPTED} WHERE last >= ? LIMIT 1", [position])[0])
+
+    def commit_by_key(self, author: str, idempotency_key: str) -> Accepted | None:
+        found = self.query(
+            f"{_ACCEPTED} WHERE author = ? AND idempotency_key = ?", (author, idempotency_key)
+        )
+        return Accepted(*found[0]) if found else None
+
+    def event_rows(self, after: int) -> Iterator[dict[str, Any]]:
+        """Every later event as an `Event`'s fields and `commit_position`, a batch at a time."""
+        for start in range(after, self.position, _BATCH):
+            for row in self.query(
+                f"SELECT e.last, {rows.EVENT} FROM {rows.EVENTS}"
+                " WHERE e.position > ? AND e.position <= ?",
+                (start, min(start + _BATCH, self.position)),
+            ):
+                yield {**rows.event_fields(row[1:]), "commit_position": row[0]}
+
+    def version_rows(self, kind: type[Record], after: int) -> Iterator[dict[str, Any]]:
+        """Every later version of this kind: its stored fields, `valid_from` and `replaces`.
+
+        Fields at their defaults are absent. `replaces` is the `valid_from` of the version before.
+        """
+        last = (after, OPEN)
+        while batch := self.query(
+            f"SELECT v.valid_from, v.replaces, {rows.RECORD} FROM versions v"
+            " CROSS JOIN events e ON e.position = v.origin CROSS JOIN commits c ON c.last = e.last"
+            " WHERE v.kind = ? AND (v.valid_from, v.origin) > (?, ?) AND v.valid_from <= ?"
+            f" ORDER BY v.valid_from, v.origin LIMIT {_BATCH}",
+            (kind._KIND, *last, self.position),
+        ):
+            for row in batch:
+                fields = rows.record_fields(row[2:])
+                fields["valid_from"], fields["replaces"] = row[:2]
+                yield fields
+            last = (batch[-1][0], batch[-1][3])
+
+    def _records(self, kind: type[R], sql: str, *args: object) -> list[R]:
+        found = self.query(sql, (kind._KIND, self.position, *args))
+        return [kind.model_validate(rows.record_fields(row)) for row in found]
+
+
+def _json(positions: Sequence[int]) -> str:
+    return f"[{','.join(map(str, positions))}]"

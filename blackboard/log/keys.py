@@ -1,0 +1,93 @@
+"""Ed25519 keys, a file each. Whoever can read one can act as it."""
+
+import os
+import re
+import shutil
+import tempfile
+from hashlib import sha256
+from pathlib import Path
+
+from nacl import bindings
+from nacl.exceptions import BadSignatureError
+
+from blackboard.model.errors import Corrupt, Unavailable
+
+
+class Signer:
+    def __init__(self, seed: bytes | None = None) -> None:
+        public, self._secret = bindings.crypto_sign_seed_keypair(seed or os.urandom(32))
+        self.public_key = public.hex()
+
+    def sign(self, message: bytes) -> bytes:
+        return bindings.crypto_sign(message, self._secret)[:64]
+
+
+def verify(public_key: str, message: bytes, signature: bytes) -> bool:
+    try:
+        bindings.crypto_sign_open(signature + message, bytes.fromhex(public_key))
+    except BadSignatureError:
+        return False
+    return True
+
+
+class Keyring:
+    """A folder with a folder of keys for each board."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._signers: dict[tuple[str, str], Signer] = {}
+
+    def has(self, board: str, agent: str) -> bool:
+        return self._path(board, agent).exists()
+
+    def signer(self, board: str, agent: str) -> Signer:
+        """The agent's key on this host, made on first use."""
+        if (board, agent) not in self._signers:
+            path = self._path(board, agent)
+            try:
+                if not path.exists():
+                    _create(path, os.urandom(32).hex().encode() + b"\n")
+                seed = path.read_bytes().strip()
+            except OSError as error:
+                raise Unavailable(
+                    f"Cannot keep a key at {path}: {error.strerror}.",
+                    "Make the folder writable, or name another in BLACKBOARD_KEYS.",
+                ) from error
+            if not re.fullmatch(rb"[0-9a-f]{64}", seed):
+                raise Corrupt(
+                    f"{path} does not hold a key.", "Restore it, or delete it to get a new key."
+                )
+            self._signers[board, agent] = Signer(bytes.fromhex(seed.decode()))
+        return self._signers[board, agent]
+
+    def share(self, board: str, other: "Keyring", as_board: str) -> None:
+        """Give another keyring those of this board's keys that it lacks."""
+        for path in (self._folder / board).glob("*.key"):
+            _create(other._folder / as_board / path.name, path.read_bytes())
+
+    def discard(self, board: str) -> None:
+        """Delete the keys of a board that never came to be."""
+        shutil.rmtree(self._folder / board, ignore_errors=True)
+
+    def _path(self, board: str, agent: str) -> Path:
+        legible = re.sub(r"[^A-Za-z0-9]+", "_", agent)[:40]
+        return self._folder / board / f"{legible}-{sha256(agent.encode()).hexdigest()[:16]}.key"
+
+
+def _create(path: Path, data: bytes) -> None:
+    """Write the file whole, durably and for its owner alone, unless someone else has by now."""
+    path.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path.parent.mkdir(mode=0o700, exist_ok=True)
+    with tempfile.NamedTemporaryFile(dir=path.parent) as draft:
+        draft.write(data)
+        draft.flush()
+        os.fsync(draft.fileno())
+        try:
+            os.link(draft.name, path)
+        except FileExistsError:
+            return
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
