@@ -1,3 +1,59 @@
-"""Durable shared memory and coordination for AI agents."""
+"""Durable shared memory and coordination for AI agents.
+
+Names load on first use, so that a quick command pays only for what it needs.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from blackboard.api.board import Board as Board
+    from blackboard.api.pages import Page as Page
+    from blackboard.api.status import Status as Status
+    from blackboard.api.watching import Watch as Watch
+    from blackboard.model.decisions import Decision as Decision
+    from blackboard.model.erasure import Erasure as Erasure
+    from blackboard.model.errors import BlackboardError as BlackboardError
+    from blackboard.model.errors import Conflict as Conflict
+    from blackboard.model.errors import Corrupt as Corrupt
+    from blackboard.model.errors import Denied as Denied
+    from blackboard.model.errors import Invalid as Invalid
+    from blackboard.model.errors import LeaseLost as LeaseLost
+    from blackboard.model.errors import NotFound as NotFound
+    from blackboard.model.errors import Unavailable as Unavailable
+    from blackboard.model.observations import Observation as Observation
+    from blackboard.model.records import Event as Event
+    from blackboard.model.records import Record as Record
+    from blackboard.model.state import StateValue as StateValue
+    from blackboard.model.topics import TopicSchema as TopicSchema
+
+_EXPORTS = {
+    "api.board": "Board",
+    "api.pages": "Page",
+    "api.status": "Status",
+    "api.watching": "Watch",
+    "model.decisions": "Decision",
+    "model.erasure": "Erasure",
+    "model.errors": (
+        "BlackboardError Conflict Corrupt Denied Invalid LeaseLost NotFound Unavailable"
+    ),
+    "model.observations": "Observation",
+    "model.records": "Event Record",
+    "model.state": "StateValue",
+    "model.topics": "TopicSchema",
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
+
+if not TYPE_CHECKING:
+    __all__ = sorted(_HOMES)
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

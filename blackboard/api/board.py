@@ -1,0 +1,129 @@
+"""`Board`: every verb, gathered from the files of their groups."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import Any, Self
+
+from blackboard.model.errors import Invalid
+from blackboard.model.values import Moment
+
+from .decisions import DecisionVerbs
+from .erasing import ErasingVerbs
+from .events import EventVerbs
+from .observations import ObservationVerbs
+from .opening import Location, identify, open_session, open_writer
+from .state import StateVerbs
+from .status import StatusVerbs
+from .topics import TopicVerbs
+from .verbs import Group, plain, verb
+
+
+class Board(
+    ObservationVerbs,
+    DecisionVerbs,
+    EventVerbs,
+    ErasingVerbs,
+    StatusVerbs,
+):
+    """A shared, durable memory. Make one with `Board.open`; any number of threads may use it."""
+
+    state = Group(StateVerbs)
+    topics = Group(TopicVerbs)
+
+    @classmethod
+    def open(
+        cls,
+        location: Location | None = None,
+        *,
+        agent: str | None = None,
+        run: str | None = None,
+        create: bool = False,
+        replicas: int = 1,
+        keys: Location | None = None,
+        nats_options: Mapping[str, Any] | None = None,
+        clock: Callable[[], datetime] | None = None,
+    ) -> Self:
+        """Open the board in a folder, or at `nats://host:4222/NAME`.
+
+        Args:
+            location: By default `BLACKBOARD`, or else the board of the working folder.
+            agent: The name to write under; by default `BLACKBOARD_AGENT`, or else your login.
+            run: Marks what you write as one run's; by default `BLACKBOARD_RUN`.
+            create: Make the board if there is none.
+            replicas: How many servers keep a JetStream board that this call makes.
+            keys: Another folder for signing keys; by default `BLACKBOARD_KEYS`.
+            nats_options: Passed to `nats.connect`, for credentials and TLS.
+            clock: Replaces an embedded log's clock, for tests.
+        """
+        author = identify(agent, run)
+        writer = open_writer(
+            location,
+            create=create,
+            replicas=replicas,
+            keys=keys,
+            nats_options=nats_options,
+            clock=clock,
+        )
+        return cls(open_session(writer, author, create=create, closed=False))
+
+    @property
+    def agent(self) -> str:
+        """The name that this board writes under."""
+        return self._session.author.agent
+
+    @property
+    def run(self) -> str | None:
+        """The run that its writes belong to."""
+        return self._session.author.run
+
+    @property
+    def location(self) -> str:
+        """The log's folder, or its URL without credentials."""
+        return self._session.writer.replica.log.location
+
+    @verb
+    def at(self, when: Moment) -> "Board":
+        """Give a read-only board as it was at a position or a time.
+
+        A position inside a commit of several events gives the whole of that commit.
+
+        Args:
+            when: A position, an aware datetime, ISO 8601 text, or text such as "2h ago".
+        """
+        view, moment = self._session.view(), plain(when)
+        if isinstance(moment, timedelta):
+            moment = view.now - moment
+        if isinstance(moment, datetime):
+            past = view.at_time(moment)
+        elif moment <= view.position:
+            past = view.at(moment)
+        else:
+            raise Invalid(
+                f"There is no position {moment}: the board ends at {view.position}.",
+                "Give an earlier position, or a time such as 2030-01-31T09:30:00Z.",
+            )
+        return Board(replace(self._session, past=past, owns=False))
+
+    @verb
+    def close(self) -> None:
+        """Let go of the log. Closing a view of the past leaves its board open."""
+        replica = self._session.writer.replica
+        if self._session.owns and not replica.closed:
+            replica.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close.aio()
+
+    def __repr__(self) -> str:
+        past = self._session.past
+        return f"<Board {self.location} as {self.agent}{f' at {past.position}' if past else ''}>"

@@ -1,0 +1,56 @@
+"""From a proposal to a signed commit."""
+
+import json
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from hashlib import sha256, shake_128
+from typing import Any, NamedTuple
+
+import msgspec
+
+from blackboard.log.contents import encode_content
+from blackboard.log.frames import Heading
+from blackboard.model.rules import Draft
+
+_ID_CHARS, _SALT_CHARS = 20, 32
+_SORTED = msgspec.json.Encoder(order="deterministic")
+
+
+def new_id() -> str:
+    return os.urandom(_ID_CHARS // 2).hex()
+
+
+class Composed(NamedTuple):
+    headings: list[Heading]
+    contents: list[bytes]
+    salts: list[str]
+
+
+def compose(drafts: Sequence[Draft], seed: bytes) -> Composed:
+    """Ids and salts come from the seed, so deciding again does not leave other blobs behind."""
+    stride = _ID_CHARS + _SALT_CHARS
+    random = shake_128(seed).hexdigest(len(drafts) * stride // 2)
+    composed = Composed([], [], [])
+    for start, (payload, topic, id) in zip(range(0, len(random), stride), drafts, strict=True):
+        facts = payload.__pydantic_serializer__.to_python(
+            payload, mode="json", exclude_defaults=True, exclude_unset=True
+        )
+        secret = {name: facts.pop(name) for name in list(facts) if name in payload.CONTENT}
+        digest = None
+        if secret:
+            salt = random[start + _ID_CHARS : start + stride]
+            content, digest = encode_content(secret, salt)
+            composed.contents.append(content)
+            composed.salts.append(salt)
+        id = id or random[start : start + _ID_CHARS]
+        composed.headings.append(Heading(id, payload.TYPE, payload.VERSION, topic, facts, digest))
+    return composed
+
+
+def fingerprint(verb: str, request: Mapping[str, Any], salts: Iterable[str]) -> str:
+    """Tells a repeat from another request. Salted, so it confirms no guess at erased content.
+
+    Arguments that were left out do not count, so a verb can gain options.
+    """
+    given = {name: value for name, value in request.items() if value not in (None, "", [], {})}
+    return sha256(json.dumps([verb, *salts]).encode() + _SORTED.encode(given)).hexdigest()

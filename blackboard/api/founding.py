@@ -1,0 +1,40 @@
+"""A board's first commit, which gives it an id and an owner."""
+
+import os
+
+from blackboard.log import frames
+from blackboard.log.frames import Commit, Envelope
+from blackboard.log.keys import Signer
+from blackboard.model.access import OWNER, BoardCreated
+from blackboard.model.rules import Draft, Payload
+
+from .composing import compose, new_id
+from .writer import Outrun, Writer, until_ahead
+
+ORIGIN_LANE = "origin"
+"""Whoever creates a board, or copies one in, appends here; so only one of them can."""
+
+
+def owners_commit(board: str, payload: Payload, signer: Signer) -> Commit:
+    headings = compose([Draft(payload)], os.urandom(32)).headings
+    envelope = Envelope(frames.FORMAT, board, OWNER, signer.public_key, new_id(), headings)
+    return frames.sign_commit(envelope, [], signer)
+
+
+def found(writer: Writer, *, closed: bool) -> None:
+    """Create the board unless the log holds one. The owner's key is on disk before it counts."""
+    replica, board = writer.replica, new_id()
+
+    def attempt() -> None:
+        if replica.catch_up().phase == "empty":
+            signer = writer.keyring.signer(board, OWNER)
+            writer.append(owners_commit(board, BoardCreated(closed=closed), signer), ORIGIN_LANE)
+        if replica.progress.phase == "empty":
+            raise Outrun
+
+    try:
+        replica.exclusively(attempt)
+    except Outrun:
+        until_ahead(lambda: replica.exclusively(attempt), Outrun)
+    if replica.progress.board != board:
+        writer.keyring.discard(board)

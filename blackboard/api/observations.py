@@ -1,0 +1,189 @@
+"""Writing down what was seen, one at a time or in bulk, and publishing one's own events."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Annotated, Any
+
+import msgspec
+from pydantic import SkipValidation
+
+from blackboard.model import observations, publications
+from blackboard.model.errors import BlackboardError, Invalid, NotFound
+from blackboard.model.observations import DEFAULT_CONFIDENCE, Observation
+from blackboard.model.records import Event
+from blackboard.model.topics import IN_FORCE, TopicSchema
+from blackboard.model.values import (
+    Confidence,
+    Data,
+    Duration,
+    Json,
+    Name,
+    Names,
+    Ref,
+    Refs,
+    Text,
+    Time,
+    Topic,
+)
+
+from .session import command
+from .verbs import Verbs, verb
+
+CHUNK_ITEMS = 1000
+CHUNK_BYTES = 800_000
+_ITEM_OVERHEAD_BYTES = 250
+Item = dict[str, Any]
+
+
+class ObservationVerbs(Verbs):
+    @verb
+    def observe(
+        self,
+        topic: Topic,
+        text: Text,
+        *,
+        confidence: Confidence | None = DEFAULT_CONFIDENCE,
+        about: Name | None = None,
+        value: Json = None,
+        tags: Names = (),
+        data: Data | None = None,
+        source: Text | None = None,
+        thread: Name | None = None,
+        observed_at: Time | None = None,
+        valid_for: Duration | None = None,
+        supports: Refs = (),
+        contradicts: Refs = (),
+        supersedes: Ref | None = None,
+        idempotency_key: Name | None = None,
+    ) -> Observation:
+        """Record something that you saw or found out.
+
+        Args:
+            topic: A dotted name to file it under, such as incident.db.
+            text: What you observed.
+            confidence: How sure you are, from 0 to 1.
+            about: The question that it answers, such as api-latency.cause.
+            value: Your answer to that question.
+            tags: Labels.
+            data: Anything else, as a JSON object.
+            source: Who or what said it.
+            thread: A sequence that it belongs to; by default, the run.
+            observed_at: When it was seen, if not now.
+            valid_for: How long it holds after it was seen.
+            supports: Records that it agrees with.
+            contradicts: Records that it disputes.
+            supersedes: An observation that it replaces.
+
+        Example:
+            blackboard observe incident.db "Pool exhausted" --confidence 0.9 --tags db
+        """
+        item = _given(locals())
+        return self._session.record(
+            Observation,
+            command("observe", observations.observe, idempotency_key, blind=True, items=[item]),
+        )
+
+    @verb
+    def observe_many(
+        self,
+        items: Annotated[Iterable[Mapping[str, Any]], SkipValidation],
+        *,
+        idempotency_key: Name | None = None,
+        progress: Callable[[int], object] | None = None,
+    ) -> int:
+        """Record many observations, and say how many.
+
+        They go in atomic chunks of up to 1,000. A list, or anything else that can be read twice,
+        is checked whole before the first is written; an iterator is checked a chunk at a time.
+        Repeating the call with the same `idempotency_key` writes only the chunks that are missing.
+
+        Args:
+            items: Mappings of `observe`'s parameters. An error names an item by its `where`
+                attribute if it has one, and otherwise by its number.
+            progress: Called with the count so far after each chunk.
+        """
+        if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
+            raise Invalid("`items` must be a list of mappings.", "For one alone, use `observe`.")
+        checked: Iterable[Item] = self._checked(items)
+        if isinstance(items, Sequence):
+            checked = list(checked)
+        elif not isinstance(items, Iterator):
+            for _ in self._checked(items):
+                pass
+        count = 0
+        try:
+            for number, (chunk, last) in enumerate(_chunks(checked)):
+                key = f"{idempotency_key}\n{number}" if number else idempotency_key
+                name = "observe_many" if last else "observe_many, more"
+                rule = observations.observe
+                self._session.write(command(name, rule, idempotency_key and key, items=chunk))
+                count += len(chunk)
+                if progress:
+                    progress(count)
+        except BlackboardError as error:
+            if count:
+                error.hint += f" The first {count:,} items are stored."
+            raise
+        return count
+
+    @verb
+    def publish(self, topic: Topic, data: Data, *, idempotency_key: Name | None = None) -> Event:
+        """Publish an event of your own. It wakes subscribers, and is not a memory.
+
+        Args:
+            topic: A dotted name, such as build.finished.
+            data: A JSON object; in Python, a mapping or a pydantic model.
+
+        Example:
+            blackboard publish build.finished '{"passed": true}'
+        """
+        rule = publications.publish
+        return self._session.record(
+            Event, command("publish", rule, idempotency_key, blind=True, topic=topic, data=data)
+        )
+
+    def _checked(self, items: Iterable[Mapping[str, Any]]) -> Iterator[Item]:
+        view = self._session.view()
+        schemas = view.filed(TopicSchema, IN_FORCE)
+        check = ObservationVerbs.observe.checked
+        for number, raw in enumerate(items, 1):
+            try:
+                if not isinstance(raw, dict | Mapping) or "idempotency_key" in raw:
+                    raise Invalid(
+                        "it must be a mapping of `observe`'s parameters.",
+                        "One `idempotency_key` serves the whole call.",
+                    )
+                item = _given(check(raw))
+                try:
+                    observations.linked(view, schemas, item)
+                except NotFound:  # an iterator may name what was written since it began
+                    observations.linked(view := self._session.view(), schemas, item)
+            except BlackboardError as error:
+                where = getattr(raw, "where", f"Item {number}")
+                raise type(error)(f"{where}: {error.message}", error.hint) from None
+            yield item
+
+
+def _given(arguments: Item) -> Item:
+    """The arguments that say something."""
+    return {
+        name: value
+        for name, value in arguments.items()
+        if value is not None
+        and (value or name in ("value", "confidence", "valid_for"))
+        and name not in ("self", "idempotency_key")
+    }
+
+
+def _chunks(items: Iterable[Item]) -> Iterator[tuple[list[Item], bool]]:
+    """Each chunk, and whether it is the last. The same items always break in the same places."""
+    chunk: list[Item] = []
+    size = 0
+    for item in items:
+        weight = len(msgspec.json.encode(item)) + _ITEM_OVERHEAD_BYTES
+        if chunk and (len(chunk) == CHUNK_ITEMS or size + weight > CHUNK_BYTES):
+            yield chunk, False
+            chunk, size = [], 0
+        chunk.append(item)
+        size += weight
+    if chunk:
+        yield chunk, True

@@ -1,0 +1,84 @@
+"""Wiring: from a location to a session."""
+
+import getpass
+import os
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from typing import Any
+
+from blackboard.index import host
+from blackboard.log import locate
+from blackboard.log.contract import Log
+from blackboard.model.errors import Invalid, NotFound
+from blackboard.model.times import to_micros
+from blackboard.model.values import checked_name
+
+from .founding import found
+from .session import Session
+from .writer import Author, Writer
+
+Location = str | os.PathLike[str]
+
+
+def open_writer(
+    location: Location | None,
+    *,
+    create: bool,
+    replicas: int = 1,
+    keys: Location | None = None,
+    nats_options: Mapping[str, Any] | None = None,
+    clock: Callable[[], datetime] | None = None,
+) -> Writer:
+    """Open the log and this host's replica of it, whether or not it holds a board yet."""
+    resolved = locate.resolve(location)
+
+    def open_log(create: bool) -> Log:
+        micros = (lambda: to_micros(clock())) if clock else None
+        return locate.open_log(
+            resolved, create=create, replicas=replicas, nats_options=nats_options, clock=micros
+        )
+
+    return Writer(
+        host.open_replica(resolved, open_log, create=create), host.keyring(resolved, keys)
+    )
+
+
+def open_session(writer: Writer, author: Author, *, create: bool, closed: bool) -> Session:
+    replica = writer.replica
+    try:
+        replica.current()
+        if replica.progress.phase == "empty":
+            if not create:
+                raise NotFound(
+                    f"The log at {replica.log.location} holds no board.", "Run `blackboard init`."
+                )
+            found(writer, closed=closed)
+    except BaseException:
+        replica.close()
+        raise
+    return Session(writer, author, owns=True)
+
+
+def identify(agent: str | None, run: str | None) -> Author:
+    """The author that every interface would choose."""
+    environment = os.environ.get
+    if agent is None:
+        agent = environment("BLACKBOARD_AGENT") or _login()
+    if run is None:
+        run = environment("BLACKBOARD_RUN") or None
+    cause = environment("BLACKBOARD_CAUSE") or None
+    return Author(_named("agent", agent), None if run is None else _named("run", run), cause)
+
+
+def _named(what: str, name: str) -> str:
+    try:
+        return checked_name(name)
+    except ValueError as error:
+        raise Invalid(f"The {what}'s name {error}.", "Choose a short, plain name.") from None
+
+
+def _login() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return "anonymous"

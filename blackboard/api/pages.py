@@ -1,0 +1,97 @@
+"""Lists. Each is of the board at one position, however slowly it is read or paged."""
+
+import re
+from array import array
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, Generic, overload
+
+from blackboard.index.selections import Selection
+from blackboard.index.view import View
+from blackboard.model.errors import Invalid
+from blackboard.model.rules import R
+
+from .session import Session
+
+_BATCH = 200
+
+
+class Page(Sequence[R], Generic[R]):
+    """Records, fetched as they are wanted."""
+
+    def __init__(self, selection: Selection[R], offset: int, limit: int | None) -> None:
+        self._selection, self._offset, self._limit = selection, offset, limit
+        self._loaded: tuple[int, list[R]] = (-1, [])
+
+    @cached_property
+    def total(self) -> int:
+        """How many there are on all pages together."""
+        return self._selection.count()
+
+    @property
+    def cursor(self) -> str | None:
+        """What to pass as `cursor` for the next page; None on the last."""
+        end = self._offset + len(self)
+        more = self._limit is not None and self._selection.positions(end, 1)
+        return f"{self._selection.view.position}-{end}" if more else None
+
+    @property
+    def items(self) -> list[R]:
+        return list(self)
+
+    def __len__(self) -> int:
+        return len(self._positions)
+
+    def __iter__(self) -> Iterator[R]:
+        for start in range(0, len(self), _BATCH):
+            yield from self._batch(start)
+
+    @overload
+    def __getitem__(self, index: int) -> R: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[R]: ...
+    def __getitem__(self, index: int | slice) -> R | list[R]:
+        chosen = range(len(self))[index]
+        if isinstance(chosen, range):
+            return [self[each] for each in chosen]
+        return self._batch(chosen - chosen % _BATCH)[chosen % _BATCH]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Page | list | tuple) and list(self) == list(other)
+
+    def __repr__(self) -> str:
+        return f"Page({self[:5]!r}{f' and {len(self) - 5} more' if len(self) > 5 else ''})"
+
+    def _as_json(self) -> dict[str, Any]:
+        items = [record.model_dump(mode="json") for record in self]
+        return {"items": items, "total": self.total, "cursor": self.cursor}
+
+    @cached_property
+    def _positions(self) -> "array[int]":
+        return array("q", self._selection.positions(self._offset, self._limit))
+
+    def _batch(self, start: int) -> list[R]:
+        loaded = self._loaded
+        if loaded[0] != start:
+            loaded = start, self._selection.load(self._positions[start : start + _BATCH])
+            self._loaded = loaded
+        return loaded[1]
+
+
+def page(
+    session: Session, select: Callable[[View], Selection[R]], limit: int | None, cursor: str | None
+) -> Page[R]:
+    view, offset = session.view(), 0
+    if cursor is not None:
+        parts = re.fullmatch(r"([0-9]{1,18})-([0-9]{1,18})", cursor)
+        if not parts or int(parts[1]) > view.position:
+            raise Invalid(
+                f"{cursor!r} is not a cursor of this board.", "Pass the last page's `cursor` as is."
+            )
+        view, offset = view.at(int(parts[1])), int(parts[2])
+    result = Page(select(view), offset, limit)
+    if limit is not None or len(result) <= _BATCH:
+        result[:1]  # a short list is read now, so that it outlives the board
+        if len(result) < (limit or _BATCH + 1) and limit != 0 and not offset:
+            result.total = len(result)
+    return result

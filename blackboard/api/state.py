@@ -1,0 +1,106 @@
+"""Named values that many agents can change without losing an update."""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+from blackboard.index import selections
+from blackboard.model import state
+from blackboard.model.errors import NotFound
+from blackboard.model.state import StateValue, VersionMoved
+from blackboard.model.values import Count, Json, Name
+
+from .pages import Page, page
+from .session import command
+from .verbs import Verbs, verb
+from .writer import Command, Outrun, check_repeat, until_ahead
+
+
+class StateVerbs(Verbs):
+    """Named values under optimistic concurrency."""
+
+    @verb
+    def get(self, name: Name) -> StateValue:
+        """Read a value and its version.
+
+        Example:
+            blackboard state get release
+        """
+        if found := self._session.view().occupant(StateValue, name):
+            return found
+        raise NotFound(f"There is no state named {name!r}.", "Create it with `state put`.")
+
+    @verb
+    def put(
+        self,
+        name: Name,
+        value: Json,
+        *,
+        expect: Count | None = None,
+        idempotency_key: Name | None = None,
+    ) -> StateValue:
+        """Create a value, or replace the version that you read.
+
+        Args:
+            value: Any JSON.
+            expect: The version to replace. Without it, the name must be new.
+
+        Example:
+            blackboard state put release '{"day": "Friday"}' --expect 1
+        """
+        putting = command(
+            "state.put", state.put, idempotency_key, name=name, value=value, expect=expect or 0
+        )
+        return self._session.record(StateValue, putting)
+
+    @verb
+    def update(
+        self,
+        name: Name,
+        fn: Callable[[Any], Any],
+        *,
+        default: Json = None,
+        idempotency_key: Name | None = None,
+    ) -> StateValue:
+        """Replace a value with `fn(value)`. If another writer gets in first, `fn` runs again.
+
+        Args:
+            default: What `fn` is given if the name is new.
+        """
+        session, request = self._session, {"name": name, "default": default}
+
+        def attempt() -> StateValue:
+            view = session.view()
+            changed: dict[str, Any] = {}
+            putting = Command(
+                "state.update", request, lambda now: state.put(now, **changed), idempotency_key
+            )
+            if idempotency_key and (
+                done := view.commit_by_key(session.author.agent, idempotency_key)
+            ):
+                check_repeat(view, done, putting)
+                return session.made(StateValue, done)
+            current = view.occupant(StateValue, name)
+            value = fn(current.value if current else copy.deepcopy(default))
+            version = current.version if current else 0
+            changed |= StateVerbs.put.checked({"name": name, "value": value, "expect": version})
+            try:
+                return session.record(StateValue, putting)
+            except VersionMoved as moved:
+                raise Outrun from moved
+
+        return until_ahead(attempt, Outrun)
+
+    @verb
+    def list(self, *, limit: Count | None = None, cursor: Name | None = None) -> Page[StateValue]:
+        """List every name with its present value.
+
+        Example:
+            blackboard state list
+        """
+        return page(
+            self._session,
+            lambda view: selections.records(view, StateValue, filed=True),
+            limit,
+            cursor,
+        )

@@ -1,0 +1,244 @@
+"""The write path: catch up, decide, sign, append, fold.
+
+Invariant: a write returns only once the fold has accepted its commit. The log's acknowledgement is
+never the verdict. One idempotency key serves every attempt, so a commit that lands late, or twice,
+is still accepted once.
+"""
+
+import os
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+
+from blackboard import tracing
+from blackboard.index.replica import Replica
+from blackboard.index.tables import ERASED, Progress
+from blackboard.index.view import Accepted, View
+from blackboard.log import contents, frames
+from blackboard.log.contract import FREE_LANE, Stale
+from blackboard.log.frames import Commit, Envelope, Guard
+from blackboard.log.keys import Keyring, Signer
+from blackboard.model.access import KeyJoined
+from blackboard.model.errors import BlackboardError, Conflict, Denied, Unavailable
+from blackboard.model.rules import Draft, Proposal
+
+from .composing import compose, fingerprint
+
+T = TypeVar("T")
+CONTENTION_SECONDS = 60
+_FRESH_SECONDS = 0.1
+"""For this long after a look at a remote log, a blind write does without another."""
+
+
+class Author(NamedTuple):
+    """Who writes, and in reaction to what."""
+
+    agent: str
+    run: str | None = None
+    cause: str | None = None
+    """The id of an event."""
+
+
+@dataclass(frozen=True)
+class Command:
+    verb: str
+    request: Mapping[str, Any]
+    """What was asked, as plain data: an idempotency key is good for one request."""
+    rule: Callable[[View], Proposal]
+    idempotency_key: str | None = None
+    blind: bool = False
+    """Whether its guards cover all that the rule reads, so that a stale view is safe."""
+
+
+class Outrun(Exception):
+    """Another commit got in first."""
+
+
+class Writer:
+    def __init__(self, replica: Replica, keyring: Keyring) -> None:
+        self.replica = replica
+        self.keyring = keyring
+
+    def write(self, author: Author, command: Command) -> Accepted | None:
+        """The accepted commit, or None if the rule proposed nothing."""
+        attempt = _Attempt(self, author, command)
+        try:
+            return self.replica.exclusively(attempt)
+        except Outrun:
+            return until_ahead(lambda: self.replica.exclusively(attempt), Outrun)
+
+    def sign(
+        self, author: Author, command: Command, progress: Progress, key: str, seed: bytes
+    ) -> Commit | None:
+        view = self.replica.view(progress, locked=True)
+        proposal = command.rule(view)
+        if not proposal.drafts:
+            return None
+        signer = self.keyring.signer(progress.board, author.agent)
+        composed = compose(proposal.drafts, seed)
+        cause = view.event(author.cause) if author.cause else None
+        envelope = Envelope(
+            format=frames.FORMAT,
+            board=progress.board,
+            author=author.agent,
+            key=signer.public_key,
+            idempotency_key=key,
+            events=composed.headings,
+            guards=self._guards(proposal),
+            fingerprint=command.idempotency_key
+            and fingerprint(command.verb, command.request, composed.salts),
+            run=author.run,
+            cause=cause.id if cause else None,
+            depth=cause.depth + 1 if cause else 0,
+            trace=tracing.traceparent(),
+        )
+        return frames.sign_commit(envelope, composed.contents, signer)
+
+    def append(self, commit: Commit, lane: str | None = None) -> None:
+        """Append and fold. The index then says whether the commit was accepted."""
+        replica, guards = self.replica, commit.envelope.guards
+        if lane is None:
+            lane = frames.lane_of(guards[0].stream) if guards and guards[0].advance else FREE_LANE
+        data = contents.fitted(commit, replica.log)
+        # Never hand the fold anything that other readers would parse differently.
+        parsed = frames.parse(data)
+        assert isinstance(parsed, Commit)
+        attributes = {
+            "messaging.system.name": "nats" if replica.log.remote else "sqlite",
+            "messaging.operation.type": "send",
+            "messaging.destination.name": commit.envelope.events[0].topic,
+            "messaging.message.id": commit.envelope.events[0].id,
+        }
+        try:
+            with tracing.span("append", attributes):
+                expected = None if lane == FREE_LANE else replica.lane(lane)
+                entry = replica.log.append(data, lane, expected)
+        except Stale:
+            replica.catch_up()
+        else:
+            replica.take(entry, parsed)
+
+    def _guards(self, proposal: Proposal) -> list[Guard]:
+        guards = []
+        for stream in dict.fromkeys([*proposal.advances, *proposal.rests_on]):
+            head, unreadable = self.replica.fold.judge.stream(stream)
+            if unreadable:
+                raise Denied(
+                    f"The event at position {unreadable} is one that this version cannot read, "
+                    f"so writing to {stream} is not safe.",
+                    "Upgrade agent-blackboard.",
+                )
+            guards.append(Guard(stream, head, stream in proposal.advances))
+        return guards
+
+
+class _Attempt:
+    """One call's tries at a commit. Each runs in the host's turn."""
+
+    def __init__(self, writer: Writer, author: Author, command: Command) -> None:
+        self._writer, self._author, self._command = writer, author, command
+        self._seed = os.urandom(32)
+        self._key = command.idempotency_key or f"{time.time_ns():x}{os.urandom(6).hex()}"
+        self._sent = False
+
+    def __call__(self) -> Accepted | None:
+        replica, command = self._writer.replica, self._command
+        fresh = replica.log.remote and time.monotonic() - replica.synced_at < _FRESH_SECONDS
+        if fresh and command.blind and not self._sent:
+            try:
+                return self._try(replica.tables.progress())
+            except BlackboardError as error:
+                if self._sent or error.retryable:
+                    raise
+        return self._try(replica.catch_up())
+
+    def _try(self, progress: Progress) -> Accepted | None:
+        writer, author = self._writer, self._author
+        if progress.phase != "live":
+            raise Conflict(
+                "This board is an unfinished copy, and takes no writes.",
+                "Run the same `import`, `copy` or `fork` again to finish it.",
+            )
+        if (self._sent or self._command.idempotency_key) and (earlier := self._verdict(progress)):
+            return earlier
+        commit = writer.sign(author, self._command, progress, self._key, self._seed)
+        if commit is None:
+            return None
+        if self._join(writer.keyring.signer(progress.board, author.agent), progress):
+            return self._try(writer.replica.progress)
+        if reason := writer.replica.fold.judge.objection(commit.envelope, progress):
+            raise Denied(
+                f"{author.agent} may not write this: {reason}.",
+                f"Use another agent's name, or ask the board's owner to admit the key "
+                f"{commit.envelope.key} and grant what it needs.",
+            )
+        self._sent = True
+        writer.append(commit)
+        if accepted := self._verdict(writer.replica.progress, commit.envelope.fingerprint):
+            return accepted
+        raise Outrun
+
+    def _join(self, signer: Signer, progress: Progress) -> bool:
+        """Announce a key that may join and has not."""
+        writer = self._writer
+        who = writer.replica.fold.judge.standing(progress, self._author.agent, signer.public_key)
+        if who.member or not who.may_join:
+            return False
+        join = replace(self._command, rule=_joining, idempotency_key=None)
+        commit = writer.sign(self._author, join, progress, os.urandom(14).hex(), os.urandom(32))
+        assert commit is not None
+        writer.append(commit)
+        return True
+
+    def _verdict(self, progress: Progress, own: str | None = None) -> Accepted | None:
+        view = self._writer.replica.view(progress, locked=True)
+        accepted = view.commit_by_key(self._author.agent, self._key)
+        if accepted and accepted.fingerprint != own:
+            check_repeat(view, accepted, self._command)
+        return accepted
+
+
+def _joining(view: View) -> Proposal:
+    return Proposal([Draft(KeyJoined())])
+
+
+def check_repeat(view: View, accepted: Accepted, command: Command) -> None:
+    """Refuse a command that uses an accepted commit's key for another request."""
+    stored = view.query(
+        "SELECT fate, content FROM events WHERE position BETWEEN ? AND ?",
+        (accepted.first, accepted.last),
+    )
+    if any(fate == ERASED for fate, _ in stored):
+        return  # the salts have gone with the content, and a late retry must not bring it back
+    salts = [msgspec.json.decode(content)[contents.SALT] for _, content in stored if content]
+    if accepted.fingerprint != fingerprint(command.verb, command.request, salts):
+        raise Conflict(
+            f"This idempotency key was used at position {accepted.first} for a different request.",
+            "Repeat that request exactly, or use a new key.",
+        )
+
+
+def until_ahead(work: Callable[[], T], lost: type[Exception]) -> T:
+    """Run `work` until it wins its race."""
+    from tenacity import (
+        RetryError,
+        Retrying,
+        retry_if_exception_type,
+        stop_after_delay,
+        wait_random_exponential,
+    )
+
+    try:
+        return Retrying(
+            retry=retry_if_exception_type(lost),
+            stop=stop_after_delay(CONTENTION_SECONDS),
+            wait=wait_random_exponential(multiplier=0.001, max=0.05),
+        )(work)
+    except RetryError as error:
+        raise Unavailable(
+            f"Other writers kept getting in first for {CONTENTION_SECONDS} seconds.",
+            "Nothing was written. Try again, or spread the writes over more names.",
+        ) from error
