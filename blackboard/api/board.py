@@ -13,6 +13,7 @@ from .erasing import ErasingVerbs
 from .events import EventVerbs
 from .observations import ObservationVerbs
 from .opening import Location, identify, open_session, open_writer
+from .queries import QueryVerbs
 from .state import StateVerbs
 from .status import StatusVerbs
 from .topics import TopicVerbs
@@ -24,6 +25,7 @@ class Board(
     DecisionVerbs,
     EventVerbs,
     ErasingVerbs,
+    QueryVerbs,
     StatusVerbs,
 ):
     """A shared, durable memory. Make one with `Board.open`; any number of threads may use it."""

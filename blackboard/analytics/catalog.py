@@ -1,0 +1,97 @@
+"""The catalog: a small DuckDB file of views, which any client opens read-only.
+
+It is written under another name and put in place by rename, so it is never open for writing while
+shared. Each edition has a folder of hard links, to its own file and to the segments that it reads.
+The folder stays while any process holds that file open, whatever is merged or deleted meanwhile.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import uuid
+from collections.abc import Mapping
+from contextlib import closing, suppress
+from pathlib import Path
+
+from . import dialect, schema, segments
+from .definitions import Projection, Table
+from .projector import Projector
+
+FILE = "catalog.duckdb"
+_PROBE = """
+import fcntl, sys
+for number, path in enumerate(sys.argv[1:]):
+    try:
+        with open(path, "r+b") as file:
+            fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except FileNotFoundError:
+        pass
+    except OSError:
+        continue
+    print(number)
+"""
+
+
+def publish(
+    projector: Projector, needed: Mapping[Projection, set[str]], catalog: Path
+) -> tuple[int, dict[Projection, str]]:
+    """Replace the catalog. Give its position, and why any read model is not in it."""
+    position, editions = projector.view.position, projector.folder / "editions"
+    edition = editions / f"{position}-{uuid.uuid4().hex}"
+
+    def stored(table: Table) -> str:
+        chain = projector.complete(table)
+        links = [edition / f"{table.name}-{segment.path.name}" for segment in chain]
+        for segment, link in zip(chain, links, strict=True):
+            link.hardlink_to(segment.path)
+        return dialect.versions(table, links, position)
+
+    edition.mkdir(parents=True)
+    with closing(projector.database.cursor()) as cursor:
+        path = dialect.text(edition / "draft")
+        cursor.execute(f"ATTACH {path} AS edition (BLOCK_SIZE 16384); USE edition")
+        problems = schema.define(cursor, needed, stored, temporary=False, commented=True)
+        cursor.execute("CHECKPOINT; USE memory; DETACH edition")
+    if problems and projector.was_disturbed():
+        raise OSError("a segment changed while the catalog was being written")
+    (edition / FILE).hardlink_to(edition / "draft")
+    os.utime(edition)
+    for other in editions.iterdir():
+        if _is_published(other, catalog):
+            if (ahead := int(other.name.partition("-")[0])) > position:
+                return ahead, problems
+            os.utime(other)  # its grace starts now
+    (edition / "draft").replace(catalog)
+    _prune(editions, catalog)
+    return position, problems
+
+
+def _is_published(edition: Path, catalog: Path) -> bool:
+    try:
+        return (edition / FILE).samefile(catalog)
+    except OSError:
+        return False
+
+
+def _prune(editions: Path, catalog: Path) -> None:
+    def is_due(edition: Path) -> bool:
+        finished = (edition / FILE).exists()
+        wait = segments.GRACE_SECONDS if finished else segments.ABANDONED_SECONDS
+        return segments.is_older(edition, wait) and not _is_published(edition, catalog)
+
+    for edition in _unheld(list(filter(is_due, editions.iterdir()))):
+        shutil.rmtree(edition, ignore_errors=True)
+
+
+def _unheld(editions: list[Path]) -> list[Path]:
+    """Those that no DuckDB has open, as its lock on the file shows.
+
+    A child looks, since a process cannot see its own POSIX locks, and loses them by looking.
+    """
+    with suppress(OSError, ValueError, subprocess.SubprocessError):
+        if editions:
+            probe = [sys.executable, "-I", "-S", "-c", _PROBE, *(str(e / FILE) for e in editions)]
+            free = subprocess.check_output(probe, stdin=subprocess.DEVNULL, timeout=30)
+            return [editions[int(number)] for number in free.split()]
+    return []

@@ -1,0 +1,110 @@
+"""The SQL that stores a table's versions and gives them their names.
+
+A stored row holds the table's columns, `valid_from`, `replaces`, and the first position and the
+time of its commit. Rows are never updated: a version has ended once a later row replaces it.
+"""
+
+import glob
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from .definitions import Column, SqlView, Table
+
+HISTORY = [
+    Column("valid_from", "BIGINT", "The position where this version began"),
+    Column("valid_to", "BIGINT", "The position that replaced it; null if none has"),
+    Column("changed_at", "TIMESTAMPTZ", "When this version began"),
+]
+_VERSION = {
+    "valid_from": "BIGINT",
+    "replaces": "BIGINT",
+    "_commit_start": "BIGINT",
+    "changed_at": "TIMESTAMPTZ",
+}
+_BY_THEN = """CASE WHEN regexp_full_match(_when::VARCHAR, '[0-9]+')
+    THEN _commit_start <= TRY_CAST(_when::VARCHAR AS HUGEINT)
+    ELSE changed_at <= _when::VARCHAR::TIMESTAMPTZ END"""
+
+
+def text(value: object) -> str:
+    return "'{}'".format(str(value).replace("'", "''"))
+
+
+def files(paths: Iterable[Path]) -> str:
+    """DuckDB reads every path as a pattern, so a folder's name must not look like one."""
+    return f"[{', '.join(text(glob.escape(str(path))) for path in paths)}]"
+
+
+def parquet(paths: Iterable[Path]) -> str:
+    return f"SELECT * FROM read_parquet({files(paths)}, hive_partitioning = false)"
+
+
+def parsed(table: Table, lines: str) -> str:
+    """Stored rows from a relation whose column `json` holds one row each."""
+    # Parquet keeps an interval only to the millisecond, so it is stored as seconds.
+    shape = {c.name: "DOUBLE" if c.type == "INTERVAL" else c.type for c in table.columns}
+    return f"SELECT unnest(from_json(json, {text(json.dumps(shape | _VERSION))})) FROM {lines}"
+
+
+def versions(table: Table, paths: Sequence[Path], position: int, tail: str | None = None) -> str:
+    """The stored rows up to a position, from segments and the name of a table of later rows."""
+    parts = [parquet(paths)] * bool(paths) + [f"SELECT * FROM {tail}"] * bool(tail)
+    rows = " UNION ALL ".join(parts) or parsed(table, "(SELECT '{}' AS json WHERE false)")
+    return f"(SELECT * FROM ({rows}) WHERE valid_from <= {position})"
+
+
+def table_names(table: Table, stored: str) -> dict[str, str]:
+    """What follows CREATE, for each of a table's names."""
+    name = table.name
+    columns = ", ".join(map(_shown, table.columns))
+    keys = [f'"{key}"' for key in table.key]
+    same = " AND ".join([*(f"v.{key} = r.{key}" for key in keys), "v.valid_from = r.replaces"])
+
+    def rows(visible: str, join: str = "ANTI", more: str = "") -> str:
+        source = f"(SELECT * FROM {stored} WHERE ({visible}) AND ({table.where}\n)) v"
+        if not table.append_only:
+            source += (
+                f" {join} JOIN (SELECT {', '.join(keys)}, replaces, valid_from FROM {stored}"
+                f" WHERE ({visible}) AND replaces IS NOT NULL) r ON {same}"
+            )
+        return f"SELECT {columns}{more} FROM {source}"
+
+    history = rows("true", "LEFT", ", v.valid_from, r.valid_from AS valid_to, v.changed_at")
+    return {
+        name: f'VIEW "{name}" AS {rows("true")}',
+        f"{name}_at": f'MACRO "{name}_at"(_when) AS TABLE {rows(_BY_THEN)}',
+        f"{name}_history": f'VIEW "{name}_history" AS {history}',
+    }
+
+
+def view_names(view: SqlView, beneath: Iterable[str]) -> dict[str, str]:
+    """The same for a view. Its past is its own query, over the past of what is beneath it."""
+    query = f"SELECT * FROM query({text(view.query)})"
+    past = ", ".join(f'"{name}" AS (SELECT * FROM "{name}_at"(_when))' for name in beneath)
+    then = f"WITH {past} {query}" if past else query
+    return {
+        view.name: f'VIEW "{view.name}" AS {query}',
+        f"{view.name}_at": f'MACRO "{view.name}_at"(_when) AS TABLE {then}',
+    }
+
+
+def comments(projection: Table | SqlView, name: str) -> list[str]:
+    said = projection.description
+    columns = list(projection.columns) if isinstance(projection, Table) else []
+    if name == f"{projection.name}_at":
+        said = f"{projection.name} as it was at a position or a time."
+        return [f'COMMENT ON MACRO TABLE "{name}" IS {text(said)}']
+    if name != projection.name:
+        said, columns = f"Every version of every row of {projection.name}.", columns + HISTORY
+    return [
+        f'COMMENT ON VIEW "{name}" IS {text(said)}',
+        *(f'COMMENT ON COLUMN "{name}"."{c.name}" IS {text(c.description)}' for c in columns),
+    ]
+
+
+def _shown(column: Column) -> str:
+    name = f'"{column.name}"'
+    if column.type == "INTERVAL":
+        return f"to_microseconds((v.{name} * 1e6)::BIGINT) AS {name}"
+    return f"v.{name}"

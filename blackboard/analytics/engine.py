@@ -1,0 +1,207 @@
+"""Queries and snapshots over one replica.
+
+Invariant: an answer is the index's own at one position, whatever happens to the files meanwhile.
+Segments lie in a folder named for the last erasure. Work that an erasure overtakes is deleted and
+done again, so erased content is neither served nor left behind.
+"""
+
+import shutil
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing, suppress
+from functools import partial
+from hashlib import sha256
+from pathlib import Path
+from threading import Lock
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
+
+import duckdb
+
+from blackboard.index.replica import Replica
+from blackboard.index.view import View
+from blackboard.model.errors import Invalid, Unavailable
+
+from . import catalog, dialect, schema
+from .definitions import Projection, Table
+from .projector import Projector, connect
+from .registry import Registry, words
+from .results import ColumnInfo, Snapshot, TableInfo
+from .segments import is_older
+
+ATTEMPTS = 6
+UNUSED_SECONDS = 7 * 86_400
+"""How long the segments of a definition that is no longer installed are kept."""
+_LISTINGS = {"show", "show_tables", "information_schema", "pg_catalog", "sqlite_master"} | {
+    f"duckdb_{each}" for each in ("columns", "functions", "tables", "views")
+}
+_READS = {"SELECT", "EXPLAIN", "PRAGMA", "MULTI"}
+_ERASURE = "erased-"
+T = TypeVar("T")
+Params = Sequence[Any] | Mapping[str, Any] | None
+
+
+class Engine:
+    """What is worth keeping between one replica's queries: the read models, and a database."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._registry = Registry()
+        self._database = connect(temp_directory=str(folder / f"spill-{uuid.uuid4().hex}"))
+        self._mutex = Lock()
+
+    @staticmethod
+    def of(replica: Replica) -> "Engine":
+        if replica not in _ENGINES:
+            _ENGINES.setdefault(replica, Engine(replica.folder.absolute() / "analytics"))
+        return _ENGINES[replica]
+
+    def sql(
+        self, replica: Replica, view: View, query: str, params: Params
+    ) -> duckdb.DuckDBPyConnection:
+        with closing(self._cursor()) as cursor:
+            _check_reads(cursor, query)
+        return self._steadily(replica, view, partial(self._answer, query=query, params=params))
+
+    def snapshot(self, replica: Replica, view: View) -> Snapshot:
+        return self._steadily(replica, view, self._snapshot)
+
+    def tables(self) -> list[TableInfo]:
+        registry = self._registry
+        needed = registry.needed(each.name for each in registry.projections)
+        empty = partial(dialect.versions, paths=[], position=0)
+        with closing(self._cursor()) as cursor:
+            problems = schema.define(cursor, needed, empty, temporary=True, commented=False)
+            found = [_described(cursor, each, problems.get(each)) for each in needed]
+        return found + [
+            TableInfo(name=name, problem=why) for name, why in registry.problems.items()
+        ]
+
+    def _cursor(self) -> duckdb.DuckDBPyConnection:
+        with self._mutex:
+            cursor = self._database.cursor()
+        # A result is whole when it is returned: it needs no file, and cannot fail later.
+        return cursor.execute("SET streaming_buffer_size = '1TB'; SET enable_progress_bar = false")
+
+    def _answer(
+        self, projector: Projector, query: str, params: Params
+    ) -> duckdb.DuckDBPyConnection:
+        cursor = self._cursor()
+
+        def stored(table: Table) -> str:
+            chain, lines = projector.current(table)
+            tail = f"_{table.name}_tail" if lines else None
+            if tail:
+                rows = dialect.parsed(table, "(SELECT unnest(string_split($1, chr(10))) AS json)")
+                cursor.execute(f"CREATE TEMP TABLE {tail} AS {rows}", [b"\n".join(lines).decode()])
+            paths = [segment.path for segment in chain]
+            return dialect.versions(table, paths, projector.view.position, tail)
+
+        mentioned = words(query)
+        listing = not _LISTINGS.isdisjoint(mentioned)
+        needed = self._registry.needed(self._registry.names if listing else mentioned)
+        problems = schema.define(cursor, needed, stored, temporary=True, commented=listing)
+        try:
+            return cursor.execute(query, params)
+        except duckdb.Error as error:
+            cursor.close()
+            raise self._explained(error, mentioned, problems) from error
+
+    def _snapshot(self, projector: Projector) -> Snapshot:
+        path, needed = self._folder / catalog.FILE, self._registry.needed(self._registry.names)
+        try:
+            position, problems = catalog.publish(projector, needed, path)
+        except duckdb.Error as error:
+            raise OSError(str(error)) from error
+        used = {projector.segments(each).folder for each in needed if isinstance(each, Table)}
+        for folder in set(projector.folder.glob("*-*")) - used:
+            if is_older(folder, UNUSED_SECONDS):
+                shutil.rmtree(folder, ignore_errors=True)
+        left_out = self._registry.problems | {each.name: why for each, why in problems.items()}
+        return Snapshot(position=position, catalog=str(path), problems=left_out)
+
+    def _steadily(self, replica: Replica, view: View, work: Callable[[Projector], T]) -> T:
+        """Do the work again until neither an erasure nor the loss of a file has disturbed it."""
+        trouble: object = "its files keep changing"
+        for _ in range(ATTEMPTS):
+            folder = self._generation(replica)
+            try:
+                with closing(Projector(folder, view)) as projector:
+                    folder.mkdir(parents=True, exist_ok=True)
+                    result = work(projector)
+            except OSError as error:
+                trouble = error
+                continue
+            except Invalid:
+                if projector.was_disturbed():
+                    continue
+                raise
+            finally:
+                replica.current()
+                overtaken = self._generation(replica) != folder
+            if not overtaken:
+                return result
+        raise Unavailable(
+            f"Cannot keep the read models in {self._folder}: {trouble}.",
+            "Check that the folder is writable and that the disk has room.",
+        )
+
+    def _generation(self, replica: Replica) -> Path:
+        """The folder for what follows the last erasure. Those of earlier ones are deleted."""
+        progress = replica.progress
+        name = f"{_ERASURE}{progress.erased_at:012}"
+        with suppress(OSError):
+            for folder in self._folder.glob(f"{_ERASURE}*"):
+                if folder.name < name:
+                    shutil.rmtree(folder, ignore_errors=True)
+        return self._folder / f"{name}-{sha256(progress.board.encode()).hexdigest()[:12]}"
+
+    def _explained(
+        self, error: duckdb.Error, mentioned: set[str], problems: Mapping[Projection, str]
+    ) -> Invalid:
+        if not isinstance(error, duckdb.CatalogException):
+            return _refused(error)
+        broken = self._registry.problems | {n: why for p, why in problems.items() for n in p.names}
+        for name in sorted(mentioned.intersection(broken)):
+            if f"name {name} " in str(error).replace('"', ""):
+                return Invalid(
+                    f"The read model {name} is broken: {broken[name]}", "Correct its definition."
+                )
+        known = ", ".join(sorted(each.name for each in self._registry.projections))
+        return _refused(error, f"The tables are {known}; `tables` lists their columns.")
+
+
+_ENGINES: WeakKeyDictionary[Replica, Engine] = WeakKeyDictionary()
+
+
+def _check_reads(cursor: duckdb.DuckDBPyConnection, query: str) -> None:
+    try:
+        kinds = [statement.type.name for statement in cursor.extract_statements(query)]
+    except duckdb.Error as error:
+        raise _refused(error) from error
+    if len(kinds) != 1:
+        raise Invalid(f"This is {len(kinds)} statements.", "Give one query at a time.")
+    if kinds[0] not in _READS:
+        raise Invalid(
+            f"`sql` only reads, and this is a statement of the kind {kinds[0]}.",
+            "Give a SELECT. To do more, open the catalog that `snapshot` gives in DuckDB.",
+        )
+
+
+def _refused(error: duckdb.Error, hint: str = "") -> Invalid:
+    said = str(error).strip()[:2000]
+    return Invalid(said, hint or "Correct the query; `tables` lists the tables and their columns.")
+
+
+def _described(
+    cursor: duckdb.DuckDBPyConnection, projection: Projection, problem: str | None
+) -> TableInfo:
+    columns = projection.columns if isinstance(projection, Table) else ()
+    meanings = {column.name: column.description for column in columns}
+    found = [] if problem else cursor.execute(f'DESCRIBE "{projection.name}"').fetchall()
+    return TableInfo(
+        name=projection.name,
+        description=projection.description,
+        columns=[ColumnInfo(name=n, type=t, description=meanings.get(n, "")) for n, t, *_ in found],
+        problem=problem,
+    )

@@ -1,0 +1,173 @@
+"""From the working index to segments, in bounded memory.
+
+Projectors take turns only to save work. Each writes whole files of the same rows under names that
+say what they hold, so two at once, or one that is killed, do no harm.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import timedelta
+from functools import cached_property
+from pathlib import Path
+
+import duckdb
+import msgspec
+
+from blackboard import tracing
+from blackboard.index.view import View
+from blackboard.log.lock import HostLock
+from blackboard.model.errors import BlackboardError
+from blackboard.model.times import from_micros
+
+from . import dialect
+from .definitions import Table
+from .segments import Segment, Segments, end_of, merge_from
+
+TAIL_POSITIONS = 500
+TAIL_BYTES = 2**20
+"""A tail longer than either of these becomes a segment before it is queried."""
+CHUNK_BYTES = 24 * 2**20
+PATIENCE_SECONDS = 10.0
+_PARQUET = "FORMAT parquet, ROW_GROUP_SIZE_BYTES '24MB', USE_TMP_FILE false"
+
+_encode = msgspec.json.Encoder().encode
+
+
+class Broken(Exception):
+    """A read model's own code or SQL has failed."""
+
+
+def connect(**settings: str | int | bool) -> duckdb.DuckDBPyConnection:
+    """A private database in memory, which downloads nothing and keeps no copy of any file."""
+    database = duckdb.connect(
+        config={
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "enable_external_file_cache": False,
+            "python_enable_replacements": False,
+            **settings,
+        }
+    )
+    return database.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
+
+
+class Projector:
+    """Brings tables up to one view, in one folder, for the length of one query or snapshot."""
+
+    def __init__(self, folder: Path, view: View) -> None:
+        self.folder = folder
+        self.view = view
+        self._used: list[Segment] = []
+
+    @cached_property
+    def database(self) -> duckdb.DuckDBPyConnection:
+        return connect(
+            memory_limit="320MB", threads=1, preserve_insertion_order=False, temp_directory=""
+        )
+
+    def close(self) -> None:
+        if "database" in vars(self):
+            self.database.close()
+
+    def segments(self, table: Table) -> Segments:
+        return Segments(self.folder / f"{table.name}-{table.fingerprint}")
+
+    def current(self, table: Table) -> tuple[list[Segment], list[bytes]]:
+        """Segments, and the few rows after them as JSON."""
+        chain = self.segments(table).chain()
+        tail = self._tail(table, end_of(chain))
+        if tail is None:
+            return self.complete(table), []
+        self._used += chain
+        return chain, tail
+
+    def complete(self, table: Table) -> list[Segment]:
+        """Merged segments that reach the view's position."""
+        segments = self.segments(table)
+        with (
+            tracing.span("project", {"blackboard.table": table.name}),
+            HostLock(segments.folder / "lock", patience=PATIENCE_SECONDS),
+        ):
+            chain = segments.chain()
+            if end_of(chain) < self.view.position:
+                chain += self._written(table, segments, end_of(chain))
+            if merging := chain[(start := merge_from(chain)) :]:
+                with suppress(duckdb.OutOfMemoryException):  # unmerged, they still answer
+                    rows = dialect.parquet(each.path for each in merging)
+                    chain[start:] = [self._store(segments, rows, merging[0].after, end_of(chain))]
+            segments.sweep()
+        self._used += chain
+        return chain
+
+    def was_disturbed(self) -> bool:
+        """Whether a segment that it gave out has gone or is damaged. If so, that one is deleted."""
+        damaged = [each for each in self._used if not each.is_intact(recheck=True)]
+        for segment in damaged:
+            segment.path.unlink(missing_ok=True)
+        return bool(damaged)
+
+    def _tail(self, table: Table, after: int) -> list[bytes] | None:
+        if self.view.position - after > TAIL_POSITIONS:
+            return None
+        tail, size = [], 0
+        for _, line in self._lines(table, after):
+            tail.append(line)
+            if (size := size + len(line)) > TAIL_BYTES:
+                return None
+        return tail
+
+    def _written(self, table: Table, segments: Segments, after: int) -> Iterator[Segment]:
+        lines = self._lines(table, after)
+        pending = next(lines, None)
+        while after < self.view.position:
+            with segments.scratch() as path:
+                size, longest, last = 0, 0, after
+                with path.open("wb") as file:
+                    while pending and (size < CHUNK_BYTES or pending[0] == last):
+                        last, line = pending
+                        size += file.write(line + b"\n")
+                        longest = max(longest, len(line))
+                        pending = next(lines, None)
+                source = (
+                    f"read_ndjson_objects({dialect.files([path])}, hive_partitioning = false,"
+                    f" maximum_object_size = {longest + 2**20})"
+                )
+                through = last if pending else self.view.position
+                yield self._store(segments, dialect.parsed(table, source), after, through)
+            after = through
+
+    def _store(self, segments: Segments, rows: str, after: int, through: int) -> Segment:
+        with segments.scratch() as path:
+            try:
+                self.database.execute(f"COPY ({rows}) TO {dialect.text(path)} ({_PARQUET})")
+            except duckdb.IOException as error:
+                raise OSError(str(error)) from error
+            return segments.adopt(path, after, through)
+
+    def _lines(self, table: Table, after: int) -> Iterator[tuple[int, bytes]]:
+        """Each later version's position, and its stored row as JSON."""
+        if after >= self.view.position:
+            return
+        defaults = {c.name: c.default for c in table.columns if c.default is not None}
+        intervals = [c.name for c in table.columns if c.type == "INTERVAL"]
+        began = "position" if table.append_only else "valid_from"
+        least, commit_end = after + 1, 0
+        try:
+            for given in table.rows(self.view, after):
+                position = given[began]
+                if not least <= position <= self.view.position:
+                    raise ValueError(f"its row for position {position} is out of order")
+                least = position
+                if position > commit_end:
+                    commit = self.view.commit_at(position)
+                    commit_end, defaults["_commit_start"] = commit.last, commit.first
+                    defaults["changed_at"] = from_micros(commit.time)
+                row = {**defaults, **given, "valid_from": position}
+                for name in intervals:
+                    if isinstance(row.get(name), str | timedelta):
+                        row[name] = msgspec.convert(row[name], timedelta).total_seconds()
+                yield position, _encode(row)
+        except BlackboardError:
+            raise
+        except Exception as error:
+            raise Broken(f"{type(error).__name__}: {error}") from error

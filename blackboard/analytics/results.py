@@ -1,0 +1,32 @@
+"""What the verbs of the read models give back. Importing these does not load DuckDB."""
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class _Result(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Snapshot(_Result):
+    """The read models at one position, for any DuckDB client."""
+
+    position: int = Field(description="The last position that it holds")
+    catalog: str = Field(description="The file to open, read-only")
+    problems: dict[str, str] = Field(description="Read models that were left out, and why")
+
+
+class ColumnInfo(_Result):
+    """A column of a read model."""
+
+    name: str = Field(description="Its name")
+    type: str = Field(description="Its DuckDB type")
+    description: str = Field(description="What it means")
+
+
+class TableInfo(_Result):
+    """A table or view that SQL can read."""
+
+    name: str = Field(description="Its name")
+    description: str = Field(default="", description="What a row of it is")
+    columns: list[ColumnInfo] = Field(default_factory=list, description="Its columns, in order")
+    problem: str | None = Field(default=None, description="Why it cannot be read, if it cannot")

@@ -1,0 +1,133 @@
+"""A table's segments: immutable Parquet files, each with the versions of a range of positions.
+
+A file's name says all about it (its range, size and checksum) and it arrives by rename, so there is
+no manifest to keep in step. Any file may vanish or be damaged: its range is then projected again.
+"""
+
+import os
+import re
+import time
+import uuid
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+GRACE_SECONDS = 10.0
+"""How long what was replaced stays, for readers who have only just chosen it."""
+ABANDONED_SECONDS = 3600.0
+_NAME = re.compile(r"(\d+)-(\d+)-(\d+-[0-9a-f]{8})\.parquet")
+
+
+class Segment(NamedTuple):
+    after: int
+    through: int
+    seal: str
+    path: Path
+
+    def is_intact(self, *, recheck: bool = False) -> bool:
+        """Whether the file is what its name says. It is read again only if it seems changed."""
+        try:
+            status = self.path.stat()
+            if recheck:
+                return _seal(self.path) == self.seal
+            return _known_seal(self.path, status.st_size, status.st_ctime_ns) == self.seal
+        except OSError:
+            return False
+
+
+class Segments:
+    """One table's folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def chain(self) -> list[Segment]:
+        """Intact segments that cover positions from the first, as far as any do, without a gap."""
+        while True:
+            found = self._listed()
+            routes: dict[int, list[Segment]] = {0: []}
+            for segment in found:
+                if segment.after in routes:
+                    route = [*routes[segment.after], segment]
+                    routes[segment.through] = min(
+                        routes.get(segment.through, route), route, key=len
+                    )
+            chain = routes[max(routes)]
+            damaged = [segment for segment in chain if not segment.is_intact()]
+            if not damaged:
+                self._prune(found, chain)
+                return chain
+            for segment in damaged:
+                segment.path.unlink(missing_ok=True)
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A name for a file in the making."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        path = self.folder / f"{uuid.uuid4().hex}.tmp"
+        try:
+            yield path
+        finally:
+            path.unlink(missing_ok=True)
+
+    def adopt(self, path: Path, after: int, through: int) -> Segment:
+        seal = _seal(path)
+        placed = path.replace(self.folder / f"{after:012}-{through:012}-{seal}.parquet")
+        return Segment(after, through, seal, placed)
+
+    def sweep(self) -> None:
+        """Delete what killed projectors left."""
+        for path in self.folder.glob("*.tmp"):
+            if is_older(path, ABANDONED_SECONDS):
+                path.unlink(missing_ok=True)
+
+    def _listed(self) -> list[Segment]:
+        names: list[str] = []
+        with suppress(FileNotFoundError):
+            names = [path.name for path in self.folder.iterdir()]
+        matches = filter(None, map(_NAME.fullmatch, names))
+        return sorted(Segment(int(m[1]), int(m[2]), m[3], self.folder / m[0]) for m in matches)
+
+    def _prune(self, found: list[Segment], chain: list[Segment]) -> None:
+        for segment in set(found).difference(chain):
+            cover = next((each for each in chain if each.through >= segment.through), None)
+            if cover and is_older(cover.path, GRACE_SECONDS):
+                with suppress(OSError):
+                    segment.path.unlink()
+
+
+def end_of(chain: Sequence[Segment]) -> int:
+    return chain[-1].through if chain else 0
+
+
+def merge_from(chain: Sequence[Segment]) -> int:
+    """Where to start merging, so that each segment spans more than all later ones together.
+
+    That keeps their number, and how often a row is rewritten, logarithmic in the log's length.
+    """
+    end = end_of(chain)
+    short = (n for n, each in enumerate(chain) if each.through - each.after <= end - each.through)
+    return next(short, len(chain))
+
+
+def is_older(path: Path, seconds: float) -> bool:
+    try:
+        return time.time() - path.stat().st_mtime >= seconds
+    except FileNotFoundError:
+        return False
+
+
+def _seal(path: Path) -> str:
+    checksum = 0
+    with path.open("rb", buffering=0) as file:
+        while block := file.read(2**20):
+            checksum = zlib.crc32(block, checksum)
+        return f"{os.fstat(file.fileno()).st_size}-{checksum:08x}"
+
+
+@lru_cache(maxsize=4096)
+def _known_seal(path: Path, size: int, changed_ns: int) -> str:
+    return _seal(path)

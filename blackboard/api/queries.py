@@ -1,0 +1,65 @@
+"""SQL over the board. DuckDB loads on first use."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from blackboard.analytics.results import Snapshot, TableInfo
+from blackboard.index.replica import Replica
+from blackboard.model.errors import Denied
+from blackboard.model.values import Text
+
+from .verbs import Verbs, verb
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection as Result
+
+    from blackboard.analytics.engine import Engine
+else:
+    Result = Any
+
+
+class QueryVerbs(Verbs):
+    @verb
+    def sql(self, query: Text, params: Sequence[Any] | Mapping[str, Any] | None = None) -> Result:
+        """Run one DuckDB query over the board as it is now.
+
+        `NAME_at(position or time)` gives a table as it was, and `NAME_history` all its versions.
+
+        Args:
+            params: A list of values for `?`, or a mapping of values for `$name`.
+
+        Example:
+            blackboard sql 'select topic, count(*) from observations group by 1'
+        """
+        replica = self._session.replica
+        return _engine(replica).sql(replica, self._session.view(), query, params)
+
+    @verb
+    def tables(self) -> list[TableInfo]:
+        """List the tables that SQL can read, with their columns and what those mean.
+
+        Example:
+            blackboard tables
+        """
+        return _engine(self._session.replica).tables()
+
+    @verb
+    def snapshot(self) -> Snapshot:
+        """Bring the catalog up to date: a file that any DuckDB client opens read-only.
+
+        Example:
+            blackboard snapshot
+        """
+        if self._session.past is not None:
+            raise Denied(
+                "A view of the past takes no snapshot.",
+                "Take one of the board itself, and read NAME_at(position) in it.",
+            )
+        replica = self._session.replica
+        return _engine(replica).snapshot(replica, self._session.view())
+
+
+def _engine(replica: Replica) -> "Engine":
+    from blackboard.analytics.engine import Engine
+
+    return Engine.of(replica)
