@@ -1,1 +1,22 @@
-"""The command line."""
+"""The `blackboard` command. Nothing is imported until a command needs it."""
+
+import sys
+from collections.abc import Sequence
+
+from blackboard import __version__
+
+_INTERRUPTED = 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command line, and give its exit status."""
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    if words == ["--version"]:
+        print(f"blackboard {__version__}")
+        return 0
+    try:
+        from .dispatch import dispatch
+
+        return dispatch(words)
+    except KeyboardInterrupt:
+        return _INTERRUPTED

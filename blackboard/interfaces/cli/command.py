@@ -1,0 +1,150 @@
+"""What all commands share: the common flags, the board they open, and help with an example.
+
+A command is a function of a `Call` and its own parameters. What it returns is shown, for people or
+as JSON, while the board is still open:
+
+    @click.command(cls=Command)
+    def head(call: Call) -> int:
+        return call.open().head()
+"""
+
+import re
+import signal
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from .docstrings import parse_docstring
+from .inputs import typed
+from .output import show
+
+if TYPE_CHECKING:
+    from blackboard import Board
+
+_COMMON = {
+    "board": ("LOCATION", "A folder, or nats://host:4222/NAME. Default: $BLACKBOARD, or nearby."),
+    "agent": ("NAME", "The name to write under. Default: $BLACKBOARD_AGENT, or your login."),
+    "run": ("NAME", "The run that writes belong to. Default: $BLACKBOARD_RUN."),
+    "at": ("WHEN", 'Read the board as it was at a position, a time, or "2h ago".'),
+    "json": (None, "Print JSON, errors included."),
+}
+_NO_FLAG = re.compile(r"-[\d.]|-[^=]*\s")
+"""A negative number or a sentence: it starts with a hyphen, but cannot be a flag."""
+_SHIELD = "\0"
+
+
+@dataclass
+class Call:
+    """The common flags of one command line."""
+
+    board: str | None = None
+    agent: str | None = None
+    run: str | None = None
+    at: str | None = None
+    json: bool = False
+    resources: ExitStack = field(default_factory=ExitStack)
+    """Closed once the result has been shown."""
+
+    def open(self, **options: Any) -> "Board":
+        """The board that the flags name. `options` go to `Board.open`."""
+        from blackboard import Board
+
+        agent, run = (name and typed(name) for name in (self.agent, self.run))
+        board = Board.open(self.board, agent=agent, run=run, **options)
+        self.resources.enter_context(board)
+        return board if self.at is None else board.at(self.at)
+
+
+class _Common(click.Option):
+    def __init__(self, flag: str, *, hidden: bool) -> None:
+        metavar, help = _COMMON[flag]
+        names = [f"--{flag}", f"common_{flag}"]
+        switch = None if metavar else True
+        super().__init__(names, metavar=metavar, help=help, is_flag=switch, hidden=hidden)
+
+
+class Command(click.Command):
+    """`without` names common flags to refuse, and `unused` those that change nothing here.
+
+    A flag of the command's own replaces a common one of the same name.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        without: tuple[str, ...] = (),
+        unused: tuple[str, ...] = (),
+        **settings: Any,
+    ) -> None:
+        super().__init__(name, **settings)
+        self.doc = parse_docstring(self.help)
+        self.help = self.doc.description
+        taken = {flag for parameter in self.params for flag in parameter.opts}
+        self.params += [
+            _Common(flag, hidden=flag in unused)
+            for flag in _COMMON
+            if flag not in without and f"--{flag}" not in taken
+        ]
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        valued = {
+            flag
+            for option in self.params
+            if isinstance(option, click.Option) and not option.is_flag
+            for flag in option.opts
+        }
+        shielded = [
+            _SHIELD + word if _NO_FLAG.match(word) and before not in valued else word
+            for before, word in zip(["", *args], args, strict=False)
+        ]
+        rest = super().parse_args(ctx, shielded)
+        ctx.params = {name: _unshielded(value) for name, value in ctx.params.items()}
+        return rest
+
+    def invoke(self, ctx: click.Context) -> None:
+        assert self.callback is not None
+        own = dict(ctx.params)
+        call = Call(**{flag: own.pop(key) for flag in _COMMON if (key := f"common_{flag}") in own})
+        with call.resources:
+            show(self.callback(call, **own), as_json=call.json)
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {"Arguments": [], "Options": [], "Common": []}
+        for parameter in self.params:
+            if isinstance(parameter, click.Argument):
+                if said := self.doc.arguments.get(str(parameter.name)):
+                    sections["Arguments"].append((str(parameter.name).upper(), said))
+            elif row := parameter.get_help_record(ctx):
+                sections["Common" if isinstance(parameter, _Common) else "Options"].append(row)
+        for title, rows in sections.items():
+            if rows:
+                with formatter.section(title):
+                    formatter.write_dl(rows)
+
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        if self.doc.example:
+            with formatter.section("Example"):
+                formatter.write("".join(f"  {line}\n" for line in self.doc.example))
+
+
+def _unshielded(value: object) -> object:
+    if isinstance(value, tuple):
+        return tuple(map(_unshielded, value))
+    return value.removeprefix(_SHIELD) if isinstance(value, str) else value
+
+
+@contextmanager
+def stoppable() -> Iterator[None]:
+    """Let SIGTERM and a hang-up unwind the stack as Ctrl-C does, so that clean-up runs."""
+    heeded = [s for s in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(s) == signal.SIG_DFL]
+    for number in heeded:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for number in heeded:
+            signal.signal(number, signal.SIG_DFL)

@@ -1,0 +1,46 @@
+"""`blackboard demo`: finds a place for the demo's board, and clears away what it made."""
+
+import os
+from importlib.metadata import entry_points
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import click
+
+from blackboard.log.server import LocalServer
+from blackboard.model.errors import Invalid, NotFound
+
+from .command import Call, Command, stoppable
+from .output import Said
+
+
+@click.command(cls=Command, without=("at", "board"), unused=("agent", "run"))
+@click.option("--seed", default=1, metavar="N", help="Another seed gives another incident.")
+@click.option("--nats", is_flag=True, help="Run on a JetStream server of its own.")
+@click.option(
+    "--board", metavar="LOCATION", help="Use this board, made if need be. Default: a temporary one."
+)
+def demo(call: Call, seed: int, nats: bool, board: str | None) -> Said:
+    """Watch agents in separate processes investigate an incident.
+
+    Example:
+        blackboard demo --seed 7
+    """
+    if nats and board is not None:
+        raise Invalid("--nats and --board both say where the board is.", "Give one of them.")
+    found = entry_points(group="blackboard.agents", name="demo")
+    if not found:
+        raise NotFound("The demo's agents are not installed.", "Install agent-blackboard again.")
+    call.resources.enter_context(stoppable())
+    location = _temporary(call, nats) if board is None else board
+    report = found["demo"].load()(location, seed=seed, narrate=not call.json)
+    keep = "To keep the board and explore it: blackboard demo --board ./demo-board"
+    return Said(keep if board is None else "", report)
+
+
+def _temporary(call: Call, nats: bool) -> str:
+    folder = Path(call.resources.enter_context(TemporaryDirectory(prefix="blackboard-demo-")))
+    os.environ["BLACKBOARD_HOME"] = str(folder / "home")  # keys and read models go with the board
+    if not nats:
+        return str(folder / "board")
+    return f"{call.resources.enter_context(LocalServer(folder / 'nats')).url}/demo"

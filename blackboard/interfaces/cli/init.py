@@ -1,0 +1,25 @@
+"""`blackboard init`."""
+
+import click
+
+from .command import Call, Command
+from .output import Said, plain
+
+
+@click.command(cls=Command, without=("at",))
+@click.option(
+    "--replicas",
+    type=click.IntRange(1, 5),
+    default=1,
+    metavar="N",
+    help="How many servers keep a new JetStream board, from 1 to 5. Default: 1.",
+)
+def init(call: Call, replicas: int) -> Said:
+    """Make a board, and say where it is. One that is already there is left as it is.
+
+    Example:
+        blackboard init
+        blackboard init --board nats://127.0.0.1:4222/ops --replicas 3
+    """
+    status = call.open(create=True, replicas=replicas).status()
+    return Said(f"The board at {status.location} is ready.", plain(status))

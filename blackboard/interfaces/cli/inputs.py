@@ -1,0 +1,80 @@
+"""Values from the command line, from `@file`, and from standard input."""
+
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from blackboard.model.errors import Invalid, NotFound
+
+MAX_INPUT_BYTES = 64 * 2**20
+_STDIN_READ = "blackboard.stdin_read"
+_AS_TEXT = "For text that starts with @, write a JSON string: '\"@name\"'."
+
+
+def typed(word: str) -> str:
+    """A word of the command line. Bytes that the locale could not decode are tried as UTF-8."""
+    try:
+        word.encode()
+    except UnicodeEncodeError:
+        return word.encode(errors="surrogateescape").decode(errors="surrogateescape")
+    return word
+
+
+def read_text(word: str) -> str:
+    """The word itself, or standard input for `-`."""
+    return _standard_input().removesuffix("\n") if word == "-" else typed(word)
+
+
+def read_json(word: str, name: str, *, or_text: bool = False) -> Any:
+    """JSON text, `@file` or `-`. With `or_text`, what is neither JSON nor a file stays text."""
+    from blackboard.interfaces.files.json_text import decode_whole
+
+    from_file = word.startswith("@")
+    text = _file(word[1:]) if from_file else read_text(word)
+    or_text = or_text and not from_file
+    if or_text and text.strip() in ("NaN", "Infinity", "-Infinity"):
+        return text
+    try:
+        return decode_whole(text.strip())
+    except json.JSONDecodeError as error:
+        if or_text:
+            return text
+        raise Invalid(
+            f"`{name}` is not JSON: {error.msg} (line {error.lineno}, column {error.colno}).",
+            "Give JSON in single quotes, as in '{\"passed\": true}', or a file as @FILE.",
+        ) from None
+    except ValueError as error:
+        raise Invalid(f"`{name}` {error}.", "Correct it and try again.") from None
+
+
+def _file(path: str) -> str:
+    try:
+        with Path(os.path.expanduser(path)).open("rb") as file:  # noqa: PTH111  never raises
+            return _decoded(file.read(MAX_INPUT_BYTES + 1), repr(path))
+    except FileNotFoundError:
+        raise NotFound(f"There is no file {path!r}.", f"Check the path. {_AS_TEXT}") from None
+    except OSError as error:
+        raise Invalid(f"{path!r} cannot be read: {error.strerror}.", _AS_TEXT) from None
+
+
+def _standard_input() -> str:
+    seen = click.get_current_context().meta
+    if sys.stdin is None or seen.get(_STDIN_READ):
+        raise Invalid("Standard input is closed, or already used.", "Give `-` for one value only.")
+    seen[_STDIN_READ] = True
+    return _decoded(sys.stdin.buffer.read(MAX_INPUT_BYTES + 1), "Standard input")
+
+
+def _decoded(raw: bytes, source: str) -> str:
+    if len(raw) > MAX_INPUT_BYTES:
+        raise Invalid(f"{source} is over the limit of {MAX_INPUT_BYTES:,} bytes.", "Send less.")
+    try:
+        return raw.decode(json.detect_encoding(raw)).replace("\r\n", "\n")
+    except UnicodeDecodeError as error:
+        raise Invalid(
+            f"{source} is not UTF-8 or UTF-16 text (see byte {error.start}).", "Save it as UTF-8."
+        ) from None

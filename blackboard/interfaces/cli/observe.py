@@ -1,0 +1,134 @@
+"""`blackboard observe`: the verb for one observation, and `--from` for a file of them."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from blackboard import Board
+
+from .command import Call, Command
+from .inputs import typed
+from .output import Said, remark
+from .verbs import Signature
+
+if TYPE_CHECKING:
+    from blackboard.interfaces.files import ObservationFile
+
+_SIGNATURE = Signature(Board.observe)
+_FILE_FLAGS = {
+    "from": ("FILE", "Store each row of a CSV, TSV, JSON or JSON Lines file, or of - for stdin."),
+    "column": ("PARAM=COLUMN", "Read a parameter from a column with another name. Repeatable."),
+    "topic": ("TOPIC", "The topic of rows that have none. The flags above fill gaps likewise."),
+    "format": ("FORMAT", "csv, tsv, json or jsonl. Default: from the file's content and name."),
+    "dates": ("ORDER", "day-first or month-first, for dates such as 01/02/2024."),
+    "encoding": ("NAME", "The file's encoding, such as cp1251, if it is not recognised."),
+    "delimiter": ("CHAR", "What separates cells: one character, or tab."),
+}
+
+
+class _Line(dict[str, Any]):
+    where: str
+
+
+class _Lines:
+    """The file's rows, each knowing its line. `count` is known after the first pass."""
+
+    def __init__(self, file: "ObservationFile") -> None:
+        self._file = file
+        self.count: int | None = None
+        self.stored = 0
+
+    def mark_stored(self, count: int) -> None:
+        self.stored = count
+
+    def __iter__(self) -> Iterator[_Line]:
+        count = 0
+        for number, item in self._file:
+            line = _Line(item)
+            line.where = f"Line {number}"
+            count += 1
+            yield line
+        self.count = count
+
+
+def _observe(call: Call, /, **given: Any) -> object:
+    file = {flag: given.pop(f"file_{flag}") for flag in _FILE_FLAGS}
+    if file["from"] is not None:
+        if given["topic"] is not None:
+            raise _misuse("With --from, the file gives the text, and --topic a missing topic.")
+        return _load(call, file, _SIGNATURE.read(given | {"topic": file["topic"]}))
+    if stray := [flag for flag, value in file.items() if value]:
+        raise _misuse(f"--{stray[0]} goes with --from. For one observation, give TOPIC and TEXT.")
+    if given["text"] is None:
+        raise _misuse("Give TOPIC and TEXT, or a file with --from.")
+    arguments = _SIGNATURE.read(given)
+    return call.open().observe(**arguments)
+
+
+def _load(call: Call, flags: dict[str, Any], defaults: dict[str, Any]) -> Said:
+    from blackboard.interfaces.files import ObservationFile
+
+    key = defaults.pop("idempotency_key", None)
+    columns = _columns(flags["column"])
+    options = {name: flags[name] for name in ("format", "dates", "encoding", "delimiter")}
+    board = call.open()
+    with ObservationFile(flags["from"], columns=columns, defaults=defaults, **options) as file:
+        lines = _Lines(file)
+        try:
+            with _progress(lines) as advance:
+                count = board.observe_many(lines, idempotency_key=key, progress=advance)
+        except KeyboardInterrupt:
+            again = " Run the same command again to store the rest." if key else ""
+            remark(f"Stopped with at least the first {lines.stored:,} rows stored.{again}")
+            raise
+    return Said(f"Stored {count:,} observation{'' if count == 1 else 's'}.", {"stored": count})
+
+
+def _columns(pairs: tuple[str, ...]) -> dict[str, str]:
+    columns: dict[str, str] = {}
+    for pair in pairs:
+        parameter, _, column = typed(pair).partition("=")
+        if not column:
+            raise _misuse(f"--column takes PARAM=COLUMN, as in text=Summary; {pair!r} is not.")
+        if columns.setdefault(parameter, column) != column:
+            raise _misuse(f"--column gives {parameter!r} two columns.")
+    return columns
+
+
+@contextmanager
+def _progress(lines: _Lines) -> Iterator[Callable[[int], None]]:
+    if not sys.stderr.isatty():
+        yield lines.mark_stored
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("Checking", total=None)
+
+        def advance(stored: int) -> None:
+            lines.mark_stored(stored)
+            bar.update(task, description="Storing", completed=stored, total=lines.count)
+
+        yield advance
+
+
+def _misuse(message: str) -> click.UsageError:
+    return click.UsageError(message, click.get_current_context())
+
+
+def _parameters() -> list[click.Parameter]:
+    parameters = _SIGNATURE.for_click()
+    for parameter in parameters:
+        parameter.required = False
+    return parameters + [
+        click.Option([f"--{flag}", f"file_{flag}"], metavar=var, help=help, multiple="=" in var)
+        for flag, (var, help) in _FILE_FLAGS.items()
+    ]
+
+
+observe = Command("observe", callback=_observe, params=_parameters(), help=_SIGNATURE.doc)
+observe.doc.example.append("blackboard observe --from findings.csv --idempotency-key findings-1")

@@ -1,0 +1,117 @@
+"""Results as people read them. The layout follows a model's fields, whatever its kind."""
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from pydantic import BaseModel
+
+from blackboard.model.records import Record
+
+from .output import is_list, plain, remark
+from .tables import print_table
+from .text import as_text, harmless, one_line
+
+_SHORT_ID_CHARS = 8
+_MOST_OWN_COLUMNS = 4
+_EMPTY: tuple[object, ...] = (None, "", [], {}, ())
+
+
+def describe(result: Any) -> None:
+    if isinstance(result, Iterator):
+        for item in result:
+            print(_line(item), flush=True)
+    elif _has_own_text(type(result)):
+        print(harmless(str(result)))
+    elif is_list(result):
+        _list(result)
+    elif isinstance(result, Record):
+        print(_headline(result))
+        _fields({name: getattr(result, name) for name in _telling([result])}, indent="  ")
+    elif isinstance(data := plain(result), Mapping):
+        _fields({name: value for name, value in data.items() if value not in _EMPTY})
+    else:
+        print(harmless(as_text(data)))
+
+
+def _has_own_text(kind: Any) -> bool:
+    return kind.__str__ not in (object.__str__, BaseModel.__str__)
+
+
+def _headline(record: Record) -> str:
+    kind = record._KIND or type(record).__name__.lower()
+    time = as_text(record.recorded_at.replace(microsecond=0))
+    erased = ", erased" if record.erased else ""
+    return one_line(
+        f"{record.id}  {kind} by {record.agent} at position {record.position}, {time}{erased}"
+    )
+
+
+def _fields(fields: Mapping[str, object], indent: str = "") -> None:
+    """Later lines of a value are indented, so that none can pass for a field."""
+    width = max(map(len, fields), default=0)
+    for name, value in fields.items():
+        text = harmless(as_text(plain(value))).replace("\n", f"\n{indent}{'':{width}}  ")
+        print(f"{indent}{one_line(name):{width}}  {text}")
+
+
+def _line(item: object) -> str:
+    if not isinstance(item, Record):
+        return one_line(plain(item))
+    names = ["id", "position", "agent", *_own(type(item))[:_MOST_OWN_COLUMNS]]
+    cells = [one_line(_cell(item, name)) for name in names]
+    if sys.stdout.isatty():
+        return "  ".join([cells[0][:_SHORT_ID_CHARS], *filter(None, cells[1:])])
+    return "\t".join(cells)
+
+
+def _list(page: Sequence[Any]) -> None:
+    items = list(page)
+    if items and all(isinstance(item, BaseModel) for item in items):
+        _table(items)
+    else:
+        for item in items:
+            print(_line(item))
+    total, cursor = getattr(page, "total", len(items)), getattr(page, "cursor", None)
+    if cursor:
+        remark(f"{len(items):,} of {total:,}. For more, add --cursor {cursor} or raise --limit.")
+    elif not items:
+        remark("Nothing to list.")
+
+
+def _table(items: list[BaseModel]) -> None:
+    """A terminal gets the few columns that say most; a pipe gets all, the same every time."""
+    records, terminal = isinstance(items[0], Record), sys.stdout.isatty()
+    if terminal:
+        names = ["id", "position", "agent"] * records + _telling(items)[:_MOST_OWN_COLUMNS]
+    else:
+        names = ["id", "position", "recorded_at", "agent"] * records + _own(type(items[0]))
+    rows = [[_cell(item, name) for name in names] for item in items]
+    if records and terminal:
+        rows = [[id[:_SHORT_ID_CHARS], *rest] for id, *rest in rows]
+    print_table(names, rows, wrap=False)
+
+
+def _cell(item: BaseModel, name: str) -> Any:
+    value = getattr(item, name, None)
+    return None if value in _EMPTY and name != "value" else plain(value)
+
+
+def _own(kind: type[BaseModel]) -> list[str]:
+    shared = Record.model_fields if issubclass(kind, Record) else {}
+    return [name for name, field in kind.model_fields.items() if field.repr and name not in shared]
+
+
+def _telling(items: Sequence[BaseModel]) -> list[str]:
+    """The fields that hold something in at least one item."""
+    return [
+        name
+        for name in _own(type(items[0]))
+        if any(_tells(getattr(item, name, None), type(items[0]), name) for item in items)
+    ]
+
+
+def _tells(value: object, kind: type[BaseModel], name: str) -> bool:
+    if name == "value" and value is not None:  # a stored 0, false or [] is the answer itself
+        return True
+    return value not in _EMPTY and (bool(value) or value != kind.model_fields[name].default)

@@ -1,0 +1,33 @@
+"""Any value as text that a terminal can only display: what agents wrote never acts on it."""
+
+import json
+import re
+from datetime import datetime
+
+ACTIVE = r"\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
+"""Characters beyond ASCII's controls that break lines, reorder text or start escapes."""
+_IN_BLOCK = re.compile(rf"[\x00-\x08\x0b-\x1f{ACTIVE}]")
+_IN_LINE = re.compile(rf"[\x00-\x1f{ACTIVE}]")
+
+
+def harmless(text: str) -> str:
+    """The text with its lines and tabs, and every other control character spelled out."""
+    return _IN_BLOCK.sub(_spelled, text)
+
+
+def one_line(value: object) -> str:
+    return _IN_LINE.sub(_spelled, as_text(value))
+
+
+def as_text(value: object) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, datetime):
+        return value.isoformat().replace("+00:00", "Z")
+    if isinstance(value, bool | dict | list | tuple):
+        return json.dumps(value, ensure_ascii=False, default=as_text)
+    return str(value)
+
+
+def _spelled(found: re.Match[str]) -> str:
+    return found[0].encode("unicode_escape").decode()

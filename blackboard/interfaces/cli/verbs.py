@@ -1,0 +1,73 @@
+"""Commands made from verbs. A new verb on `Board`, or in one of its groups, needs no code here."""
+
+import inspect
+from collections.abc import Mapping
+from functools import reduce
+from typing import Any, get_type_hints
+
+import click
+
+from blackboard.api.board import Board
+from blackboard.api.verbs import Group, Verb
+
+from .command import Call, Command
+from .docstrings import parse_docstring
+from .output import NOTHING
+from .parameters import Parameter, form_of
+
+_PYTHON_ONLY = (Board.close, Board.observe_many)
+
+
+class Signature:
+    """A verb's parameters, as click declares them and as the verb wants them back."""
+
+    def __init__(self, verb: Verb[..., Any]) -> None:
+        hints = get_type_hints(verb.function, include_extras=True)
+        every = [Parameter(each, form_of(hints[each.name])) for each in verb.parameters]
+        self.doc = verb.function.__doc__
+        self._parameters = [each for each in every if each.form.kind != "python"]
+        self.spellable = hints.get("return") is not Board and not any(
+            each.required and each.form.kind == "python" for each in every
+        )
+
+    def for_click(self) -> list[click.Parameter]:
+        said = parse_docstring(self.doc).arguments
+        return [each.for_click(said.get(each.declared.name)) for each in self._parameters]
+
+    def read(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        arguments: dict[str, Any] = {}
+        for each in self._parameters:
+            arguments |= each.read(given[each.declared.name])
+        return arguments
+
+
+def members(path: tuple[str, ...]) -> dict[str, Verb[..., Any] | Group[Any]]:
+    """The verbs and groups that follow these words, by the names of their commands."""
+    owner: type = Board
+    for word in path:
+        owner = getattr(owner, _attribute(word)).verbs
+    return {
+        name.rstrip("_").replace("_", "-"): member
+        for name, member in inspect.getmembers(owner)
+        if not name.startswith("_") and (isinstance(member, Group) or _is_command(member))
+    }
+
+
+def verb_command(path: tuple[str, ...], verb: Verb[..., Any]) -> Command:
+    signature = Signature(verb)
+
+    def invoke(call: Call, /, **given: Any) -> object:
+        arguments = signature.read(given)
+        group = reduce(getattr, map(_attribute, path[:-1]), call.open())
+        result = getattr(group, verb.name)(**arguments)
+        return NOTHING if result is None else result
+
+    return Command(path[-1], callback=invoke, params=signature.for_click(), help=signature.doc)
+
+
+def _is_command(member: object) -> bool:
+    return isinstance(member, Verb) and member not in _PYTHON_ONLY and Signature(member).spellable
+
+
+def _attribute(word: str) -> str:
+    return word.replace("-", "_")
