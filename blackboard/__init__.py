@@ -11,8 +11,14 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from blackboard.api.board import Board as Board
     from blackboard.api.pages import Page as Page
+    from blackboard.api.queries import Snapshot as Snapshot
     from blackboard.api.status import Status as Status
     from blackboard.api.watching import Watch as Watch
+    from blackboard.control.team import Team as Team
+    from blackboard.control.wake import Wake as Wake
+    from blackboard.control.worker import Outcome as Outcome
+    from blackboard.model.activations import Activation as Activation
+    from blackboard.model.breakers import Breaker as Breaker
     from blackboard.model.decisions import Decision as Decision
     from blackboard.model.erasure import Erasure as Erasure
     from blackboard.model.errors import BlackboardError as BlackboardError
@@ -24,6 +30,7 @@ if TYPE_CHECKING:
     from blackboard.model.errors import NotFound as NotFound
     from blackboard.model.errors import Unavailable as Unavailable
     from blackboard.model.observations import Observation as Observation
+    from blackboard.model.parking import Parked as Parked
     from blackboard.model.records import Event as Event
     from blackboard.model.records import Record as Record
     from blackboard.model.state import StateValue as StateValue
@@ -32,14 +39,21 @@ if TYPE_CHECKING:
 _EXPORTS = {
     "api.board": "Board",
     "api.pages": "Page",
+    "api.queries": "Snapshot",
     "api.status": "Status",
     "api.watching": "Watch",
+    "control.team": "Team",
+    "control.wake": "Wake",
+    "control.worker": "Outcome",
+    "model.activations": "Activation",
+    "model.breakers": "Breaker",
     "model.decisions": "Decision",
     "model.erasure": "Erasure",
     "model.errors": (
         "BlackboardError Conflict Corrupt Denied Invalid LeaseLost NotFound Unavailable"
     ),
     "model.observations": "Observation",
+    "model.parking": "Parked",
     "model.records": "Event Record",
     "model.state": "StateValue",
     "model.topics": "TopicSchema",

@@ -1,0 +1,49 @@
+"""What a handler is given."""
+
+import os
+
+from blackboard import tracing
+from blackboard.api.board import Board
+from blackboard.api.session import Session
+from blackboard.api.staging import Stage, StagingSession
+from blackboard.model.breakers import deepest
+from blackboard.model.records import Event
+
+
+class Wake:
+    """The events that woke an agent, and its ways to answer.
+
+    `observe`, `publish` and `decide` are the board's verbs, staged: they are committed exactly
+    once, when the handler returns, and not at all if it raises. The records that they give have
+    their final ids, which later staged writes may refer to.
+
+    Attributes:
+        events: One or more, in order.
+        board: The board under this agent's name. It writes at once, and again on a retry.
+        agent: The agent's name.
+    """
+
+    def __init__(self, session: Session, events: list[Event], stage: Stage) -> None:
+        self.events = list(events)
+        self.board = Board(session)
+        self.agent = session.author.agent
+        self._cause = deepest(events)
+        staged = Board(StagingSession(session.writer, session.author, stage=stage))
+        self.observe = staged.observe
+        self.publish = staged.publish
+        self.decide = staged.decide
+
+    @property
+    def env(self) -> dict[str, str]:
+        """This process's environment, with what a child needs to write as part of this reaction."""
+        ours = {
+            "BLACKBOARD": self.board.location,
+            "BLACKBOARD_AGENT": self.agent,
+            "BLACKBOARD_RUN": self.board.run,
+            "BLACKBOARD_CAUSE": self._cause.id,
+            "TRACEPARENT": tracing.traceparent() or self._cause.trace,
+        }
+        return {name: value for name, value in {**os.environ, **ours}.items() if value is not None}
+
+    def __repr__(self) -> str:
+        return f"<Wake of {self.agent} by {len(self.events)} events>"

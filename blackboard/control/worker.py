@@ -1,0 +1,146 @@
+"""One run of a team in one process: it takes turns, gives each a thread, and renews their leases.
+
+However it is stopped, it takes no more turns and lets those that are running end.
+"""
+
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from contextvars import copy_context
+from threading import Event, Thread
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from blackboard.api.session import Session
+from blackboard.model.errors import LeaseLost, Unavailable
+
+from .invoking import Agent, Awaiter, invoke, patiently
+from .scheduler import Lull, Scheduler, Turn
+
+RENEWALS_PER_LEASE = 4
+_LONGEST_SLEEP_SECONDS = 30.0
+_CLOCK_CHECK_SECONDS = 1.0
+"""The log's clock need not keep pace with this host's, so a wait on it is taken in steps."""
+
+
+class Outcome(BaseModel):
+    """Why a run ended, and what it did. Other processes' work is not counted."""
+
+    model_config = ConfigDict(frozen=True)
+
+    team: str = Field(description="The team")
+    reason: str = Field(description="idle, stopped, signal, or closed if the board was")
+    activations: int = Field(default=0, description="Handler calls that succeeded")
+    handled: int = Field(default=0, description="Events in those calls")
+    failed: int = Field(default=0, description="Calls that raised, or whose worker was lost")
+    dropped: int = Field(default=0, description="Events passed over because `when` was false")
+    parked: int = Field(default=0, description="Events that were parked")
+    breakers: int = Field(default=0, description="Breakers that were opened")
+
+
+class Worker:
+    def __init__(
+        self,
+        team: str,
+        agents: Mapping[str, Agent],
+        session: Session,
+        scheduler: Scheduler,
+        awaiter: Awaiter,
+        *,
+        threads: int,
+        lease: float,
+        until_idle: bool,
+    ) -> None:
+        self._team, self._agents, self._session = team, agents, session
+        self._scheduler, self._awaiter = scheduler, awaiter
+        self._threads, self._until_idle = threads, until_idle
+        self._renewal_seconds = lease / RENEWALS_PER_LEASE
+        self._replica = session.replica
+        self._running: dict[str, Turn] = {}
+        self._renew_at: dict[str, float] = {}
+        self._news = Event()
+        self._reason: str | None = None
+        self._fault: BaseException | None = None
+
+    def stop(self, reason: str) -> None:
+        self._reason = self._reason or reason
+        self._alert()
+
+    def run(self) -> Outcome:
+        try:
+            for agent in self._agents.values():
+                self._scheduler.declare(agent.terms, from_now=agent.from_now)
+        except BaseException as error:
+            self._abort(error)
+        while not self._reason or self._running:
+            try:
+                self._step()
+            except BaseException as error:
+                self._abort(error)
+        self._awaiter.close()
+        if self._fault:
+            raise self._fault
+        return Outcome(team=self._team, reason=self._reason, **self._scheduler.counts)
+
+    def _step(self) -> None:
+        self._news.clear()
+        running = list(self._running.copy().values())
+        patience = self._renew(running)
+        if self._reason and not running:
+            return
+        if self._reason or len(running) >= self._threads or any(turn.alone for turn in running):
+            self._news.wait(patience)
+            return
+        step = patiently(
+            lambda: self._scheduler.next(busy=bool(running)), lambda: self._reason is not None
+        )
+        match step:
+            case Turn():
+                self._begin(step)
+            case Lull(seconds=None) if self._until_idle and not running:
+                self._reason = self._reason or "idle"
+            case Lull(sequence, seconds):
+                if seconds is not None:
+                    patience = min(patience, seconds, _CLOCK_CHECK_SECONDS)
+                self._replica.log.wait(sequence, patience, self._news)
+
+    def _renew(self, running: list[Turn]) -> float:
+        """Renew the leases that are due, and give the seconds until the next is."""
+        due = self._renew_at = {turn.id: self._renew_at[turn.id] for turn in running}
+        for turn in running:
+            if due[turn.id] <= time.monotonic():
+                due[turn.id] = time.monotonic() + self._renewal_seconds
+                with suppress(LeaseLost, Unavailable):  # the turn finds out when it ends
+                    self._scheduler.renew(turn)
+        now = time.monotonic()
+        return max(0, min([_LONGEST_SLEEP_SECONDS, *(at - now for at in due.values())]))
+
+    def _begin(self, turn: Turn) -> None:
+        name = f"blackboard-{turn.author.agent}"
+        thread = Thread(target=copy_context().run, args=(self._serve, turn), name=name, daemon=True)
+        self._renew_at[turn.id] = time.monotonic() + self._renewal_seconds
+        self._running[turn.id] = turn
+        try:
+            thread.start()
+        except RuntimeError:
+            del self._running[turn.id]
+            raise
+
+    def _serve(self, turn: Turn) -> None:
+        try:
+            agent = self._agents[turn.author.agent]
+            invoke(agent, turn, self._session, self._scheduler, self._awaiter)
+        except BaseException as error:
+            self._abort(error)
+        finally:
+            del self._running[turn.id]
+            self._alert()
+
+    def _abort(self, error: BaseException) -> None:
+        if not self._replica.closed:
+            self._fault = self._fault or error
+        self.stop("closed")
+
+    def _alert(self) -> None:
+        self._news.set()
+        self._replica.log.nudge()

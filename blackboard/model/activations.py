@@ -1,0 +1,252 @@
+"""Activations: one run of one agent on some events, under a lease.
+
+Invariant: a subscription has at most one activation running, and only that one can end with a
+result. The cursor moves when it ends, in the commit that holds what the handler staged.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import Any
+
+from pydantic import Field
+
+from .breakers import chain_of, deepest, widened
+from .errors import LeaseLost
+from .parking import TriggerParked
+from .records import Event, Record
+from .rules import Change, Draft, Payload, Proposal, Stamp, State, changed, created
+from .subscriptions import Subscription, amended, passed, stream, unchanged
+
+RUNNING = "running"
+FIRST_BACK_OFF_SECONDS = 0.5
+LONGEST_BACK_OFF_SECONDS = 60.0
+_LOST = "Its worker died or fell silent while handling it, and the lease ran out."
+
+
+class Activation(Record, kind="activation"):
+    """One run of an agent."""
+
+    subscription: str = Field(description="The agent")
+    team: str = Field(description="Its team")
+    triggers: list[str] = Field(description="The events that it was given")
+    through: int = Field(description="Where the cursor goes when it succeeds")
+    attempt: int = Field(default=1, description="Which try at these events it is")
+    rating: dict[str, float] = Field(default_factory=dict, description="Its rating, in parts")
+    lease_ends_at: datetime = Field(description="When another worker may take over")
+    status: str = Field(default=RUNNING, description="running, finished, dropped, failed or lost")
+    ended_at: datetime | None = Field(default=None, description="When it stopped running")
+    error: str | None = Field(default=None, description="The class of the error that it raised")
+
+    def _filing(self) -> tuple[str | None, float]:
+        return self.team if self.status == RUNNING else None, 0
+
+
+class ActivationStarted(Payload, type="activation.started"):
+    RECORD = Activation
+    BOOKKEEPING = True
+
+    subscription: str
+    team: str
+    triggers: list[str]
+    through: int
+    lease: float
+    """Seconds from when it is recorded."""
+    attempt: int = 1
+    rating: dict[str, float] = Field(default_factory=dict)
+    round_through: int = 0
+    """Set when events that waited out the same cooldown are left for the next activation."""
+    chain: str | None = None
+    merged: int = 0
+    """How many of the triggers come from outside `chain`, which their reactions will join."""
+
+    def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
+        ends = event.recorded_at + timedelta(seconds=self.lease)
+        if known := state.occupant(Subscription, self.subscription):
+            yield amended(
+                known,
+                event,
+                activation=event.id,
+                lease_ends_at=ends,
+                last_started=event.position,
+                round_through=max(known.round_through, self.round_through, self.through),
+            )
+        if self.chain:
+            yield widened(state, event, self.chain, self.merged)
+        yield created(Activation, event, self.team, lease_ends_at=ends)
+
+
+class _Sequel(Payload):
+    """An event in the life of a running activation. On any other, it has no effect."""
+
+    BOOKKEEPING = True
+
+    activation: str
+
+    def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
+        if held := _held(state, self.activation):
+            activation, subscription = held
+            own, shared = self._effects(event.recorded_at, activation, subscription)
+            if "status" in own:
+                own["ended_at"] = event.recorded_at
+                lost = own["status"] == "lost"
+                shared.update(activation=None, lease_ends_at=None, lost_worker=lost)
+            yield changed(activation, **own)
+            yield amended(subscription, event, **shared)
+
+    def _effects(
+        self, now: datetime, activation: Activation, subscription: Subscription
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The new fields of the activation, and of its subscription."""
+        raise NotImplementedError
+
+
+class ActivationRenewed(_Sequel, type="activation.renewed"):
+    lease: float
+
+    def _effects(
+        self, now: datetime, activation: Activation, subscription: Subscription
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        ends = now + timedelta(seconds=self.lease)
+        return {"lease_ends_at": ends}, {"lease_ends_at": ends}
+
+
+class ActivationFinished(_Sequel, type="activation.finished"):
+    def _effects(
+        self, now: datetime, activation: Activation, subscription: Subscription
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        shared = passed(subscription, activation.through)
+        if subscription.cooldown:
+            shared["cooldown_ends_at"] = now + timedelta(seconds=subscription.cooldown)
+        return {"status": "finished"}, shared
+
+
+class ActivationDropped(_Sequel, type="activation.dropped"):
+    """The handler did not run, since it was no longer called for."""
+
+    reason: str
+
+    def _effects(
+        self, now: datetime, activation: Activation, subscription: Subscription
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        return {"status": "dropped"}, passed(subscription, activation.through)
+
+
+class ActivationFailed(_Sequel, type="activation.failed"):
+    """A batch that fails blames no event; its events are then tried one at a time."""
+
+    error: str | None = None
+    """The class of the error, whose message may quote content. None if the worker was lost."""
+    back_off: float = 0
+
+    def _effects(
+        self, now: datetime, activation: Activation, subscription: Subscription
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        shared = {
+            "retry_at": now + timedelta(seconds=self.back_off),
+            "attempts": activation.attempt if len(activation.triggers) == 1 else 0,
+            "singly_through": max(subscription.singly_through, activation.through),
+        }
+        return {"status": "failed" if self.error else "lost", "error": self.error}, shared
+
+
+def start(
+    state: State,
+    *,
+    id: str,
+    seen: Subscription,
+    triggers: Sequence[Event],
+    round_through: int,
+    rating: Mapping[str, float],
+    lease: float,
+    concurrency: int | None,
+) -> Proposal:
+    """Proposes nothing if another worker came first, or the team has no room."""
+    if seen.activation or not unchanged(state, seen) or full_until(state, seen.team, concurrency):
+        return Proposal()
+    chain, through = chain_of(deepest(triggers)), triggers[-1].position
+    merged = sum(chain_of(each) != chain for each in triggers)
+    started = ActivationStarted(
+        subscription=seen.name,
+        team=seen.team,
+        triggers=[each.id for each in triggers],
+        through=through,
+        lease=lease,
+        attempt=seen.attempts + 1,
+        rating={part: value for part, value in rating.items() if value},
+        round_through=round_through if round_through > through else 0,
+        chain=chain if merged else None,
+        merged=merged,
+    )
+    shared = [f"team:{seen.team}"] if concurrency else []
+    return Proposal([Draft(started, id=id)], advances=[*shared, stream(seen.name)])
+
+
+def full_until(state: State, team: str, concurrency: int | None) -> datetime | None:
+    """When the first lease ends, if the team is running all that it may."""
+    if concurrency is None:
+        return None
+    now = state.now
+    ends = [a.lease_ends_at for a in state.filed(Activation, team) if a.lease_ends_at > now]
+    return min(ends) if len(ends) >= concurrency else None
+
+
+def renew(state: State, *, id: str, lease: float) -> Proposal:
+    return _following(state, ActivationRenewed(activation=id, lease=lease))
+
+
+def finish(state: State, *, id: str) -> Proposal:
+    return _following(state, ActivationFinished(activation=id))
+
+
+def drop(state: State, *, id: str, reason: str) -> Proposal:
+    return _following(state, ActivationDropped(activation=id, reason=reason))
+
+
+def fail(state: State, *, id: str, error: str | None, traceback: str) -> Proposal:
+    """Back off, or park an event that has had all its attempts."""
+    activation, subscription = _holding(state, id)
+    drafts = []
+    if len(activation.triggers) == 1 and activation.attempt >= subscription.max_attempts:
+        parked = TriggerParked(
+            subscription=subscription.name,
+            event=activation.triggers[0],
+            through=activation.through,
+            reason="failed",
+            activation=id,
+            traceback=traceback,
+        )
+        drafts.append(Draft(parked))
+    growing = FIRST_BACK_OFF_SECONDS * 2 ** min(activation.attempt - 1, 20)
+    back_off = 0 if drafts or error is None else min(growing, LONGEST_BACK_OFF_SECONDS)
+    failed = ActivationFailed(activation=id, error=error, back_off=back_off)
+    return Proposal([Draft(failed), *drafts], advances=[stream(subscription.name)])
+
+
+def reclaim(state: State, *, id: str) -> Proposal:
+    """End an activation whose lease has run out. That counts as a failure of its events."""
+    held = _held(state, id)
+    if held is None or held[0].lease_ends_at > state.now:
+        return Proposal()
+    return fail(state, id=id, error=None, traceback=_LOST)
+
+
+def _following(state: State, sequel: _Sequel) -> Proposal:
+    _, subscription = _holding(state, sequel.activation)
+    return Proposal([Draft(sequel)], advances=[stream(subscription.name)])
+
+
+def _held(state: State, id: str) -> tuple[Activation, Subscription] | None:
+    activation = state.record(Activation, id)
+    subscription = activation and state.occupant(Subscription, activation.subscription)
+    if activation and subscription and subscription.activation == id:
+        return activation, subscription
+    return None
+
+
+def _holding(state: State, id: str) -> tuple[Activation, Subscription]:
+    if held := _held(state, id):
+        return held
+    raise LeaseLost(
+        f"Activation {id} has ended, or its lease has passed to another worker.",
+        "Nothing was written. Its events are in other hands.",
+    )
