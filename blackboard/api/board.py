@@ -11,6 +11,8 @@ from blackboard.model.values import Moment
 from .decisions import DecisionVerbs
 from .erasing import ErasingVerbs
 from .events import EventVerbs
+from .importing import Progressed
+from .moving import MovingVerbs, import_export
 from .observations import ObservationVerbs
 from .opening import Location, identify, open_session, open_writer
 from .queries import QueryVerbs
@@ -18,6 +20,7 @@ from .state import StateVerbs
 from .status import StatusVerbs
 from .topics import TopicVerbs
 from .verbs import Group, plain, verb
+from .verifying import VerifyingVerbs, verify_export
 
 
 class Board(
@@ -25,7 +28,9 @@ class Board(
     DecisionVerbs,
     EventVerbs,
     ErasingVerbs,
+    MovingVerbs,
     QueryVerbs,
+    VerifyingVerbs,
     StatusVerbs,
 ):
     """A shared, durable memory. Make one with `Board.open`; any number of threads may use it."""
@@ -68,6 +73,29 @@ class Board(
             clock=clock,
         )
         return cls(open_session(writer, author, create=create, closed=False))
+
+    @classmethod
+    def from_export(
+        cls,
+        file: Location,
+        location: Location | None = None,
+        *,
+        agent: str | None = None,
+        replicas: int = 1,
+        nats_options: Mapping[str, Any] | None = None,
+        progress: Progressed | None = None,
+    ) -> Self:
+        """Check an export, take it into a new or still empty board, and open that.
+
+        If it is interrupted, call it again. The other parameters are as for `open` and `export`.
+        """
+        author = identify(agent, None)
+        writer = import_export(
+            file, location, progress, replicas=replicas, nats_options=nats_options
+        )
+        return cls(open_session(writer, author, create=False, closed=False))
+
+    verify_export = staticmethod(verify_export)
 
     @property
     def agent(self) -> str:

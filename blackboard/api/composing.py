@@ -50,7 +50,7 @@ def compose(drafts: Sequence[Draft], seed: bytes) -> Composed:
 def fingerprint(verb: str, request: Mapping[str, Any], salts: Iterable[str]) -> str:
     """Tells a repeat from another request. Salted, so it confirms no guess at erased content.
 
-    Arguments that were left out do not count, so a verb can gain options.
+    Arguments that are None do not count, so a verb can gain options.
     """
-    given = {name: value for name, value in request.items() if value not in (None, "", [], {})}
+    given = {name: value for name, value in request.items() if value is not None}
     return sha256(json.dumps([verb, *salts]).encode() + _SORTED.encode(given)).hexdigest()

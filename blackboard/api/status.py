@@ -4,7 +4,6 @@ from datetime import datetime
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from blackboard.index.tables import MISSING
 from blackboard.log.frames import FIRST_DIGEST
 from blackboard.model.access import Settings
 from blackboard.model.times import from_micros
@@ -45,11 +44,7 @@ class StatusVerbs(Verbs):
         view, replica = session.view(), session.replica
         last = view.commit_at(view.position) if view.position else None
         settings = view.occupant(Settings, "")
-        trouble = view.query(
-            f"SELECT position, readable, fate FROM events INDEXED BY events_in_trouble"
-            f" WHERE (fate = {MISSING} OR NOT readable) AND position <= ? LIMIT {_MOST_POSITIONS}",
-            [view.position],
-        )
+        unreadable, damaged = view.trouble(_MOST_POSITIONS)
         [(aside,)] = view.query(
             "SELECT count(*) FROM set_aside WHERE position <= ?", [view.position]
         )
@@ -64,6 +59,6 @@ class StatusVerbs(Verbs):
             closed=bool(settings and settings.closed),
             writable=session.past is None and replica.progress.phase == "live",
             set_aside=aside,
-            unreadable=[position for position, readable, _ in trouble if not readable],
-            damaged=[position for position, _, fate in trouble if fate == MISSING],
+            unreadable=unreadable,
+            damaged=damaged,
         )

@@ -111,10 +111,10 @@ class Fold:
     def _accept(self, commit: Commit, entry: Entry, progress: Progress) -> None:
         envelope, hash = commit.envelope, commit.hash
         if progress.phase == "empty":
-            progress.phase = "live" if commit.time is None else "copying"
+            progress.phase = "copying" if commit.copy else "live"
         first, last = progress.position + 1, progress.position + len(envelope.events)
         progress.board, progress.position = envelope.board, last
-        progress.time = max(progress.time, entry.time if commit.time is None else commit.time)
+        progress.time = max(progress.time, commit.copy.time if commit.copy else entry.time)
         progress.digest = frames.next_digest(progress.digest, progress.time, hash)
         self._tables.query(
             "INSERT INTO commits VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?)",

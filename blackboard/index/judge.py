@@ -6,7 +6,7 @@ rules are no part of it, so a new one cannot rewrite history.
 
 from functools import lru_cache
 
-from blackboard.log.frames import Commit, Envelope, Seal
+from blackboard.log.frames import Commit, Copied, Envelope, Seal, next_digest
 from blackboard.model import access
 from blackboard.model.access import BoardCreated, BoardForked, BoardVacated, Standing
 
@@ -33,6 +33,8 @@ class Judge:
             return reason
         if not (own or commit.is_authentic()):
             return "its signature is false"
+        if commit.copy and not _follows(commit.copy, commit.hash, progress):
+            return "it does not follow from the commits before it"
         founds = envelope.events[0].type in (BoardCreated.TYPE, BoardForked.TYPE)
         if not founds and (reason := self.objection(envelope, progress)):
             return reason
@@ -69,8 +71,13 @@ class Judge:
         return access.standing(self._view, name, key)
 
 
+def _follows(copy: Copied, hash: bytes, progress: Progress) -> bool:
+    in_order = copy.time >= progress.time
+    return in_order and copy.digest == next_digest(progress.digest, copy.time, hash)
+
+
 def _out_of_place(commit: Commit, progress: Progress) -> str | None:
-    envelope, copied = commit.envelope, commit.time is not None
+    envelope, copied = commit.envelope, commit.copy is not None
     type = envelope.events[0].type
     if len(envelope.events) > 1 and any(event.type in _ALONE for event in envelope.events):
         return "an event that must stand alone has company"

@@ -86,6 +86,12 @@ class Replica:
         with self._lock:
             self._reopen(afresh=True)
 
+    def adopt(self, file: Path) -> None:
+        """Use this index of the same log from now on."""
+        with self._lock, self.tables.mutex:
+            self.tables.replace_with(file)
+            self.catch_up()
+
     def catch_up(self, head: Head | None = None) -> Progress:
         """Fold to the end of the log, or at least to `head`. Call it within `exclusively`."""
         progress = self.tables.progress()
@@ -133,6 +139,7 @@ class Replica:
             if not self.log.remote:
                 purge.purge_log(self.log, self.view(progress, locked=True))
             purge.purge_derived(self.tables.path, progress.erased_at)
+            self.tables.query("VACUUM")  # rows that moved between pages left copies behind
             busy, *_ = self.tables.query("PRAGMA wal_checkpoint(TRUNCATE)")[0]
             if not busy:
                 with self.tables.transaction():

@@ -117,6 +117,15 @@ class Tables:
             except (sqlite3.Error, OSError) as error:
                 raise self._translated(error) from error
 
+    def replace_with(self, file: Path) -> None:
+        """Put a whole, closed index in this one's place. Other processes see that it has moved."""
+        with self.mutex:
+            self.close()
+            for suffix in ("-wal", "-shm"):
+                Path(f"{self.path}{suffix}").unlink(missing_ok=True)
+            file.replace(self.path)
+            self.open()
+
     def has_moved(self) -> bool:
         try:
             return self.path.stat().st_ino != self._inode

@@ -183,6 +183,24 @@ class View:
         )
         return Accepted(*found[0]) if found else None
 
+    def commits(self) -> Iterator[Accepted]:
+        """Every commit, in order."""
+        last = 0
+        sql = f"{_ACCEPTED} WHERE last > ? AND last <= ? ORDER BY last LIMIT {_BATCH}"
+        while batch := self.query(sql, (last, self.position)):
+            yield from map(Accepted._make, batch)
+            last = batch[-1][1]
+
+    def trouble(self, most: int) -> tuple[list[int], list[int]]:
+        """The first positions that are unreadable, and that have lost content with no erasure."""
+        found = self.query(
+            "SELECT position, readable, fate FROM events INDEXED BY events_in_trouble"
+            f" WHERE (fate = {MISSING} OR NOT readable) AND position <= ?",
+            [self.position],
+        )
+        unreadable = [position for position, readable, _ in found if not readable]
+        return unreadable[:most], [position for position, _, f in found if f == MISSING][:most]
+
     def event_rows(self, after: int) -> Iterator[dict[str, Any]]:
         """Every later event as an `Event`'s fields and `commit_position`, a batch at a time."""
         for start in range(after, self.position, _BATCH):

@@ -12,7 +12,7 @@ from .frames import ERASED, IN_BLOB, MAX_ENVELOPE_BYTES, Commit
 
 MAX_CONTENT_BYTES = 32 * 2**20
 SALT = "salt"
-_ROOM_FOR_A_COPY = 32
+_ROOM_FOR_A_COPY = 100
 
 
 def encode_content(fields: dict[str, Any], salt: str) -> tuple[bytes, str]:

@@ -25,7 +25,7 @@ FIRST_DIGEST = bytes(32)
 _SEPARATOR = b",\t"
 _COMMIT_DOMAIN = b"agent-blackboard commit\n"
 _SEAL_DOMAIN = b"agent-blackboard seal\n"
-_SIGNATURE = re.compile(rb'"[0-9a-f]{128}"')
+_HEX = re.compile(rb'"[0-9a-f]+"')
 _TIME = re.compile(rb"0|[1-9][0-9]{0,16}")
 
 _Id = Annotated[str, Meta(pattern=r"\A[0-9a-f]{20}\Z")]
@@ -87,14 +87,20 @@ class Closing(_Strict, frozen=True):
     key: _Hash
 
 
+class Copied(NamedTuple):
+    """What a copy of a commit keeps of the log that it came from."""
+
+    time: int
+    digest: bytes
+
+
 class Commit(NamedTuple):
     envelope: Envelope
     signed: bytes
     signature: bytes
     contents: list[bytes]
     """One for each event that has a digest, in order."""
-    time: int | None = None
-    """When it was first recorded, if this is a copy."""
+    copy: Copied | None = None
 
     @property
     def hash(self) -> bytes:
@@ -109,7 +115,9 @@ class Commit(NamedTuple):
         return [(e, next(contents, ERASED) if e.digest else None) for e in self.envelope.events]
 
     def encode(self) -> bytes:
-        kind = [b'"commit"'] if self.time is None else [b'"copy"', b"%d" % self.time]
+        kind = [b'"commit"']
+        if self.copy:
+            kind = [b'"copy"', b"%d" % self.copy.time, _quoted_hex(self.copy.digest)]
         return _frame(*kind, _quoted_hex(self.signature), self.signed, *self.contents)
 
 
@@ -148,12 +156,14 @@ def parse(line: bytes) -> Commit | Seal:
         raise Malformed("it is not a frame")
     match line[1:-1].split(_SEPARATOR):
         case [b'"commit"', signature, signed, *contents]:
-            return Commit(_decoded(signed, Envelope), signed, _signature(signature), contents)
-        case [b'"copy"', time, signature, signed, *contents] if _TIME.fullmatch(time):
-            envelope = _decoded(signed, Envelope)
-            return Commit(envelope, signed, _signature(signature), contents, int(time))
+            return Commit(_decoded(signed, Envelope), signed, _from_hex(signature, 64), contents)
+        case [b'"copy"', time, digest, signature, signed, *contents] if _TIME.fullmatch(time):
+            copy, envelope = Copied(int(time), _from_hex(digest, 32)), _decoded(signed, Envelope)
+            if len(contents) != sum(event.digest is not None for event in envelope.events):
+                raise Malformed("it has more or fewer contents than its events")
+            return Commit(envelope, signed, _from_hex(signature, 64), contents, copy)
         case [b'"seal"', signature, signed]:
-            return Seal(_decoded(signed, Closing), signed, _signature(signature))
+            return Seal(_decoded(signed, Closing), signed, _from_hex(signature, 64))
     raise Malformed("it is no known kind of frame")
 
 
@@ -174,9 +184,9 @@ def _quoted_hex(data: bytes) -> bytes:
     return b'"' + data.hex().encode() + b'"'
 
 
-def _signature(item: bytes) -> bytes:
-    if not _SIGNATURE.fullmatch(item):
-        raise Malformed("its signature is not 128 hexadecimal digits")
+def _from_hex(item: bytes, size: int) -> bytes:
+    if len(item) != 2 * size + 2 or not _HEX.fullmatch(item):
+        raise Malformed("its signature or digest is ill-formed")
     return bytes.fromhex(item[1:-1].decode())
 
 

@@ -79,6 +79,8 @@ class BoardForked(_AccessEvent, type="board.forked"):
 
 
 class BoardCreated(BoardForked, type="board.created"):
+    """The first event; its author owns the board."""
+
     closed: bool = False
 
     def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
@@ -91,12 +93,16 @@ class BoardVacated(_AccessEvent, type="board.vacated"):
 
 
 class KeyJoined(_AccessEvent, type="access.joined"):
+    """A key lets itself in to an open board."""
+
     def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
         if not state.occupant(Key, event.key):
             yield _bind(event, state, event.key, event.agent, "joined")
 
 
 class KeyAdmitted(_AccessEvent, type="access.admitted"):
+    """An owner lets a key in."""
+
     name: str
     public_key: str
 
@@ -105,6 +111,8 @@ class KeyAdmitted(_AccessEvent, type="access.admitted"):
 
 
 class KeyRevoked(_AccessEvent, type="access.revoked"):
+    """An owner shuts a key out."""
+
     name: str
     public_key: str
 
@@ -124,11 +132,15 @@ class AccessGranted(_AccessEvent, type="access.granted"):
 
 
 class AccessSet(_AccessEvent, type="access.set"):
+    """An owner closes or opens the board."""
+
     closed: bool
 
     def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
         if settings := state.occupant(Settings, ""):
             yield changed(settings, closed=self.closed)
+        else:
+            yield created(Settings, event, "")
 
 
 class ReaderRequired(_AccessEvent, type="reader.required"):

@@ -29,6 +29,8 @@ class Decision(Record, kind="decision"):
 
 
 class DecisionMade(Payload, type="decision.made"):
+    """Settles its topic, in place of any decision in force there."""
+
     CONTENT = frozenset({"choice", "reason", "rejected"})
     TEXT = "choice"
     RECORD = Decision

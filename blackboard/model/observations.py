@@ -38,6 +38,8 @@ class Observation(Record, kind="observation"):
 
 
 class ObservationRecorded(Payload, type="observation.recorded"):
+    """Something that an agent saw."""
+
     CONTENT = frozenset({"text", "value", "tags", "data", "source"})
     RECORD = Observation
 

@@ -9,6 +9,8 @@ from .topics import IN_FORCE, TOPICS_STREAM, TopicSchema, check_topic
 
 
 class EventPublished(Payload, type="event.published"):
+    """An event of the user's own."""
+
     CONTENT = frozenset({"data"})
 
     data: dict[str, Any] = Field(default_factory=dict)

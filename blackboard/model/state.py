@@ -24,6 +24,8 @@ class StateValue(Record, kind="state"):
 
 
 class StatePut(Payload, type="state.put"):
+    """The next version of a named value."""
+
     CONTENT = frozenset({"value"})
     RECORD = StateValue
 

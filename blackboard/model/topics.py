@@ -32,6 +32,8 @@ class TopicSchema(Record, kind="topic_schema"):
 
 
 class TopicDefined(Payload, type="topic.defined"):
+    """A schema for the topics that match a pattern, in place of that pattern's last."""
+
     CONTENT = frozenset({"json_schema", "description"})
     TEXT = "description"
     RECORD = TopicSchema

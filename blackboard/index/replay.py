@@ -1,0 +1,78 @@
+"""Folding into an index of one's own, which no other process sees: to check, or to rebuild."""
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import zip_longest
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from blackboard.log.contract import Blobs, Entry
+from blackboard.model.catalog import KINDS
+
+from .fold import Fold
+from .replica import batches
+from .tables import Progress, Tables
+from .view import View
+
+_BATCH = 2000
+_CONTENTS = (
+    "SELECT last, * FROM commits WHERE last > ?1 AND last <= ?2 ORDER BY last",
+    "SELECT position, * FROM events WHERE position > ?1 AND position <= ?2 ORDER BY position",
+    "SELECT valid_from, kind, origin, replaces, slot, rank, changes,"
+    " CASE WHEN valid_to <= ?3 THEN valid_to END FROM versions"
+    " WHERE kind IN (SELECT value FROM json_each(?4)) AND valid_from > ?1 AND valid_from <= ?2"
+    " ORDER BY 1, 2, 3",
+)
+
+
+class Replay:
+    def __init__(self, tables: Tables, blobs: Blobs | None) -> None:
+        self.tables = tables
+        self.progress = Progress()
+        self._fold = Fold(tables, blobs)
+
+    def feed(self, entries: Iterable[Entry]) -> View:
+        for batch in batches(entries):
+            self.progress = self._fold.apply(batch)
+        return self.view
+
+    @property
+    def view(self) -> View:
+        return View(self.tables, self.progress.position, lambda: self.progress.time)
+
+
+@contextmanager
+def replaying(blobs: Blobs | None, within: Path | None = None) -> Iterator[Replay]:
+    with TemporaryDirectory(prefix="replay-", dir=within, ignore_cleanup_errors=True) as folder:
+        tables = Tables(Path(folder) / "index.db")
+        try:
+            tables.open()
+            yield Replay(tables, blobs)
+        finally:
+            tables.close()
+
+
+def first_other_commit(one: View, other: View) -> int | None:
+    """The first position at which two histories part, or at which one ends before the other."""
+    for mine, theirs in zip_longest(one.commits(), other.commits()):
+        if mine is None or theirs is None or mine.digest != theirs.digest:
+            return int((mine or theirs).first)
+    return None
+
+
+def first_other_row(one: View, other: View) -> int | None:
+    """The first position whose rows differ in two indexes."""
+    kinds = json.dumps(list(KINDS))
+    for start in range(0, one.position, _BATCH):
+        bounds = (start, min(start + _BATCH, one.position), one.position, kinds)
+        differing = [
+            min(row[0] for row in pair if row)
+            for sql in _CONTENTS
+            for args in [bounds if "?4" in sql else bounds[:2]]
+            for pair in zip_longest(one.query(sql, args), other.query(sql, args))
+            if pair[0] != pair[1]
+        ]
+        if differing:
+            return int(min(differing))
+    return None

@@ -1,0 +1,57 @@
+"""The stored format is for ever. The golden files are never regenerated; cases are only added."""
+
+import io
+import json
+import runpy
+from pathlib import Path
+
+import pytest
+from format.reader import Reader
+
+from blackboard.index.replay import replaying
+from blackboard.log.contract import FREE_LANE, Entry
+
+HERE = Path(__file__).parent
+GOLDEN = {
+    path.stem: [json.loads(line) for line in path.read_bytes().splitlines()]
+    for path in (HERE / "golden").glob("*.jsonl")
+}
+ROOT = HERE.parents[1]
+
+
+def expected(vector):
+    return vector["case"], vector["accepted"], vector["position"], vector["digest"]
+
+
+@pytest.mark.parametrize("name", ["live", "copy"])
+def test_the_fold_meets_the_golden_vectors(name):
+    with replaying(None) as replay:
+        for sequence, vector in enumerate(GOLDEN[name], 1):
+            view = replay.feed(
+                [Entry(sequence, vector["time"], FREE_LANE, vector["entry"].encode())]
+            )
+            accepted = not view.query("SELECT 1 FROM set_aside WHERE sequence = ?", [sequence])
+            reached = view.position, replay.progress.digest.hex()
+            assert (vector["case"], accepted, *reached) == expected(vector)
+
+
+@pytest.mark.parametrize("name", ["live", "copy"])
+def test_a_reader_written_from_the_manual_meets_them_too(name):
+    reader = Reader()
+    for vector in GOLDEN[name]:
+        accepted = reader.take(vector["entry"].encode(), vector["time"])
+        assert (vector["case"], accepted, reader.position, reader.digest.hex()) == expected(vector)
+
+
+def test_that_reader_agrees_with_a_real_board(board):
+    board.decide("d", "y", supersedes=board.decide("d", "x", because=[board.observe("a", "é\t")]))
+    board.state.put("n", {"a": [1]}, idempotency_key="k")
+    board.export(file := io.BytesIO())
+    reader = Reader()
+    assert all(reader.take(line, 0) for line in file.getvalue().splitlines())
+    assert (reader.phase, reader.digest.hex()) == ("live", board.status().digest)
+
+
+def test_the_list_of_events_in_the_manual_is_current():
+    reference = runpy.run_path(str(ROOT / "scripts" / "event_reference.py"))["reference"]
+    assert (ROOT / "docs" / "events.md").read_text() == reference() + "\n"
