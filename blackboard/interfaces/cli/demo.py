@@ -1,6 +1,7 @@
 """`blackboard demo`: finds a place for the demo's board, and clears away what it made."""
 
 import os
+import shlex
 from importlib.metadata import entry_points
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -34,8 +35,10 @@ def demo(call: Call, seed: int, nats: bool, board: str | None) -> Said:
     call.resources.enter_context(stoppable())
     location = _temporary(call, nats) if board is None else board
     report = found["demo"].load()(location, seed=seed, narrate=not call.json)
-    keep = "To keep the board and explore it: blackboard demo --board ./demo-board"
-    return Said(keep if board is None else "", report)
+    if board is None:
+        return Said("To keep the board and explore it: blackboard demo --board demo-board", report)
+    look = ["blackboard", "events", report["topics"], "--board", report["board"]]
+    return Said(f"To look around: {shlex.join(look)}", report)
 
 
 def _temporary(call: Call, nats: bool) -> str:

@@ -1,0 +1,88 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+from blackboard_agents import evidence, incident
+from support.servers import server_binary
+
+from blackboard import Board
+
+DEMO = [sys.executable, "-m", "blackboard", "demo"]
+
+
+def demo(*flags, **options):
+    done = subprocess.run([*DEMO, *flags], capture_output=True, text=True, **options)
+    assert (done.returncode, done.stderr) == (0, "")
+    return done.stdout
+
+
+def exists(pid):
+    try:
+        os.kill(pid, 0)
+    except ProcessLookupError:
+        return False
+    return True
+
+
+def test_the_evidence_misleads_at_first_and_then_shows_the_planted_cause(tmp_path):
+    causes = set()
+    for seed in range(-2, 19):
+        cause = incident.generate(seed, tmp_path).cause
+        assert evidence.first_glance(tmp_path).suspect != cause, seed
+        assert evidence.slow_requests(tmp_path).suspect == cause, seed
+        assert evidence.whole_hour(tmp_path).suspect == cause, seed
+        causes.add(cause)
+    assert len(causes) == 7
+
+
+def test_the_team_finds_each_seeds_cause_on_a_board_that_is_in_use(board, location):
+    ours = board.decide("incident.fix", "Ours", reason="It was here first")
+    reports = [json.loads(demo("--board", location, "--seed", seed, "--json")) for seed in "23"]
+    assert reports[0]["planted"] != reports[1]["planted"]
+    for report in reports:
+        cause, (first, last) = report["planted"], report["decisions"]
+        assert report["concluded"] == cause
+        assert board.get(first["id"]).superseded_by == last["id"]
+        assert {board.get(id).value for id in last["because"]} == {cause}
+        assert board.get(report["breaker"]["id"]).status == "open"
+        [misled] = report["before"]
+        assert (misled["suspect"] != cause, misled["status"]) == (True, "current")
+        assert [(row["suspect"], row["status"]) for row in report["after"]] == [
+            (misled["suspect"], "superseded"),
+            (cause, "current"),
+            (cause, "current"),
+        ]
+        assert len({event.run for event in board.events(report["topics"])}) == 7
+        assert not any(map(exists, report["processes"].values()))
+    assert board.decisions("incident.>") == [ours]
+
+
+@pytest.mark.parametrize("flags", [[], ["--nats"]], ids=["embedded", "jetstream"])
+def test_by_default_it_tells_its_story_and_leaves_nothing_behind(tmp_path, flags):
+    places = {name: str(tmp_path / name) for name in ("BLACKBOARD", "BLACKBOARD_HOME")}
+    env = os.environ | places | {"TMPDIR": str(tmp_path)}
+    if flags:
+        env["NATS_SERVER"] = str(server_binary())
+    story = demo(*flags, cwd=tmp_path, env=env)
+    assert ("nats://" in story) == bool(flags)
+    for part in ("woken by triage", "Supersedes", "breaker", "The team found: database"):
+        assert part in story
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL], ids=["term", "kill"])
+def test_no_agent_outlives_the_demo(tmp_path, ending):
+    env = os.environ | {"TMPDIR": str(tmp_path)}
+    with Board.open(tmp_path / "board", create=True) as board:
+        news = board.watch("*.finding.*", timeout=60)
+        command = [*DEMO, "--board", board.location]
+        pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+        with subprocess.Popen(command, env=env, **pipes) as process:
+            next(news)
+            process.send_signal(ending)
+            # The agents hold this pipe too, so it ends only when the last of them has.
+            assert process.communicate(timeout=30)[1] == b""
+            assert process.returncode != 0
