@@ -13,6 +13,7 @@ import uuid
 from collections.abc import Mapping
 from contextlib import closing, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from . import dialect, schema, segments
 from .definitions import Projection, Table
@@ -48,11 +49,13 @@ def publish(
         return dialect.versions(table, links, position)
 
     edition.mkdir(parents=True)
-    with closing(projector.database.cursor()) as cursor:
-        path = dialect.text(edition / "draft")
-        cursor.execute(f"ATTACH {path} AS edition (BLOCK_SIZE 16384); USE edition")
+    # DuckDB cannot write a database under every folder name. A catalog holds no one's content.
+    with TemporaryDirectory() as scratch, closing(projector.database.cursor()) as cursor:
+        path = Path(scratch) / FILE
+        cursor.execute(f"ATTACH {dialect.text(path)} AS edition (BLOCK_SIZE 16384); USE edition")
         problems = schema.define(cursor, needed, stored, temporary=False, commented=True)
         cursor.execute("CHECKPOINT; USE memory; DETACH edition")
+        shutil.copyfile(path, edition / "draft")
     if problems and projector.was_disturbed():
         raise OSError("a segment changed while the catalog was being written")
     (edition / FILE).hardlink_to(edition / "draft")

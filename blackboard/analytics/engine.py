@@ -7,13 +7,13 @@ done again, so erased content is neither served nor left behind.
 
 import shutil
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
 from functools import partial
 from hashlib import sha256
 from pathlib import Path
 from threading import Lock
-from typing import Any, TypeVar
+from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 import duckdb
@@ -22,12 +22,13 @@ from blackboard.index.replica import Replica
 from blackboard.index.view import View
 from blackboard.model.errors import Invalid, Unavailable
 
-from . import catalog, dialect, schema
+from . import catalog, dialect, schema, statements
 from .definitions import Projection, Table
 from .projector import Projector, connect
 from .registry import Registry, words
 from .results import ColumnInfo, Snapshot, TableInfo
 from .segments import is_older
+from .statements import Params
 
 ATTEMPTS = 6
 UNUSED_SECONDS = 7 * 86_400
@@ -35,10 +36,8 @@ UNUSED_SECONDS = 7 * 86_400
 _LISTINGS = {"show", "show_tables", "information_schema", "pg_catalog", "sqlite_master"} | {
     f"duckdb_{each}" for each in ("columns", "functions", "tables", "views")
 }
-_READS = {"SELECT", "EXPLAIN", "PRAGMA", "MULTI"}
 _ERASURE = "erased-"
 T = TypeVar("T")
-Params = Sequence[Any] | Mapping[str, Any] | None
 
 
 class Engine:
@@ -60,7 +59,7 @@ class Engine:
         self, replica: Replica, view: View, query: str, params: Params
     ) -> duckdb.DuckDBPyConnection:
         with closing(self._cursor()) as cursor:
-            _check_reads(cursor, query)
+            statements.check_reads(cursor, query)
         return self._steadily(replica, view, partial(self._answer, query=query, params=params))
 
     def snapshot(self, replica: Replica, view: View) -> Snapshot:
@@ -80,8 +79,7 @@ class Engine:
     def _cursor(self) -> duckdb.DuckDBPyConnection:
         with self._mutex:
             cursor = self._database.cursor()
-        # A result is whole when it is returned: it needs no file, and cannot fail later.
-        return cursor.execute("SET streaming_buffer_size = '1TB'; SET enable_progress_bar = false")
+        return cursor.execute("SET enable_progress_bar = false")
 
     def _answer(
         self, projector: Projector, query: str, params: Params
@@ -102,10 +100,12 @@ class Engine:
         needed = self._registry.needed(self._registry.names if listing else mentioned)
         problems = schema.define(cursor, needed, stored, temporary=True, commented=listing)
         try:
-            return cursor.execute(query, params)
-        except duckdb.Error as error:
+            return statements.run(cursor, query, params)
+        except Invalid as error:
             cursor.close()
-            raise self._explained(error, mentioned, problems) from error
+            if isinstance(error.__cause__, duckdb.CatalogException):
+                self._blame(error, problems)
+            raise
 
     def _snapshot(self, projector: Projector) -> Snapshot:
         path, needed = self._folder / catalog.FILE, self._registry.needed(self._registry.names)
@@ -156,41 +156,17 @@ class Engine:
                     shutil.rmtree(folder, ignore_errors=True)
         return self._folder / f"{name}-{sha256(progress.board.encode()).hexdigest()[:12]}"
 
-    def _explained(
-        self, error: duckdb.Error, mentioned: set[str], problems: Mapping[Projection, str]
-    ) -> Invalid:
-        if not isinstance(error, duckdb.CatalogException):
-            return _refused(error)
+    def _blame(self, error: Invalid, problems: Mapping[Projection, str]) -> None:
+        """If the name that a query missed is a broken read model's, say that instead."""
+        missed = words(error.message.partition("\n")[0].partition(" name ")[2].partition(" ")[0])
         broken = self._registry.problems | {n: why for p, why in problems.items() for n in p.names}
-        for name in sorted(mentioned.intersection(broken)):
-            if f"name {name} " in str(error).replace('"', ""):
-                return Invalid(
-                    f"The read model {name} is broken: {broken[name]}", "Correct its definition."
-                )
-        known = ", ".join(sorted(each.name for each in self._registry.projections))
-        return _refused(error, f"The tables are {known}; `tables` lists their columns.")
+        for name in missed.intersection(broken):
+            raise Invalid(
+                f"The read model {name} is broken: {broken[name]}", "Correct its definition."
+            ) from error
 
 
 _ENGINES: WeakKeyDictionary[Replica, Engine] = WeakKeyDictionary()
-
-
-def _check_reads(cursor: duckdb.DuckDBPyConnection, query: str) -> None:
-    try:
-        kinds = [statement.type.name for statement in cursor.extract_statements(query)]
-    except duckdb.Error as error:
-        raise _refused(error) from error
-    if len(kinds) != 1:
-        raise Invalid(f"This is {len(kinds)} statements.", "Give one query at a time.")
-    if kinds[0] not in _READS:
-        raise Invalid(
-            f"`sql` only reads, and this is a statement of the kind {kinds[0]}.",
-            "Give a SELECT. To do more, open the catalog that `snapshot` gives in DuckDB.",
-        )
-
-
-def _refused(error: duckdb.Error, hint: str = "") -> Invalid:
-    said = str(error).strip()[:2000]
-    return Invalid(said, hint or "Correct the query; `tables` lists the tables and their columns.")
 
 
 def _described(

@@ -50,6 +50,8 @@ def define(
                     beneath = sorted(w for w in words(projection.query) if f"{w}_at" in defined)
                     create(projection, dialect.view_names(projection, beneath))
                 problems.pop(projection, None)
+            except duckdb.TransactionException as error:  # the disk's fault, not the model's
+                raise OSError(str(error)) from error
             except (Broken, duckdb.Error) as error:
                 problems[projection] = str(error).partition("\n")[0]
         pending = [p for p in problems if not isinstance(p, Table) and len(defined) > before]

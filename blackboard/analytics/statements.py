@@ -1,0 +1,67 @@
+"""Running a caller's query, and saying what is wrong with it.
+
+A result is whole when it is returned. Left to stream, it could fail at a later row, or lose a
+segment to a merge or an erasure before it had been read.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import duckdb
+
+from blackboard.model.errors import Invalid
+
+Params = Sequence[Any] | Mapping[str, Any] | None
+_READS = {"SELECT", "EXPLAIN", "PRAGMA", "MULTI"}
+_KEEP = "CREATE TEMP TABLE _result AS\n"
+_NUMBERED = re.compile(r"[_:]\d+$")
+_LINE = re.compile(r"^LINE (\d+):", re.MULTILINE)
+
+
+def check_reads(cursor: duckdb.DuckDBPyConnection, query: str) -> None:
+    try:
+        kinds = [statement.type.name for statement in cursor.extract_statements(query)]
+    except duckdb.Error as error:
+        raise _refused(str(error)) from error
+    if len(kinds) != 1:
+        raise Invalid(f"This is {len(kinds)} statements.", "Give one query at a time.")
+    if kinds[0] not in _READS:
+        raise Invalid(
+            f"`sql` only reads, and this is a statement of the kind {kinds[0]}.",
+            "Give a SELECT. To do more, open the catalog that `snapshot` gives in DuckDB.",
+        )
+
+
+def run(cursor: duckdb.DuckDBPyConnection, query: str, params: Params) -> duckdb.DuckDBPyConnection:
+    added = 1
+    try:
+        try:
+            cursor.execute(_KEEP + query, params)
+        except duckdb.ParserException:  # such as EXPLAIN, whose few rows come at once
+            added = 0
+            return cursor.execute(query, params)
+        stored = [row[0] for row in cursor.execute("DESCRIBE _result").fetchall()]
+        names = stored
+        if any(map(_NUMBERED.search, stored)):  # a table numbers names that a result may repeat
+            names = _own_names(cursor, query, params) or stored
+        columns = (f"#{n} AS {_quoted(name)}" for n, name in enumerate(names, 1))
+        return cursor.execute(f"SELECT {', '.join(columns)} FROM _result")
+    except duckdb.Error as error:
+        said = _LINE.sub(lambda line: f"LINE {int(line[1]) - added}:", str(error))
+        raise _refused(said) from error
+
+
+def _own_names(cursor: duckdb.DuckDBPyConnection, query: str, params: Params) -> list[str]:
+    try:
+        return [row[0] for row in cursor.execute(f"DESCRIBE {query}", params).fetchall()]
+    except duckdb.Error:
+        return []
+
+
+def _quoted(name: str) -> str:
+    return '"{}"'.format(name.replace('"', '""'))
+
+
+def _refused(said: str) -> Invalid:
+    return Invalid(said.strip()[:2000], "Correct the query; `tables` lists what it can read.")

@@ -1,0 +1,46 @@
+import sys
+import textwrap
+import uuid
+
+import pytest
+
+from blackboard.analytics import projector, segments
+
+
+@pytest.fixture
+def folder(board):
+    """Where the board's read models are kept."""
+    return board._session.replica.folder / "analytics"
+
+
+@pytest.fixture
+def short_tails(monkeypatch):
+    """Small boards go through segments and chunks as large ones do."""
+    monkeypatch.setattr(projector, "TAIL_POSITIONS", 3)
+    monkeypatch.setattr(projector, "CHUNK_BYTES", 4000)
+
+
+@pytest.fixture
+def no_grace(monkeypatch):
+    monkeypatch.setattr(segments, "GRACE_SECONDS", 0)
+
+
+@pytest.fixture
+def install(tmp_path, monkeypatch):
+    """Install a package of read models, given its files. Boards opened later see it."""
+    name, site = f"models_{uuid.uuid4().hex}", tmp_path / "site"
+    (site / name).mkdir(parents=True)
+    info = site / f"{name}-1.dist-info"
+    info.mkdir()
+    (info / "METADATA").write_text(f"Name: {name}\nVersion: 1\n")
+    (info / "entry_points.txt").write_text(f"[blackboard.projections]\nmine = {name}\n")
+    monkeypatch.syspath_prepend(site)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+    def install(files):
+        for file, text in {"__init__.py": "", **files}.items():
+            (site / name / file).write_text(textwrap.dedent(text))
+        for module in [each for each in sys.modules if each.startswith(name)]:
+            del sys.modules[module]
+
+    return install
