@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from blackboard.analytics.results import Snapshot as Snapshot
     from blackboard.api.board import Board as Board
     from blackboard.api.pages import Page as Page
-    from blackboard.api.queries import Snapshot as Snapshot
     from blackboard.api.status import Status as Status
     from blackboard.api.watching import Watch as Watch
     from blackboard.control.team import Team as Team
@@ -37,9 +37,9 @@ if TYPE_CHECKING:
     from blackboard.model.topics import TopicSchema as TopicSchema
 
 _EXPORTS = {
+    "analytics.results": "Snapshot",
     "api.board": "Board",
     "api.pages": "Page",
-    "api.queries": "Snapshot",
     "api.status": "Status",
     "api.watching": "Watch",
     "control.team": "Team",

@@ -81,7 +81,8 @@ class Scheduler:
         for place in self._lookout.places.values():
             seen = place.subscription
             if seen.activation and seen.lease_ends_at and seen.lease_ends_at <= now:
-                return self._reclaim(view, seen.name, seen.activation)
+                self._reclaim(view, seen.name, seen.activation)
+                return None
             if not place.trigger and place.searched - seen.cursor >= FAR_BEHIND:
                 author = Author(seen.name, self._run)
                 self._write(author, subscriptions.advance, seen=seen, through=place.searched)
@@ -127,7 +128,8 @@ class Scheduler:
     def _take(self, view: View, entry: Entry) -> Turn | None:
         seen, causes = entry.subscription, Causes(view)
         if trip := breakers.trip(view, causes, seen, entry.trigger):
-            return self._stop(view, causes, entry, trip)
+            self._stop(view, causes, entry, trip)
+            return None
         room = agenda.room(Candidate(seen, entry.trigger))
         due = agenda.this_round(seen, waiting(view, seen, entry.trigger.position - 1, room))
         events = agenda.batch(causes, seen, due)
