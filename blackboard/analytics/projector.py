@@ -27,6 +27,9 @@ TAIL_POSITIONS = 500
 TAIL_BYTES = 2**20
 """A tail longer than either of these becomes a segment before it is queried."""
 CHUNK_BYTES = 24 * 2**20
+MEMORY_BYTES = 300 * 2**20
+PARSED_BYTES_PER_BYTE = 100
+"""Parsed, a row of many tiny values is far larger than its JSON, and it must fit all the same."""
 PATIENCE_SECONDS = 10.0
 _PARQUET = "FORMAT parquet, ROW_GROUP_SIZE_BYTES '24MB', USE_TMP_FILE false"
 
@@ -61,9 +64,7 @@ class Projector:
 
     @cached_property
     def database(self) -> duckdb.DuckDBPyConnection:
-        return connect(
-            memory_limit="320MB", threads=1, preserve_insertion_order=False, temp_directory=""
-        )
+        return connect(threads=1, preserve_insertion_order=False, temp_directory="")
 
     def close(self) -> None:
         if "database" in vars(self):
@@ -133,10 +134,14 @@ class Projector:
                     f" maximum_object_size = {longest + 2**20})"
                 )
                 through = last if pending else self.view.position
-                yield self._store(segments, dialect.parsed(table, source), after, through)
+                yield self._store(segments, dialect.parsed(table, source), after, through, longest)
             after = through
 
-    def _store(self, segments: Segments, rows: str, after: int, through: int) -> Segment:
+    def _store(
+        self, segments: Segments, rows: str, after: int, through: int, longest: int = 0
+    ) -> Segment:
+        memory = MEMORY_BYTES + PARSED_BYTES_PER_BYTE * longest
+        self.database.execute(f"SET memory_limit = '{memory}B'")
         with segments.scratch() as path:
             try:
                 self.database.execute(f"COPY ({rows}) TO {dialect.text(path)} ({_PARQUET})")

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from blackboard.analytics.results import Snapshot, TableInfo
+from blackboard.analytics.results import Snapshot as Snapshot
+from blackboard.analytics.results import TableInfo as TableInfo
 from blackboard.index.replica import Replica
 from blackboard.model.errors import Denied
 from blackboard.model.values import Text

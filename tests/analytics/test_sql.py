@@ -61,6 +61,12 @@ def test_the_largest_values_come_back_whole(board):
         assert rows(board, "select value ->> '$' from state where name = ?", [name]) == [(big,)]
 
 
+def test_a_value_of_millions_of_parts_fits_in_the_projector(tmp_path):
+    with Board.open(tmp_path, create=True) as board:
+        board.observe("a", "t", value=[1] * 4_000_000)
+        assert rows(board, "select json_array_length(value) from observations") == [(4_000_000,)]
+
+
 @pytest.mark.parametrize("name", ['it\'s "q"', "[ab]*?", "topic=x", "дом ; --"])
 def test_a_board_can_lie_in_any_folder(tmp_path, name):
     with Board.open(tmp_path / name / "board", create=True) as board:
