@@ -11,6 +11,7 @@ from typing import cast
 from blackboard.index.view import Accepted, View
 from blackboard.model.errors import Conflict, Invalid, NotFound
 from blackboard.model.overlay import Overlay
+from blackboard.model.records import Event
 from blackboard.model.rules import Draft, Proposal, R, Stamp
 
 from .composing import new_id
@@ -25,8 +26,8 @@ _AT_ONCE = "Write through `wake.board`, which commits at once."
 class Stage:
     """The commands that one author has staged. Any thread may add to it."""
 
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    def __init__(self, session: Session, cause: Event | None = None) -> None:
+        self._session, self._cause = session, cause
         self._staged: list[tuple[Command, list[str]]] = []
         self._count = 0
         self._overlay: Overlay | None = None
@@ -91,8 +92,8 @@ class Stage:
 
     def _event(self, kind: type[R], draft: Draft, stamp: Stamp) -> R:
         fields = {**dict(draft.payload), **stamp._asdict(), "type": draft.payload.TYPE}
-        if (id := self._session.author.cause) and (cause := self._session.view().event(id)):
-            fields.update(cause=id, depth=cause.depth + 1, root=cause.root or id)
+        if cause := self._cause:
+            fields.update(cause=cause.id, depth=cause.depth + 1, root=cause.root or cause.id)
         return kind.model_validate(fields)
 
 

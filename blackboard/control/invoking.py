@@ -87,7 +87,7 @@ def invoke(
     """Whatever the handler raises is its event's failure. Only the log's own faults get out."""
     name, cause = agent.terms.name, deepest(turn.events)
     session = replace(session, author=turn.author, owns=False)
-    stage = Stage(session)
+    stage = Stage(session, cause)
     wake = Wake(session, turn.events, stage)
     attributes = {
         "gen_ai.operation.name": "invoke_agent",

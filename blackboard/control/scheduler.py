@@ -26,6 +26,8 @@ from blackboard.model.subscriptions import Terms
 from .triggers import Causes, Lookout, waiting
 
 PARKED_AT_ONCE = 200
+FIRST_LOOK = 8
+"""A batch is read in growing steps, since an event of another loop may cut it short."""
 FAR_BEHIND = 50_000
 """A cursor is moved past so many events that were not for it, to spare the next worker's search."""
 logger = logging.getLogger("blackboard.team")
@@ -130,9 +132,15 @@ class Scheduler:
         if trip := breakers.trip(view, causes, seen, entry.trigger):
             self._stop(view, causes, entry, trip)
             return None
-        room = agenda.room(Candidate(seen, entry.trigger))
-        due = agenda.this_round(seen, waiting(view, seen, entry.trigger.position - 1, room))
-        events = agenda.batch(causes, seen, due)
+        room, after = agenda.room(Candidate(seen, entry.trigger)), entry.trigger.position - 1
+        begins_round = seen.cooldown and after >= seen.round_through
+        limit = room if begins_round else min(room, FIRST_LOOK)
+        while True:
+            due = agenda.this_round(seen, waiting(view, seen, after, limit))
+            events = agenda.batch(causes, seen, due)
+            if len(events) < limit or limit == room:
+                break
+            limit = min(room, limit * FIRST_LOOK)
         author = Author(seen.name, self._run, breakers.deepest(events).id)
         turn = Turn(new_id(), author, events, seen.lost_worker)
         started = self._write(

@@ -122,6 +122,20 @@ def test_an_honest_backlog_trips_nothing_though_batches_merge_its_chains(board):
     assert (outcome.handled, outcome.parked, outcome.breakers) == (30_000, 0, 0)
 
 
+def test_events_of_several_loops_go_apart_but_share_one_cooldown(board):
+    team, batches = Team("ops"), []
+    relay(team, "asker", "work", "question")
+    relay(team, "expert", "question", "answer")
+    board.observe_many([{"topic": "work", "text": text} for text in "abc"])
+    team.run(board, until_idle=True)
+    team = Team("ops")
+    team.agent(on="answer", name="asker", cooldown="1h")(
+        lambda wake: batches.append([event.text for event in wake.events])
+    )
+    team.run(board, until_idle=True)
+    assert batches == [["a"], ["b"], ["c"]]
+
+
 def test_one_event_may_lead_to_a_large_finite_job(board):
     team = Team("ops")
     relay(team, "splitter", "file", "row", 1500)
