@@ -146,3 +146,9 @@ def test_json_files_and_standard_input_read_as_people_save_them(cli, folder, enc
     text = "é\r\nmore\r\n".encode(encoding)
     made = cli("observe", "a", "-", "--data", "@data.json", "--json", stdin=text).json
     assert (made["text"], made["data"]) == ("é\nmore", {"size": "Größe"})
+
+
+def test_a_check_that_fails_shows_its_findings_and_stops_a_script(cli, folder):
+    assert cli("verify").status == 0
+    failed = cli("verify", "--digest", "ab" * 32, "--json")
+    assert (failed.status, failed.json["ok"]) == (7, False)

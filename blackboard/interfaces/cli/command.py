@@ -17,6 +17,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from blackboard.model.errors import Corrupt
+
 from .docstrings import parse_docstring
 from .inputs import typed
 from .output import show
@@ -110,7 +112,10 @@ class Command(click.Command):
         own = dict(ctx.params)
         call = Call(**{flag: own.pop(key) for flag in _COMMON if (key := f"common_{flag}") in own})
         with call.resources:
-            show(self.callback(call, **own), as_json=call.json)
+            result = self.callback(call, **own)
+            show(result, as_json=call.json)
+        if getattr(result, "ok", True) is False:  # a check that failed must stop a script
+            ctx.exit(Corrupt.exit_status)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections: dict[str, list[tuple[str, str]]] = {"Arguments": [], "Options": [], "Common": []}

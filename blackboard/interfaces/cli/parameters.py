@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
+from os import PathLike
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
@@ -26,7 +27,7 @@ _STOCK_HELP = {
 class Form:
     """How a type is spelled on a command line."""
 
-    kind: Literal["word", "text", "json", "any", "switch", "python"] = "word"
+    kind: Literal["word", "path", "text", "json", "any", "switch", "python"] = "word"
     metavar: str = "TEXT"
     repeated: bool = False
 
@@ -62,9 +63,11 @@ def form_of(hint: Any) -> Form:
     if origin in (Union, UnionType):
         forms = [form_of(each) for each in inner if each is not NoneType]
         spellable = [form for form in forms if form.kind != "python"] or forms
-        return max(spellable, key=lambda form: form.repeated)
+        return max(spellable, key=lambda form: (form.repeated, form.kind == "path"))
     if origin is Literal:
         return Form(metavar="|".join(map(str, inner)))
+    if isinstance(origin, type) and issubclass(origin, PathLike):
+        return Form("path", "PATH")
     if origin is Callable:
         return Form("python")
     if isinstance(origin, type) and issubclass(origin, Mapping | BaseModel):
