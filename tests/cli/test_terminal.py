@@ -70,3 +70,13 @@ def test_a_command_imports_only_what_it_uses(folder, line, unwanted):
     imported = {row.rpartition("|")[2].strip() for row in timings.splitlines()}
     assert "blackboard" in imported
     assert not imported & set(unwanted.split())
+
+
+def test_ctrl_c_ends_a_query_that_would_run_for_hours(folder, start):
+    heeding = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+    query = "select count(*) from range(1000000) a, range(100000000) b where a.range + b.range < 0"
+    process = start("sql", query, **heeding)
+    with pytest.raises(subprocess.TimeoutExpired):
+        process.wait(2)
+    process.send_signal(signal.SIGINT)
+    assert process.communicate(timeout=20) == (b"", b"")

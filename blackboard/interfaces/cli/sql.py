@@ -2,6 +2,7 @@
 
 import json
 import math
+import signal
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
@@ -39,7 +40,7 @@ def sql(call: Call, query: str, params: str | None, limit: int | None) -> None:
     """
     query = read_text(query)
     values = None if params is None else read_json(params, "params")
-    with _explained():
+    with _ended_by_ctrl_c(), _explained():
         result = call.open().sql(query, values)
         names = _distinct([column[0] for column in result.description or ()])
         rows = _rows(result)
@@ -116,7 +117,15 @@ def _explained() -> Iterator[None]:
         yield
     except duckdb.Error as error:
         raise Invalid(f"The query failed: {error}", "Correct it and try again.") from None
-    except RuntimeError as error:
-        if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):
-            raise KeyboardInterrupt from None
-        raise
+
+
+@contextmanager
+def _ended_by_ctrl_c() -> Iterator[None]:
+    """DuckDB can ignore Python's handler for minutes. A reader loses nothing by dying at once."""
+    usual = signal.getsignal(signal.SIGINT)
+    if usual is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
