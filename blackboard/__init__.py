@@ -11,8 +11,10 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from blackboard.analytics.results import Snapshot as Snapshot
     from blackboard.api.board import Board as Board
+    from blackboard.api.moving import Copy as Copy
     from blackboard.api.pages import Page as Page
     from blackboard.api.status import Status as Status
+    from blackboard.api.verifying import Verification as Verification
     from blackboard.api.watching import Watch as Watch
     from blackboard.control.team import Team as Team
     from blackboard.control.wake import Wake as Wake
@@ -39,8 +41,10 @@ if TYPE_CHECKING:
 _EXPORTS = {
     "analytics.results": "Snapshot",
     "api.board": "Board",
+    "api.moving": "Copy",
     "api.pages": "Page",
     "api.status": "Status",
+    "api.verifying": "Verification",
     "api.watching": "Watch",
     "control.team": "Team",
     "control.wake": "Wake",

@@ -35,14 +35,15 @@ def compose(drafts: Sequence[Draft], seed: bytes) -> Composed:
         facts = payload.__pydantic_serializer__.to_python(
             payload, mode="json", exclude_defaults=True, exclude_unset=True
         )
-        secret = {name: facts.pop(name) for name in list(facts) if name in payload.CONTENT}
+        secret = {name: facts.pop(name) for name in sorted(payload.CONTENT.intersection(facts))}
         digest = None
         if secret:
             salt = random[start + _ID_CHARS : start + stride]
             content, digest = encode_content(secret, salt)
             composed.contents.append(content)
             composed.salts.append(salt)
-        id = id or random[start : start + _ID_CHARS]
+        # A commit's ids begin alike, so that a large one touches few pages of the index of ids.
+        id = id or random[:2] + random[start + 2 : start + _ID_CHARS]
         composed.headings.append(Heading(id, payload.TYPE, payload.VERSION, topic, facts, digest))
     return composed
 

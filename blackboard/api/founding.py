@@ -2,8 +2,9 @@
 
 import os
 
+from blackboard.index.fold import Own
 from blackboard.log import frames
-from blackboard.log.frames import Commit, Envelope
+from blackboard.log.frames import Envelope
 from blackboard.log.keys import Signer
 from blackboard.model.access import OWNER, BoardCreated
 from blackboard.model.rules import Draft, Payload
@@ -15,10 +16,10 @@ ORIGIN_LANE = "origin"
 """Whoever creates a board, or copies one in, appends here; so only one of them can."""
 
 
-def owners_commit(board: str, payload: Payload, signer: Signer) -> Commit:
+def owners_commit(board: str, payload: Payload, signer: Signer) -> Own:
     headings = compose([Draft(payload)], os.urandom(32)).headings
     envelope = Envelope(frames.FORMAT, board, OWNER, signer.public_key, new_id(), headings)
-    return frames.sign_commit(envelope, [], signer)
+    return Own(frames.sign_commit(envelope, [], signer), [payload], [])
 
 
 def found(writer: Writer, *, closed: bool) -> None:

@@ -163,7 +163,7 @@ def _parting(view: View, board: str, signer: Signer) -> Iterator[Commit | Seal]:
     last = view.commit_at(view.position)
     digest = last.digest
     for payload in payloads:
-        commit = owners_commit(board, payload, signer)
+        commit = owners_commit(board, payload, signer).commit
         digest = frames.next_digest(digest, last.time, commit.hash)
         yield commit._replace(copy=Copied(last.time, digest))
     yield frames.sign_seal(board, view.position + len(payloads), digest, signer)

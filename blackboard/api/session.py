@@ -87,6 +87,8 @@ class Session:
         return self.made(kind, accepted)
 
     def made(self, kind: type[R], accepted: Accepted) -> R:
+        if fresh := self.writer.replica.fold.just_made(kind, accepted):
+            return fresh
         view = self.after(accepted)
         if kind._KIND:
             record = view.record_at(kind, accepted.first)

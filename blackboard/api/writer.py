@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 
 from blackboard import tracing
+from blackboard.index.fold import Own
 from blackboard.index.replica import Replica
 from blackboard.index.tables import ERASED, Progress
 from blackboard.index.view import Accepted, View
@@ -30,7 +31,7 @@ from .composing import compose, fingerprint
 T = TypeVar("T")
 CONTENTION_SECONDS = 60
 _FRESH_SECONDS = 0.1
-"""For this long after a look at a remote log, a blind write does without another."""
+"""For this long after a look at the log, a blind write does without another."""
 
 
 class Author(NamedTuple):
@@ -72,7 +73,7 @@ class Writer:
 
     def sign(
         self, author: Author, command: Command, progress: Progress, key: str, seed: bytes
-    ) -> Commit | None:
+    ) -> Own | None:
         view = self.replica.view(progress, locked=True)
         proposal = command.rule(view)
         if not proposal.drafts:
@@ -87,7 +88,7 @@ class Writer:
             key=signer.public_key,
             idempotency_key=key,
             events=composed.headings,
-            guards=self._guards(proposal),
+            guards=self._guards(proposal, progress),
             fingerprint=command.idempotency_key
             and fingerprint(command.verb, command.request, composed.salts),
             run=author.run,
@@ -95,11 +96,12 @@ class Writer:
             depth=cause.depth + 1 if cause else 0,
             trace=tracing.traceparent(),
         )
-        return frames.sign_commit(envelope, composed.contents, signer)
+        commit = frames.sign_commit(envelope, composed.contents, signer)
+        return Own(commit, [draft.payload for draft in proposal.drafts], commit.contents)
 
-    def append(self, commit: Commit, lane: str | None = None) -> None:
-        """Append and fold. The index then says whether the commit was accepted."""
-        replica, guards = self.replica, commit.envelope.guards
+    def append(self, own: Own, lane: str | None = None) -> Accepted | None:
+        """Append and fold. After None, only the index can say whether the commit was accepted."""
+        replica, commit, guards = self.replica, own.commit, own.commit.envelope.guards
         if lane is None:
             lane = frames.lane_of(guards[0].stream) if guards and guards[0].advance else FREE_LANE
         data = contents.fitted(commit, replica.log)
@@ -118,13 +120,13 @@ class Writer:
                 entry = replica.log.append(data, lane, expected)
         except Stale:
             replica.catch_up()
-        else:
-            replica.take(entry, parsed)
+            return None
+        return replica.take(entry, Own(parsed, own.payloads, own.contents))
 
-    def _guards(self, proposal: Proposal) -> list[Guard]:
+    def _guards(self, proposal: Proposal, progress: Progress) -> list[Guard]:
         guards = []
         for stream in dict.fromkeys([*proposal.advances, *proposal.rests_on]):
-            head, unreadable = self.replica.fold.judge.stream(stream)
+            head, unreadable = self.replica.fold.judge.stream(progress, stream)
             if unreadable:
                 raise Denied(
                     f"The event at position {unreadable} is one that this version cannot read, "
@@ -146,10 +148,11 @@ class _Attempt:
 
     def __call__(self) -> Accepted | None:
         replica, command = self._writer.replica, self._command
-        fresh = replica.log.remote and time.monotonic() - replica.synced_at < _FRESH_SECONDS
+        fresh = time.monotonic() - replica.synced_at < _FRESH_SECONDS
         if fresh and command.blind and not self._sent:
             try:
-                return self._try(replica.tables.progress())
+                replica.progress = replica.tables.progress()
+                return self._try(replica.progress)
             except BlackboardError as error:
                 if self._sent or error.retryable:
                     raise
@@ -164,9 +167,10 @@ class _Attempt:
             )
         if (self._sent or self._command.idempotency_key) and (earlier := self._verdict(progress)):
             return earlier
-        commit = writer.sign(author, self._command, progress, self._key, self._seed)
-        if commit is None:
+        own = writer.sign(author, self._command, progress, self._key, self._seed)
+        if own is None:
             return None
+        commit = own.commit
         if self._join(writer.keyring.signer(progress.board, author.agent), progress):
             return self._try(writer.replica.progress)
         if reason := writer.replica.fold.judge.objection(commit.envelope, progress):
@@ -176,7 +180,8 @@ class _Attempt:
                 f"{commit.envelope.key} and grant what it needs.",
             )
         self._sent = True
-        writer.append(commit)
+        if accepted := writer.append(own):
+            return accepted
         if accepted := self._verdict(writer.replica.progress, commit.envelope.fingerprint):
             return accepted
         raise Outrun
@@ -188,9 +193,9 @@ class _Attempt:
         if who.member or not who.may_join:
             return False
         join = replace(self._command, rule=_joining, idempotency_key=None)
-        commit = writer.sign(self._author, join, progress, os.urandom(14).hex(), os.urandom(32))
-        assert commit is not None
-        writer.append(commit)
+        own = writer.sign(self._author, join, progress, os.urandom(14).hex(), os.urandom(32))
+        assert own is not None
+        writer.append(own)
         return True
 
     def _verdict(self, progress: Progress, own: str | None = None) -> Accepted | None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from blackboard.index import rows
-from blackboard.index.selections import _any
+from blackboard.index.selections import matching
 from blackboard.index.view import View
 from blackboard.model.agenda import Candidate
 from blackboard.model.patterns import matches
@@ -25,7 +25,7 @@ def waiting(view: View, subscription: Subscription, after: int, limit: int) -> l
     args: list[Any] = [after, view.position]
     where = ["e.position > ?", "e.position <= ?"]
     if subscription.types:
-        where.append(_any("e.type", subscription.types, args))
+        where.append(matching("e.type", subscription.types, args))
         # Two agents that follow bookkeeping would otherwise follow each other's without end.
         where.append(
             "NOT (e.bookkeeping AND EXISTS (SELECT 1 FROM events WHERE id = c.cause"
@@ -34,7 +34,7 @@ def waiting(view: View, subscription: Subscription, after: int, limit: int) -> l
     else:
         where.append("NOT e.bookkeeping")
     if ">" not in subscription.on:
-        where.append(_any("e.topic", subscription.on, args))
+        where.append(matching("e.topic", subscription.on, args))
     found = view.query(
         f"SELECT {rows.EVENT} FROM events e NOT INDEXED CROSS JOIN commits c ON c.last = e.last"
         f" WHERE {' AND '.join(where)} AND c.author != ? ORDER BY e.position LIMIT ?",

@@ -4,8 +4,8 @@ An accepted event keeps its position whatever it holds. One that this version ca
 content is gone, is marked and reported; it never stops the events after it.
 """
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -16,16 +16,26 @@ from blackboard.model import access
 from blackboard.model.catalog import KINDS, TYPES
 from blackboard.model.erasure import ErasureRecorded
 from blackboard.model.errors import Denied
-from blackboard.model.rules import Change, Payload, Stamp
+from blackboard.model.rules import Change, Payload, R, Stamp
 from blackboard.model.times import from_micros
 
 from .judge import Judge
 from .tables import ERASED, MISSING, OPEN, WHOLE, Progress, Tables
-from .view import View
+from .view import Accepted, View
 
-_ACCESS_FAMILIES = ("access.", "board.", "reader.")
+_ACCESS = ("access.", "board.", "reader.")
+_Read = tuple[Heading, Payload | None, dict[str, Any], bytes | None, int]
+"""An event: its heading, its payload if readable, its facts and content, and the content's fate."""
 _encode = msgspec.json.Encoder().encode
 _decode_content = msgspec.json.Decoder(dict[str, Any]).decode
+
+
+class Own(NamedTuple):
+    """A commit that this process has just made, so need not verify or read again."""
+
+    commit: Commit
+    payloads: Sequence[Payload]
+    contents: Sequence[bytes]
 
 
 class _Latest(View):
@@ -36,10 +46,13 @@ class _Latest(View):
         self.time = 0
         self.events: list[Sequence[Any]] = []
         self.versions: list[Sequence[Any]] = []
+        self.plain_versions: list[tuple[str, int]] = []
+        """Kinds and positions of records that are just their event. Binding a NULL is slow."""
 
-    def query(self, sql: str, args: Sequence[Any] = ()) -> list[Any]:
-        self.flush()
-        return self._tables.query(sql, args)
+    def query(self, sql: str, args: Sequence[Any] = (), most_bytes: int = 0) -> list[Any]:
+        if self.events or self.versions or self.plain_versions:
+            self.flush()
+        return self._tables.query(sql, args, most_bytes)
 
     def flush(self) -> None:
         with self._tables.mutex:
@@ -47,11 +60,15 @@ class _Latest(View):
                 self._tables.insert("INSERT INTO events VALUES (?,?,?,?,?,?,?,?,?,?)", self.events)
             if self.versions:
                 self._tables.insert("INSERT INTO versions VALUES (?,?,?,?,?,?,?,?)", self.versions)
+            if self.plain_versions:
+                sql = f"INSERT INTO versions VALUES (?1, ?2, ?2, {OPEN}, NULL, NULL, 0, NULL)"
+                self._tables.insert(sql, self.plain_versions)
             self.forget()
 
     def forget(self) -> None:
         self.events.clear()
         self.versions.clear()
+        self.plain_versions.clear()
 
 
 class Fold:
@@ -60,14 +77,17 @@ class Fold:
         self._blobs = blobs
         self._view = _Latest(tables)
         self.judge = Judge(self._view)
+        self.accepted: Accepted | None = None
+        """The last commit that `apply` accepted."""
+        self._last: tuple[Any, Any, Any, Sequence[Change]] = (None, None, None, ())
 
-    def apply(self, entries: Iterable[Entry], own: Commit | None = None) -> Progress:
+    def apply(self, entries: Iterable[Entry], own: Own | None = None) -> Progress:
         """Fold, in one transaction, those of the entries that come next.
 
-        `own` is the commit in the only entry, if this process has just signed it.
+        `own` is what the only entry holds, if this process made it.
         """
         with self._tables.transaction():
-            progress = self._tables.progress()
+            progress, self.accepted = self._tables.progress(), None
             try:
                 for entry in entries:
                     if entry.sequence == progress.sequence + 1:
@@ -78,14 +98,23 @@ class Fold:
             self._tables.save(progress)
         return progress
 
-    def _entry(self, entry: Entry, progress: Progress, own: Commit | None) -> Progress:
+    def just_made(self, kind: type[R], accepted: Accepted) -> R | None:
+        """The record that a commit of one event made, if that was the last to be folded."""
+        last, payload, stamp, changes = self._last
+        if last is accepted and accepted.first == accepted.last and len(changes) == 1:
+            [change] = changes
+            if change.kind is kind and change.origin == stamp.position:
+                return kind.model_validate({**vars(payload), **change.fields, **stamp._asdict()})
+        return None
+
+    def _entry(self, entry: Entry, progress: Progress, own: Own | None) -> Progress:
         progress.sequence, progress.stamp = entry.sequence, entry.time
         if entry.lane != FREE_LANE:
             self._tables.query("REPLACE INTO lanes VALUES (?, ?)", (entry.lane, entry.sequence))
         for number, line in enumerate(frames.lines(entry.data)):
             author, reason = None, None
             try:
-                frame = own or frames.parse(line)
+                frame = own.commit if own else frames.parse(line)
             except frames.Malformed as fault:
                 reason = str(fault)
             else:
@@ -97,7 +126,7 @@ class Fold:
                 elif frame.envelope.events[0].type == access.BoardVacated.TYPE:
                     progress = self._vacate(entry)
                 else:
-                    self._accept(frame, entry, progress)
+                    self._accept(frame, entry, progress, own)
             if reason:
                 row = (entry.sequence, number, progress.position, entry.time, author, reason)
                 self._tables.query("INSERT INTO set_aside VALUES (?,?,?,?,?,?)", row)
@@ -108,7 +137,7 @@ class Fold:
             self._view.query(f"DELETE FROM {table}")
         return Progress(entry.sequence, entry.time)
 
-    def _accept(self, commit: Commit, entry: Entry, progress: Progress) -> None:
+    def _accept(self, commit: Commit, entry: Entry, progress: Progress, own: Own | None) -> None:
         envelope, hash = commit.envelope, commit.hash
         if progress.phase == "empty":
             progress.phase = "copying" if commit.copy else "live"
@@ -125,50 +154,62 @@ class Fold:
                 *(envelope.cause, envelope.depth, self._root(envelope.cause), envelope.trace),
             ),
         )
+        self.accepted = Accepted(
+            first, last, entry.sequence, progress.time, progress.digest, envelope.fingerprint
+        )
         self._view.time = progress.time
-        signed = (from_micros(progress.time), envelope.author, envelope.key, envelope.run)
+        time, author, key, run = (
+            from_micros(progress.time),
+            envelope.author,
+            envelope.key,
+            envelope.run,
+        )
         unreadable = None
-        for position, (heading, stored) in enumerate(commit.pairs(), first):
-            if not self._event(
-                heading, stored, Stamp(heading.id, position, *signed, heading.topic), progress
-            ):
+        for position, read in enumerate(_known(own) if own else self._read_all(commit), first):
+            stamp = Stamp(read[0].id, position, time, author, key, run, read[0].topic)
+            if not self._event(read, stamp, progress):
                 unreadable = position
         for guard in envelope.guards:
             if guard.advance:
-                known = unreadable or self.judge.stream(guard.stream)[1]
-                row = (guard.stream, hash.hex(), known)
-                self._tables.query("REPLACE INTO streams VALUES (?,?,?)", row)
+                progress.advanced_at = last
+                self._tables.query(
+                    "INSERT INTO streams VALUES (?1, ?2, ?3) ON CONFLICT (name)"
+                    " DO UPDATE SET head = ?2, unreadable = coalesce(unreadable, ?3)",
+                    (guard.stream, hash.hex(), unreadable),
+                )
 
     def _root(self, cause: str | None) -> str | None:
         event = self._view.event(cause) if cause else None
         return event.root or event.id if event else cause
 
-    def _event(
-        self, heading: Heading, stored: bytes | None, stamp: Stamp, progress: Progress
-    ) -> bool:
+    def _read_all(self, commit: Commit) -> Iterator[_Read]:
+        for heading, stored in commit.pairs():
+            content, fate = None, WHOLE
+            if stored is not None and heading.digest and not heading.type.startswith(_ACCESS):
+                content = contents.fetch(stored, heading.digest, self._blobs)
+                fate = WHOLE if content else MISSING
+            yield heading, *_read(heading, content), fate
+
+    def _event(self, read: _Read, stamp: Stamp, progress: Progress) -> bool:
         """Fold one event, and say whether it could be read."""
-        is_access = heading.type.startswith(_ACCESS_FAMILIES)
-        content, fate = None, WHOLE
-        if stored is not None and heading.digest and not is_access:
-            content = contents.fetch(stored, heading.digest, self._blobs)
-            fate = WHOLE if content else MISSING
-        payload, facts, content = _read(heading, content)
+        heading, payload, facts, content, fate = read
         changes: list[Change] = []
         if payload is not None:
             try:
                 changes = list(payload.evolve(stamp, self._view))
             except (OverflowError, ValueError):  # such as a time beyond the calendar
                 payload = None
-        bookkeeping = not heading.topic or (payload is not None and payload.BOOKKEEPING)
+        id, position, _, _, _, _, topic = stamp
+        readable = 0 if payload is None else 1
+        quiet = 1 if not topic or (payload is not None and payload.BOOKKEEPING) else 0
+        last, encoded = progress.position, _encode(facts)
         self._view.events.append(
-            (
-                *(stamp.position, progress.position, heading.id, heading.type, heading.topic),
-                *(bookkeeping, payload is not None, fate, _encode(facts), content),
-            )
+            (position, last, id, heading.type, topic, quiet, readable, fate, encoded, content)
         )
+        self._last = self.accepted, payload, stamp, changes
         for change in changes:
             self._version(change, stamp.position)
-        if is_access:
+        if heading.type.startswith(_ACCESS):
             progress.access_at = stamp.position
             if isinstance(payload, access.ReaderRequired) and payload.min_reader > access.READER:
                 raise Denied(
@@ -183,6 +224,9 @@ class Fold:
 
     def _version(self, change: Change, position: int) -> None:
         kind, origin, fields, replaces = change.kind._KIND, change.origin, change.fields, None
+        if origin == position and not fields and change.slot is None:
+            self._view.plain_versions.append((kind, position))
+            return
         if origin != position:
             [(replaces, earlier, before)] = self._view.query(
                 "SELECT valid_from, changes, replaces FROM versions WHERE origin = ? AND kind = ?"
@@ -219,6 +263,12 @@ class Fold:
                 "UPDATE versions SET changes = ? WHERE kind = ? AND valid_from = ? AND origin = ?",
                 (_encode(kept), kind, valid_from, origin),
             )
+
+
+def _known(own: Own) -> Iterator[_Read]:
+    stored = iter(own.contents)
+    for heading, payload in zip(own.commit.envelope.events, own.payloads, strict=True):
+        yield heading, payload, heading.facts, next(stored) if heading.digest else None, WHOLE
 
 
 def _read(

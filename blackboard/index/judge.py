@@ -21,7 +21,10 @@ class Judge:
 
     def __init__(self, view: View) -> None:
         self._view = view
+        # Each is keyed by the position of the last commit that could have changed its answer.
         self._standing = lru_cache(maxsize=1024)(self._look_up)
+        self._objection = lru_cache(maxsize=32)(self._object)
+        self._stream = lru_cache(maxsize=64)(self._find_stream)
 
     def standing(self, progress: Progress, name: str, key: str) -> Standing:
         return self._standing(progress.board, progress.access_at, name, key)
@@ -41,15 +44,15 @@ class Judge:
         if self._view.commit_by_key(envelope.author, envelope.idempotency_key):
             return "its author has used its idempotency key before"
         for guard in envelope.guards:
-            if self.stream(guard.stream)[0] != guard.head:
+            if self.stream(progress, guard.stream)[0] != guard.head:
                 return f"the stream {guard.stream} had moved on"
         return None
 
     def objection(self, envelope: Envelope, progress: Progress) -> str | None:
-        return access.objection(
-            self.standing(progress, envelope.author, envelope.key),
-            [(event.type, event.topic) for event in envelope.events],
-            [guard.stream for guard in envelope.guards if guard.advance],
+        return self._objection(
+            (progress.board, progress.access_at, envelope.author, envelope.key),
+            tuple([(event.type, event.topic) for event in envelope.events]),
+            tuple([guard.stream for guard in envelope.guards if guard.advance]),
         )
 
     def seal(self, seal: Seal, progress: Progress) -> str | None:
@@ -62,10 +65,23 @@ class Judge:
             return "it vouches for other commits than those before it"
         return None
 
-    def stream(self, name: str) -> tuple[str | None, int | None]:
+    def stream(self, progress: Progress, name: str) -> tuple[str | None, int | None]:
         """A stream's head, and the position of an event in it that this version cannot read."""
+        return self._stream(progress.board, progress.advanced_at, name)
+
+    def _find_stream(
+        self, board: str, advanced_at: int, name: str
+    ) -> tuple[str | None, int | None]:
         found = self._view.query("SELECT head, unreadable FROM streams WHERE name = ?", [name])
         return found[0] if found else (None, None)
+
+    def _object(
+        self,
+        who: tuple[str, int, str, str],
+        events: tuple[tuple[str, str], ...],
+        advances: tuple[str, ...],
+    ) -> str | None:
+        return access.objection(self._standing(*who), events, advances)
 
     def _look_up(self, board: str, access_at: int, name: str, key: str) -> Standing:
         return access.standing(self._view, name, key)

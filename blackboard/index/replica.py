@@ -11,14 +11,13 @@ from typing import TypeVar
 
 from blackboard import tracing
 from blackboard.log.contract import Entry, Head, Log
-from blackboard.log.frames import Commit
 from blackboard.log.lock import HostLock
 from blackboard.model.errors import Corrupt
 
 from . import purge
-from .fold import Fold
+from .fold import Fold, Own
 from .tables import FOLD_VERSION, Damaged, Progress, Tables
-from .view import View
+from .view import Accepted, View
 
 BATCH_ENTRIES = 2000
 BATCH_BYTES = 4 * 2**20
@@ -90,12 +89,16 @@ class Replica:
         """Use this index of the same log from now on."""
         with self._lock, self.tables.mutex:
             self.tables.replace_with(file)
+            self.progress = self.tables.progress()
             self.catch_up()
 
     def catch_up(self, head: Head | None = None) -> Progress:
         """Fold to the end of the log, or at least to `head`. Call it within `exclusively`."""
+        head = head or self.log.head()
+        if _is_level(self.progress, head):
+            return self._settle(self.progress)
         progress = self.tables.progress()
-        if head is None or head.sequence < progress.sequence:
+        if head.sequence < progress.sequence:  # others have folded more since, or it is lost
             head = self.log.head()
         if (head.sequence, head.time) != (progress.sequence, progress.stamp):
             entries = self._continuation(progress, head)
@@ -104,13 +107,18 @@ class Replica:
                     progress = self.fold.apply(batch)
         return self._settle(progress)
 
-    def take(self, entry: Entry, commit: Commit) -> Progress:
-        """Fold through an entry that this process has appended; unread, if it comes next."""
+    def take(self, entry: Entry, own: Own) -> Accepted | None:
+        """Fold through an entry that this process has appended.
+
+        If it comes next it is folded unread, and given back if accepted. Otherwise ask the index.
+        """
         if entry.sequence != self.progress.sequence + 1:
-            return self.catch_up(Head(entry.sequence, entry.time))
+            self.catch_up(Head(entry.sequence, entry.time))
+            return None
         with tracing.span("fold", {"blackboard.entries": 1}):
-            progress = self.fold.apply([entry], own=commit)
-        return self._settle(progress)
+            progress = self.fold.apply([entry], own)
+        self._settle(progress)
+        return self.fold.accepted
 
     def lane(self, lane: str) -> int:
         """The sequence of a lane's last entry, accepted or not."""
@@ -132,6 +140,7 @@ class Replica:
             seen = self.progress
             if self.tables.progress().sequence < seen.sequence:
                 next(self._continuation(seen, self.log.head()), None)
+            self.progress = self.tables.progress()
             self.catch_up()
 
     def _settle(self, progress: Progress) -> Progress:

@@ -45,10 +45,10 @@ def events(
     """Events on any of these topics. Bookkeeping shows only if `types`, patterns too, asks."""
     args: list[Any] = [after, view.position]
     where = ["e.position > ?", "e.position <= ?"]
-    where.append(_any("e.type", types, args) if types else "NOT e.bookkeeping")
+    where.append(matching("e.type", types, args) if types else "NOT e.bookkeeping")
     narrow = ">" not in patterns
     if narrow:
-        where.append(_any("e.topic", patterns, args))
+        where.append(matching("e.topic", patterns, args))
     if agent is not None:
         where.append("(SELECT author FROM commits WHERE last = e.last) = ?")
         args.append(agent)
@@ -75,7 +75,9 @@ def records(
     if filed:
         where.append("slot IS NOT NULL")
     if topic != ">":
-        where.append(f"(SELECT {_any('topic', [topic], args)} FROM events WHERE position = origin)")
+        where.append(
+            f"(SELECT {matching('topic', [topic], args)} FROM events WHERE position = origin)"
+        )
     for name, value in (having or {}).items():
         where.append("json_extract(CAST(changes AS TEXT), ?) IS ?")
         args += [f"$.{name}", value]
@@ -88,7 +90,8 @@ def slot(view: View, kind: type[R], name: str) -> Selection[R]:
     return Selection(view, FILED, (kind._KIND, view.position, name), partial(view.records_at, kind))
 
 
-def _any(column: str, patterns: Sequence[str], args: list[Any]) -> str:
+def matching(column: str, patterns: Sequence[str], args: list[Any]) -> str:
+    """SQL that tests a column against patterns. It adds its values to `args`."""
     tests = []
     for pattern in patterns:
         prefix = literal_prefix(pattern)

@@ -4,6 +4,7 @@ Invariant: the rows reflect the log up to the saved progress and nothing past it
 progress commit together. The file is never synced for a write's sake; deleting it is always safe.
 """
 
+import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -68,6 +69,8 @@ class Progress(msgspec.Struct, array_like=True):
     board: str = ""
     phase: Literal["empty", "copying", "live"] = "empty"
     access_at: int = 0
+    advanced_at: int = 0
+    """The last position of a commit that advanced a stream."""
     erased_at: int = 0
     """The position of the last erasure."""
     purged_at: int = 0
@@ -85,7 +88,7 @@ class Tables:
     """One connection, shared by threads under `mutex`."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path, self._name = path, str(path)
         self.mutex = RLock()
         self._db: sqlite3.Connection | None = None
         self._inode = 0
@@ -107,7 +110,7 @@ class Tables:
                 db.create_function("matches", 2, matches, deterministic=True)
                 db.executescript(
                     "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
-                    "PRAGMA secure_delete = ON; PRAGMA cache_size = -32000;"
+                    "PRAGMA cache_size = -32000;"
                     "PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 33554432;"
                 )
                 if not db.execute(
@@ -128,14 +131,24 @@ class Tables:
 
     def has_moved(self) -> bool:
         try:
-            return self.path.stat().st_ino != self._inode
+            return os.stat(self._name).st_ino != self._inode  # noqa: PTH116  on every call
         except OSError:
             return True
 
-    def query(self, sql: str, args: Sequence[Any] = ()) -> list[Any]:
+    def query(self, sql: str, args: Sequence[Any] = (), most_bytes: int = 0) -> list[Any]:
+        """The rows. With `most_bytes`, each begins with its size, and only the first are given."""
         with self.mutex:
             try:
-                return self._connection().execute(sql, args).fetchall()
+                cursor = self._connection().execute(sql, args)
+                if not most_bytes:
+                    return cursor.fetchall()
+                rows = []
+                for row in cursor:
+                    rows.append(row[1:])
+                    if (most_bytes := most_bytes - row[0]) <= 0:
+                        break
+                cursor.close()
+                return rows
             except sqlite3.Error as error:
                 raise self._translated(error) from error
 

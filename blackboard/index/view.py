@@ -17,24 +17,20 @@ from . import rows
 from .tables import MISSING, OPEN, Damaged, Tables
 
 _BATCH = 1000
+_BATCH_BYTES = 8 * 2**20
+_SIZE = "coalesce(length(e.content), 0)"
 _LATEST = """v.origin = e.position AND v.kind = ?1 AND v.valid_from = (
     SELECT max(valid_from) FROM versions INDEXED BY versions_by_origin
     WHERE origin = e.position AND kind = ?1 AND valid_from <= ?2)
 """
 _RECORDS = f"SELECT {rows.RECORD} FROM {rows.EVENTS} CROSS JOIN versions v ON {_LATEST}"
-_THROUGH_SLOT = f"""SELECT {rows.RECORD} FROM ({{}}) s
-    CROSS JOIN versions v ON v.kind = ?1 AND v.valid_from = s.valid_from AND v.origin = s.origin
-    CROSS JOIN events e ON e.position = v.origin CROSS JOIN commits c ON c.last = e.last"""
 _IN_SLOT = """SELECT origin, valid_from, rank FROM versions INDEXED BY versions_by_slot
     WHERE kind = ?1 AND slot = ?3"""
 # Open versions come from the index in order; only those replaced since this view need sorting.
 FILED = f"""{_IN_SLOT} AND valid_to = {OPEN} AND valid_from <= ?2 UNION ALL
     {_IN_SLOT} AND valid_to > ?2 AND valid_to < {OPEN} AND valid_from <= ?2 ORDER BY 3, 1"""
-_FILED = _THROUGH_SLOT.format(f"{FILED} LIMIT ?4") + " ORDER BY s.rank, s.origin"
-_OCCUPANT = (
-    _THROUGH_SLOT.format(f"{_IN_SLOT} AND valid_to > ?2 ORDER BY valid_to LIMIT 1")
-    + " WHERE s.valid_from <= ?2"
-)
+_OCCUPANT = f"{_IN_SLOT} AND valid_to > ?2 ORDER BY valid_to LIMIT 1"
+_RECORD_AT = f"{_RECORDS} WHERE e.position = ?3"
 
 
 class Accepted(NamedTuple):
@@ -71,14 +67,14 @@ class View:
     def now(self) -> datetime:
         return from_micros(self._clock())
 
-    def query(self, sql: str, args: Sequence[Any] = ()) -> list[Any]:
+    def query(self, sql: str, args: Sequence[Any] = (), most_bytes: int = 0) -> list[Any]:
         try:
-            return self._tables.query(sql, args)
+            return self._tables.query(sql, args, most_bytes)
         except Damaged:
             if self._repair is None:
                 raise
             self._repair()
-            return self._tables.query(sql, args)
+            return self._tables.query(sql, args, most_bytes)
 
     def at(self, position: int, time: int | None = None) -> "View":
         """The board once the commit that holds this position had landed, so never half of one."""
@@ -127,7 +123,7 @@ class View:
         return next(iter(self._records(kind, f"{_RECORDS} {where}", id)), None)
 
     def record_at(self, kind: type[R], position: int) -> R | None:
-        return next(iter(self._records(kind, f"{_RECORDS} WHERE e.position = ?3", position)), None)
+        return next(iter(self._records(kind, _RECORD_AT, position)), None)
 
     def records_at(self, kind: type[R], positions: Sequence[int]) -> list[R]:
         """The records that began at these positions, in the order given."""
@@ -138,10 +134,13 @@ class View:
         return [found[position] for position in positions]
 
     def filed(self, kind: type[R], slot: str, limit: int | None = None) -> list[R]:
-        return self._records(kind, _FILED, slot, -1 if limit is None else limit)
+        args = (kind._KIND, self.position, slot, -1 if limit is None else limit)
+        origins = [row[0] for row in self.query(f"{FILED} LIMIT ?4", args)]
+        return self.records_at(kind, origins) if origins else []
 
     def occupant(self, kind: type[R], slot: str) -> R | None:
-        return next(iter(self._records(kind, _OCCUPANT, slot)), None)
+        found = self.query(_OCCUPANT, (kind._KIND, self.position, slot))
+        return self.record_at(kind, found[0][0]) if found and found[0][1] <= self.position else None
 
     def event(self, id: str) -> Event | None:
         found = self.query(
@@ -203,13 +202,15 @@ class View:
 
     def event_rows(self, after: int) -> Iterator[dict[str, Any]]:
         """Every later event as an `Event`'s fields and `commit_position`, a batch at a time."""
-        for start in range(after, self.position, _BATCH):
-            for row in self.query(
-                f"SELECT e.last, {rows.EVENT} FROM {rows.EVENTS}"
-                " WHERE e.position > ? AND e.position <= ?",
-                (start, min(start + _BATCH, self.position)),
-            ):
+        while batch := self.query(
+            f"SELECT {_SIZE}, e.last, {rows.EVENT} FROM {rows.EVENTS}"
+            f" WHERE e.position > ? AND e.position <= ? ORDER BY e.position LIMIT {_BATCH}",
+            (after, self.position),
+            _BATCH_BYTES,
+        ):
+            for row in batch:
                 yield {**rows.event_fields(row[1:]), "commit_position": row[0]}
+            after = batch[-1][2]
 
     def version_rows(self, kind: type[Record], after: int) -> Iterator[dict[str, Any]]:
         """Every later version of this kind: its stored fields, `valid_from` and `replaces`.
@@ -218,11 +219,12 @@ class View:
         """
         last = (after, OPEN)
         while batch := self.query(
-            f"SELECT v.valid_from, v.replaces, {rows.RECORD} FROM versions v"
+            f"SELECT {_SIZE}, v.valid_from, v.replaces, {rows.RECORD} FROM versions v"
             " CROSS JOIN events e ON e.position = v.origin CROSS JOIN commits c ON c.last = e.last"
             " WHERE v.kind = ? AND (v.valid_from, v.origin) > (?, ?) AND v.valid_from <= ?"
             f" ORDER BY v.valid_from, v.origin LIMIT {_BATCH}",
             (kind._KIND, *last, self.position),
+            _BATCH_BYTES,
         ):
             for row in batch:
                 fields = rows.record_fields(row[2:])

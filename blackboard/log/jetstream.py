@@ -21,6 +21,7 @@ from blackboard.log.address import Address
 from blackboard.log.connection import NO_STREAM, Connection
 from blackboard.log.consumer import Consumer, stamp
 from blackboard.log.contract import FREE_LANE, MAX_ENTRY_BYTES, Entry, Head, Stale
+from blackboard.log.echoes import Echoes
 from blackboard.log.objects import ObjectBlobs
 from blackboard.log.session import Doubt, Refusal, Reply, Session, Transient
 from blackboard.log.tail import Tail
@@ -47,6 +48,7 @@ class JetStreamLog:
         self._stream = f"blackboard_{address.name}"
         self._lanes = f"blackboard.{address.name}.log."
         self._news = f"blackboard.{address.name}.new.>"
+        self._echoes = Echoes(self._news.removesuffix(">"))
         self._clock_offset = time.time_ns() // 1000 - _ticks()
         self._highest = 0
         self._consumers: set[Consumer] = set()
@@ -106,7 +108,10 @@ class JetStreamLog:
                 sequence = await self._publish(session, lane, data, guard)
             if sequence <= highest:
                 await self._head(session)
-            stored = await self._get(session, sequence)
+            if echoed := self._echoes.time_of(session, sequence):
+                stored = Entry(sequence, echoed, lane, data)
+            else:
+                stored = await self._get(session, sequence)
             if (stored.lane, stored.data) != (lane, data):
                 sequence = 0
                 raise Transient("the server lost a write that it had acknowledged")
@@ -194,6 +199,8 @@ class JetStreamLog:
     async def _publish(
         self, session: Session, lane: str, data: bytes, headers: dict[str, str] | None
     ) -> int:
+        if lane == FREE_LANE:
+            lane = await self._echoes.route(session)
         try:
             ack = await session.request(self._lanes + lane, stream.Ack, data, headers)
         except Refusal as refusal:
@@ -208,8 +215,11 @@ class JetStreamLog:
         stored = await stream.get(session, self._stream, seq=sequence)
         if stored is None:
             raise Doubt(checks.gap(self.location, sequence))
-        lane = stored.subject.removeprefix(self._lanes)
+        lane = self._lane(stored.subject)
         return Entry(sequence, stream.microseconds(stored.time), lane, stored.data)
+
+    def _lane(self, subject: str) -> str:
+        return subject.removeprefix(self._lanes).partition(".")[0]
 
     async def _get_few(self, session: Session, after: int, through: int) -> list[Entry]:
         """The leader's word, which also settles whether what a consumer skipped is missing."""
@@ -235,7 +245,7 @@ class JetStreamLog:
             sequence, stamped = stamp(message)
             if sequence != wanted:
                 break
-            lane = message.subject.removeprefix(self._lanes)
+            lane = self._lane(message.subject)
             page.append(Entry(sequence, stamped, lane, message.data))
         return page
 

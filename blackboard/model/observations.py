@@ -13,6 +13,7 @@ from .rules import Change, Draft, Payload, Proposal, Stamp, State, changed, crea
 from .topics import IN_FORCE, TOPICS_STREAM, TopicSchema, check_topic
 
 DEFAULT_CONFIDENCE = 0.7
+_LINKS = frozenset({"supports", "contradicts", "supersedes"})
 
 
 class Observation(Record, kind="observation"):
@@ -71,7 +72,7 @@ class ObservationRecorded(Payload, type="observation.recorded"):
 
 
 def observe(state: State, *, items: Sequence[dict[str, Any]]) -> Proposal:
-    """Each item holds `observe`'s checked arguments."""
+    """Each item holds those of `observe`'s checked arguments that were given."""
     schemas = state.filed(TopicSchema, IN_FORCE)
     drafts, replaced = [], set()
     for item in items:
@@ -92,9 +93,11 @@ def observe(state: State, *, items: Sequence[dict[str, Any]]) -> Proposal:
 
 def linked(state: State, schemas: list[TopicSchema], item: dict[str, Any]) -> dict[str, Any]:
     """The item, checked against its topic's schemas, with whole ids for its links."""
-    fields = {name: value for name, value in item.items() if value is not None}
     if schemas:
-        check_topic(schemas, item["topic"], fields.get("data", {}))
+        check_topic(schemas, item["topic"], item.get("data", {}))
+    if _LINKS.isdisjoint(item):
+        return item
+    fields = dict(item)
     for link in ("supports", "contradicts"):
         if refs := fields.get(link):
             fields[link] = list(dict.fromkeys(map(state.resolve, refs)))

@@ -1,5 +1,6 @@
 """The board as it would be after some drafts, so that rules can be run one upon another."""
 
+from collections import defaultdict
 from datetime import datetime
 from typing import Any
 
@@ -13,7 +14,7 @@ class Overlay:
     def __init__(self, beneath: State) -> None:
         self._beneath = beneath
         self._ids: set[str] = set()
-        self._records: dict[tuple[type[Record], int], Any] = {}
+        self._records: dict[type[Record], dict[str, Any]] = defaultdict(dict)
         self.position = beneath.position
 
     @property
@@ -24,37 +25,32 @@ class Overlay:
         stamp = Stamp(id, self.position + 1, self.now, agent, key, run, draft.topic)
         seen = _Seen(self)
         for change in list(draft.payload.evolve(stamp, seen)):
-            place = change.kind, change.origin
             if change.origin == stamp.position:
                 fields = {**dict(draft.payload), **change.fields, **stamp._asdict()}
-                self._records[place] = change.kind.model_validate(fields)
+                record = change.kind.model_validate(fields)
             else:
-                self._records[place] = seen.records[place].model_copy(update=change.fields)
+                record = seen.records[change.kind, change.origin].model_copy(update=change.fields)
+            self._records[change.kind][record.id] = record
         self._ids.add(id)
         self.position += 1
         return stamp
 
     def resolve(self, ref: str) -> str:
-        found = [id for id in self._ids if id.startswith(ref)]
+        found = [ref] if ref in self._ids else [id for id in self._ids if id.startswith(ref)]
         return found[0] if len(found) == 1 else self._beneath.resolve(ref)
 
     def record(self, kind: type[R], id: str) -> R | None:
-        return next((r for r in self._own(kind) if r.id == id), None) or self._beneath.record(
-            kind, id
-        )
+        return self._records[kind].get(id) or self._beneath.record(kind, id)
 
     def filed(self, kind: type[R], slot: str, limit: int | None = None) -> list[R]:
-        own = self._own(kind)
+        own = self._records[kind]
         beneath = self._beneath.filed(kind, slot, limit and limit + len(own))
-        records = [r for r in beneath if (kind, r.position) not in self._records]
-        records += [r for r in own if r._filing()[0] == slot]
+        records = [r for r in beneath if r.id not in own]
+        records += [r for r in own.values() if r._filing()[0] == slot]
         return sorted(records, key=lambda r: (r._filing()[1], r.position))[:limit]
 
     def occupant(self, kind: type[R], slot: str) -> R | None:
         return next(iter(self.filed(kind, slot, 1)), None)
-
-    def _own(self, kind: type[R]) -> list[R]:
-        return [record for (its, _), record in self._records.items() if its is kind]
 
 
 class _Seen:

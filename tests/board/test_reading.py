@@ -50,7 +50,7 @@ def test_bookkeeping_shows_only_when_asked_for(board):
 
 
 def test_an_ambiguous_prefix_is_refused(board):
-    fill(board, 200)
+    fill(board, 2)
     with pytest.raises(Invalid, match="Several"):
         board.get(board.events()[0].id[0])
     with pytest.raises(NotFound):
@@ -121,8 +121,7 @@ def test_a_cancelled_async_watch_loses_nothing(location):
             with pytest.raises(TimeoutError):
                 await asyncio.wait_for(anext(watch), 0.05)
             await board.observe.aio("a", "after")
-            async for event in watch:
-                return event.text
+            return (await anext(aiter(watch))).text
 
     assert asyncio.run(scenario()) == "after"
 

@@ -36,4 +36,5 @@ def append(board, *events, **options):
 
 def head_of(board, stream):
     board.head()
-    return board._session.replica.fold.judge.stream(stream)[0]
+    replica = board._session.replica
+    return replica.fold.judge.stream(replica.progress, stream)[0]

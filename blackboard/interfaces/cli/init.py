@@ -5,15 +5,17 @@ import click
 from .command import Call, Command
 from .output import Said, plain
 
-
-@click.command(cls=Command, without=("at",))
-@click.option(
+replicas_option = click.option(
     "--replicas",
     type=click.IntRange(1, 5),
     default=1,
     metavar="N",
     help="How many servers keep a new JetStream board, from 1 to 5. Default: 1.",
 )
+
+
+@click.command(cls=Command, without=("at",))
+@replicas_option
 def init(call: Call, replicas: int) -> Said:
     """Make a board, and say where it is. One that is already there is left as it is.
 

@@ -8,12 +8,18 @@ import click
 from blackboard import __version__
 
 HAND_WRITTEN = {
+    "copy": "moving:copy",
     "demo": "demo:demo",
+    "export": "moving:export",
+    "fork": "moving:fork",
+    "import": "moving:import_",
     "init": "init:init",
     "nats": "nats:nats",
     "observe": "observe:observe",
+    "rebuild": "checking:rebuild",
     "run": "run:run",
     "sql": "sql:sql",
+    "verify": "checking:verify",
 }
 """A command's words, such as "init" or "tasks import", and its `module:name` in this package."""
 

@@ -11,7 +11,7 @@ from blackboard.api.moving import Copy
 
 from .command import Call, Command
 from .init import replicas_option
-from .output import NOTHING, Said, plain
+from .output import Said, plain
 from .progress import progress_bar
 
 
@@ -28,7 +28,7 @@ def export(call: Call, file: str) -> object:
     """
     with progress_bar("Opening", "Exporting") as advance:
         done = call.open().export(sys.stdout.buffer if file == "-" else file, progress=advance)
-    return NOTHING if file == "-" else _said("Exported", done)
+    return None if file == "-" else _said("Exported", done)
 
 
 @click.command("import", cls=Command, without=("at",), unused=("run",))

@@ -1,8 +1,6 @@
 """`blackboard observe`: the verb for one observation, and `--from` for a file of them."""
 
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -12,6 +10,7 @@ from blackboard import Board
 from .command import Call, Command
 from .inputs import typed
 from .output import Said, remark
+from .progress import progress_bar
 from .verbs import Signature
 
 if TYPE_CHECKING:
@@ -40,9 +39,6 @@ class _Lines:
         self._file = file
         self.count: int | None = None
         self.stored = 0
-
-    def mark_stored(self, count: int) -> None:
-        self.stored = count
 
     def __iter__(self) -> Iterator[_Line]:
         count = 0
@@ -78,7 +74,12 @@ def _load(call: Call, flags: dict[str, Any], defaults: dict[str, Any]) -> Said:
     with ObservationFile(flags["from"], columns=columns, defaults=defaults, **options) as file:
         lines = _Lines(file)
         try:
-            with _progress(lines) as advance:
+            with progress_bar("Checking", "Storing") as show:
+
+                def advance(stored: int) -> None:
+                    lines.stored = stored
+                    show(stored, lines.count)
+
                 count = board.observe_many(lines, idempotency_key=key, progress=advance)
         except KeyboardInterrupt:
             again = " Run the same command again to store the rest." if key else ""
@@ -96,24 +97,6 @@ def _columns(pairs: tuple[str, ...]) -> dict[str, str]:
         if columns.setdefault(parameter, column) != column:
             raise _misuse(f"--column gives {parameter!r} two columns.")
     return columns
-
-
-@contextmanager
-def _progress(lines: _Lines) -> Iterator[Callable[[int], None]]:
-    if not sys.stderr.isatty():
-        yield lines.mark_stored
-        return
-    from rich.console import Console
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("Checking", total=None)
-
-        def advance(stored: int) -> None:
-            lines.mark_stored(stored)
-            bar.update(task, description="Storing", completed=stored, total=lines.count)
-
-        yield advance
 
 
 def _misuse(message: str) -> click.UsageError:
