@@ -1,0 +1,93 @@
+"""What changed between two moments. Every page of a diff is of the same two positions."""
+
+import re
+
+from blackboard.index import differences
+from blackboard.index.differences import Difference as Difference
+from blackboard.index.selections import Selection
+from blackboard.index.view import View
+from blackboard.model.catalog import KINDS
+from blackboard.model.errors import Invalid
+from blackboard.model.values import Count, Moment, Name, Names
+
+from .pages import Page
+from .verbs import Verbs, plain, verb
+
+
+class Diff(Page[Difference]):
+    """The records that differ between positions `start` and `end`."""
+
+    def __init__(
+        self, start: int, selection: Selection[Difference], offset: int, limit: int | None
+    ) -> None:
+        super().__init__(selection, offset, limit)
+        self.start, self.end = start, selection.view.position
+
+    @property
+    def cursor(self) -> str | None:
+        """It holds both positions, since a moment such as "2h ago" moves between pages."""
+        rest = super().cursor
+        return rest and f"{self.start}-{rest}"
+
+    def _as_json(self) -> dict[str, object]:
+        return {**super()._as_json(), "start": self.start, "end": self.end}
+
+
+class DiffVerbs(Verbs):
+    @verb
+    def diff(
+        self,
+        a: Moment,
+        b: Moment | None = None,
+        *,
+        kinds: Names = (),
+        bookkeeping: bool = False,
+        limit: Count | None = None,
+        cursor: Name | None = None,
+    ) -> Diff:
+        """List the records that were added or changed between two moments, oldest first.
+
+        Args:
+            a: The earlier moment: a position, a time, a date, or text such as "2h ago".
+            b: The later moment; by default, now.
+            kinds: Only these kinds of record, such as decision. Bookkeeping may be named too.
+            bookkeeping: Also list keys, schemas, erasures, activations and the like.
+
+        Example:
+            blackboard diff 120 180
+            blackboard diff "2h ago" --kinds decision
+        """
+        if unknown := set(kinds).difference(KINDS):
+            raise Invalid(
+                f"There is no kind of record called {min(unknown)!r}.",
+                f"The kinds are: {', '.join(sorted(KINDS))}.",
+            )
+        if cursor is None:
+            old, new, offset = self._view_at(a), self._view_at(b), 0
+        else:
+            old, new, offset = self._resumed(cursor)
+        if old.position > new.position:
+            raise Invalid(
+                f"The first moment, position {old.position}, is after the second, {new.position}.",
+                "Give the earlier one first.",
+            )
+        chosen = differences.between(
+            old, new, sorted(set(kinds or KINDS)), bookkeeping=bookkeeping or bool(kinds)
+        )
+        result = Diff(old.position, chosen, offset, limit)
+        result[:1]  # a short list is read now, so that it outlives the board
+        return result
+
+    def _view_at(self, when: object) -> View:
+        board: Verbs = self if when is None else plain(self).at(when)
+        return board._session.view()
+
+    def _resumed(self, cursor: str) -> tuple[View, View, int]:
+        view = self._session.view()
+        parts = re.fullmatch(r"([0-9]{1,18})-([0-9]{1,18})-([0-9]{1,18})", cursor)
+        if not parts or not int(parts[1]) <= int(parts[2]) <= view.position:
+            raise Invalid(
+                f"{cursor!r} is not a cursor of a diff of this board.",
+                "Pass the last page's `cursor` as is.",
+            )
+        return view.at(int(parts[1])), view.at(int(parts[2])), int(parts[3])

@@ -1,0 +1,213 @@
+"""Explaining trouble, also where a board cannot be opened.
+
+Invariant: only derived data is repaired, and none while the log lacks what this host has seen,
+since that data may then be the only record of the loss. The log and the keys are never changed.
+"""
+
+import shlex
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from blackboard.analytics.segments import ABANDONED_SECONDS, Segment
+from blackboard.index import examining, host
+from blackboard.index.examining import Finding as Finding
+from blackboard.index.examining import note, problem, repaired
+from blackboard.index.replica import LOSS_HINT
+from blackboard.index.tables import FOLD_VERSION
+from blackboard.log import locate
+from blackboard.log.contract import Log
+from blackboard.model.errors import BlackboardError, Corrupt, NotFound
+
+from .board import Board
+from .opening import Location
+from .status import Status
+
+LEAST_FREE_BYTES = 200 * 2**20
+UNUSED_INDEX_SECONDS = 7 * 86_400
+"""Until then, another version of the library on this host may still be using its own index."""
+_INDEX = f"index-{FOLD_VERSION}.db"
+_MOST_NAMED = 10
+
+
+class Diagnosis(BaseModel):
+    """What the doctor found."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    ok: bool = Field(description="Whether no problem is left")
+    location: str | None = Field(description="Where the board was looked for")
+    findings: list[Finding] = Field(description="Problems, repairs and notes")
+
+
+def doctor(
+    location: Location | None = None,
+    *,
+    keys: Location | None = None,
+    nats_options: Mapping[str, Any] | None = None,
+) -> Diagnosis:
+    """Say what is wrong with a board or this host, and repair what is only derived data.
+
+    Trouble is reported, not raised. The parameters are as for `Board.open`.
+    """
+    shown, findings = None, list[Finding]()
+    try:
+        resolved = locate.resolve(location)
+        shown = locate.shown(resolved)
+        findings += _host(resolved, keys)
+        for finding in _board(resolved, keys, nats_options or {}):
+            findings.append(finding)  # one by one, so that an error keeps those before it
+    except BlackboardError as error:
+        findings.append(problem("log" if shown else "location", error.message, error.hint))
+    except OSError as error:
+        message = f"Cannot use {error.filename}: {error.strerror}."
+        findings.append(problem("files", message, "Check its owner and mode, and the disk."))
+    ok = all(finding.level != "problem" for finding in findings)
+    return Diagnosis(ok=ok, location=shown, findings=findings)
+
+
+def _host(resolved: str, keys: Location | None) -> Iterator[Finding]:
+    ring = host.keyring(resolved, keys)._folder
+    if exposed := [path for path in ring.glob("*/*.key") if path.stat().st_mode & 0o077]:
+        yield problem(
+            "keys",
+            f"Other users have access to {len(exposed):,} of the keys in {ring}, such as "
+            f"{min(exposed).name}. Whoever can read a key can act as it.",
+            f"Run `chmod -R go-rwx {shlex.quote(str(ring))}`.",
+        )
+    folder = next(each for each in host.derived_folder(resolved).parents if each.exists())
+    if (free := shutil.disk_usage(folder).free) < LEAST_FREE_BYTES:
+        yield problem(
+            "disk",
+            f"The disk of {folder} has only {free // 2**20:,} MB free.",
+            "Make room: writes are refused once it is full.",
+        )
+
+
+def _board(resolved: str, keys: Location | None, options: Mapping[str, Any]) -> Iterator[Finding]:
+    try:
+        log = locate.open_log(resolved, create=False, nats_options=options)
+    except NotFound:
+        Board.open(resolved, nats_options=options).close()  # it tells a lost log from none
+        raise
+    with closing(log):
+        if log.remote:
+            yield from examining.server_findings(resolved, options)
+        elif examining.is_damaged(Path(resolved, "log.db")):
+            raise Corrupt(
+                f"SQLite finds the log at {resolved} damaged.",
+                "Restore log.db from a backup or an export. Until then keep the derived data.",
+            )
+        folder = host.derived_folder(resolved) / log.instance
+        damaged = examining.is_damaged(folder / _INDEX)
+        for index in folder.glob("index-*.db"):
+            # Opening the board explains a loss better, but only from a sound index of its own.
+            if (damaged or index.name != _INDEX) and (seen := examining.lost_through(index, log)):
+                raise Corrupt(
+                    f"The log at {log.location} no longer holds all that this host has seen: "
+                    f"{index} reached position {seen}.",
+                    LOSS_HINT,
+                )
+        with Board.open(resolved, keys=keys, nats_options=options) as board:
+            if damaged:
+                _check_whole(log)
+                board._session.replica.rebuild()
+                yield repaired("index", "The index was damaged, and was made again from the log.")
+            yield from _events(board.status())
+            yield from _leftovers(folder)
+            yield from _read_models(board, folder)
+
+
+def _check_whole(log: Log) -> None:
+    """Raise if an entry is missing, before the index that may hold it is given up."""
+    for _ in log.read(0, log.head().sequence):
+        pass
+
+
+def _events(status: Status) -> Iterator[Finding]:
+    if not status.writable:
+        yield problem(
+            "copy",
+            f"This is an unfinished copy: it stops at position {status.position}, and takes no "
+            "writes.",
+            "Run the same `copy`, `import` or `fork` again to finish it.",
+        )
+    if status.damaged:
+        yield problem(
+            "events",
+            f"Content is missing or altered, and was never erased, at {_named(status.damaged)}.",
+            "Restore the log and its blobs from a backup and run `blackboard rebuild`, or `erase` "
+            "those records to accept the loss.",
+        )
+    if status.unreadable:
+        yield problem(
+            "events",
+            f"This version cannot read what is at {_named(status.unreadable)}.",
+            "Upgrade agent-blackboard. Until then, writes that rest on those events are refused.",
+        )
+    if status.set_aside:
+        yield note(
+            "set_aside",
+            f"Commits that were set aside (lost races, resends, forgeries): {status.set_aside:,}.",
+            "They change nothing and need no action.",
+        )
+
+
+def _named(positions: list[int]) -> str:
+    named = ", ".join(map(str, positions[:_MOST_NAMED]))
+    more = " and later ones" if len(positions) > _MOST_NAMED else ""
+    return f"position{'s' if len(positions) > 1 else ''} {named}{more}"
+
+
+def _leftovers(folder: Path) -> Iterator[Finding]:
+    for path in sorted([*folder.parent.glob("replay-*"), *folder.glob("replay-*")]):
+        if examining.idle_seconds([path, *path.glob("*")]) < ABANDONED_SECONDS:
+            yield note(
+                "leftovers",
+                f"{path} belongs to a rebuild that is running, or was killed within the hour.",
+                "The doctor deletes it once it has lain unchanged for an hour.",
+            )
+        else:
+            shutil.rmtree(path)
+            yield repaired("leftovers", f"Deleted {path}, which a killed process left.")
+    for index in sorted(set(folder.glob("index-*.db")) - {folder / _INDEX}):
+        files = list(folder.glob(f"{index.name}*"))
+        # Reading an index, as the doctor just did, touches its shared memory and an empty journal.
+        written = [each for each in files if each.suffix != ".db-shm" and each.stat().st_size]
+        if examining.idle_seconds(written) < UNUSED_INDEX_SECONDS:
+            yield note(
+                "leftovers",
+                f"{index} is the index of another version of the library.",
+                "The doctor deletes it once it has lain unchanged for a week.",
+            )
+        else:
+            for file in files:
+                file.unlink(missing_ok=True)
+            yield repaired("leftovers", f"Deleted {index}, another version's unused index.")
+
+
+def _read_models(board: Board, folder: Path) -> Iterator[Finding]:
+    damaged = [path for path in folder.glob("analytics/**/*.parquet") if _is_unsound(path)]
+    for path in damaged:
+        path.unlink(missing_ok=True)
+    broken = board.snapshot().problems
+    if damaged:
+        yield repaired(
+            "segments",
+            "Damaged Parquet files were made again. DuckDB clients must open the catalog again.",
+        )
+    for name, why in broken.items():
+        yield problem(
+            "read_models",
+            f"The read model {name} is broken: {why}",
+            "Correct its definition, or remove it. The others are not affected.",
+        )
+
+
+def _is_unsound(path: Path) -> bool:
+    seal = "-".join(path.stem.split("-")[-2:])
+    return not Segment(0, 0, seal, path).is_intact(recheck=True) and path.exists()

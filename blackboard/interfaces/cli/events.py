@@ -1,0 +1,40 @@
+"""`blackboard events`: the verb, and `--format` for the same events as CloudEvents."""
+
+from typing import Any
+
+import click
+
+from blackboard import Board
+from blackboard.interfaces.cloudevents import to_cloudevent
+
+from .command import Call, Command
+from .output import json_text, remark
+from .verbs import Signature
+
+_SIGNATURE = Signature(Board.events)
+_FORMAT = click.Option(
+    ["--format"],
+    type=click.Choice(["cloudevents"]),
+    help="Print CloudEvents 1.0, one a line: all of them, unless --limit is given.",
+)
+
+
+def _events(call: Call, /, format: str | None, **given: Any) -> object:
+    arguments = _SIGNATURE.read(given)
+    board = call.open()
+    if format is None:
+        return board.events(**arguments)
+    if given["limit"] is None:
+        del arguments["limit"]
+    page, board_id = board.events(**arguments), board.status().id
+    for event in page:
+        print(json_text(to_cloudevent(event, board_id)))
+    if page.cursor:
+        remark(f"For more, add --cursor {page.cursor} or leave out --limit.")
+    return None
+
+
+events = Command(
+    "events", callback=_events, params=[*_SIGNATURE.for_click(), _FORMAT], help=_SIGNATURE.doc
+)
+events.doc.example.append("blackboard events --format cloudevents > events.jsonl")
