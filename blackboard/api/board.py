@@ -9,6 +9,7 @@ from blackboard.model.errors import Invalid
 from blackboard.model.values import Moment
 
 from .decisions import DecisionVerbs
+from .diffs import DiffVerbs
 from .erasing import ErasingVerbs
 from .events import EventVerbs
 from .importing import Progressed
@@ -31,6 +32,7 @@ class Board(
     MovingVerbs,
     QueryVerbs,
     VerifyingVerbs,
+    DiffVerbs,
     StatusVerbs,
 ):
     """A shared, durable memory. Make one with `Board.open`; any number of threads may use it."""
