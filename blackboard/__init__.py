@@ -11,6 +11,8 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from blackboard.analytics.results import Snapshot as Snapshot
     from blackboard.api.board import Board as Board
+    from blackboard.api.diffs import Diff as Diff
+    from blackboard.api.diffs import Difference as Difference
     from blackboard.api.moving import Copy as Copy
     from blackboard.api.pages import Page as Page
     from blackboard.api.status import Status as Status
@@ -41,6 +43,7 @@ if TYPE_CHECKING:
 _EXPORTS = {
     "analytics.results": "Snapshot",
     "api.board": "Board",
+    "api.diffs": "Diff Difference",
     "api.moving": "Copy",
     "api.pages": "Page",
     "api.status": "Status",
