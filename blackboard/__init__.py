@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from blackboard.api.board import Board as Board
     from blackboard.api.diffs import Diff as Diff
     from blackboard.api.diffs import Difference as Difference
+    from blackboard.api.doctoring import Diagnosis as Diagnosis
+    from blackboard.api.doctoring import Finding as Finding
+    from blackboard.api.doctoring import doctor as doctor
     from blackboard.api.moving import Copy as Copy
     from blackboard.api.pages import Page as Page
     from blackboard.api.status import Status as Status
@@ -44,6 +47,7 @@ _EXPORTS = {
     "analytics.results": "Snapshot",
     "api.board": "Board",
     "api.diffs": "Diff Difference",
+    "api.doctoring": "Diagnosis Finding doctor",
     "api.moving": "Copy",
     "api.pages": "Page",
     "api.status": "Status",
