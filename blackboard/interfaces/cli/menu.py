@@ -10,6 +10,7 @@ from blackboard import __version__
 HAND_WRITTEN = {
     "copy": "moving:copy",
     "demo": "demo:demo",
+    "diff": "diff:diff",
     "export": "moving:export",
     "fork": "moving:fork",
     "import": "moving:import_",
