@@ -11,6 +11,7 @@ HAND_WRITTEN = {
     "copy": "moving:copy",
     "demo": "demo:demo",
     "diff": "diff:diff",
+    "events": "events:events",
     "export": "moving:export",
     "fork": "moving:fork",
     "import": "moving:import_",
