@@ -11,6 +11,7 @@ HAND_WRITTEN = {
     "copy": "moving:copy",
     "demo": "demo:demo",
     "diff": "diff:diff",
+    "doctor": "doctor:doctor",
     "events": "events:events",
     "export": "moving:export",
     "fork": "moving:fork",
