@@ -36,6 +36,7 @@ def main():
 def report(module, log, options):
     with tempfile.TemporaryDirectory() as folder, LocalServer(Path(folder) / "nats") as server:
         os.environ["BLACKBOARD_HOME"] = f"{folder}/home"
+        os.environ["BLACKBOARD_COMPACT_EVENTS"] = "0"
         for result in module.run(Bench(log, Path(folder), server.url, options.scale, options.data)):
             met = {True: "yes", False: "**no**", None: ""}[result.met]
             print(f"| {' | '.join([log, *result[:3], met])} |", flush=True)

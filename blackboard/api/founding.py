@@ -4,16 +4,13 @@ import os
 
 from blackboard.index.fold import Own
 from blackboard.log import frames
-from blackboard.log.frames import Envelope
+from blackboard.log.frames import ORIGIN_LANE, Envelope
 from blackboard.log.keys import Signer
 from blackboard.model.access import OWNER, BoardCreated
 from blackboard.model.rules import Draft, Payload
 
 from .composing import compose, new_id
 from .writer import Outrun, Writer, until_ahead
-
-ORIGIN_LANE = "origin"
-"""Whoever creates a board, or copies one in, appends here; so only one of them can."""
 
 
 def owners_commit(board: str, payload: Payload, signer: Signer) -> Own:

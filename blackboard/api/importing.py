@@ -6,11 +6,11 @@ from functools import partial
 
 from blackboard.log import contents, frames
 from blackboard.log.contract import Stale
-from blackboard.log.frames import Commit, Seal
+from blackboard.log.frames import ORIGIN_LANE, Commit, Seal
 from blackboard.model.access import OWNER, BoardVacated
 from blackboard.model.errors import Conflict, Corrupt
 
-from .founding import ORIGIN_LANE, owners_commit
+from .founding import owners_commit
 from .writer import Writer
 
 Progressed = Callable[[int, int], object]

@@ -13,6 +13,7 @@ from blackboard.model.errors import Invalid, NotFound
 from blackboard.model.times import to_micros
 from blackboard.model.values import checked_name
 
+from .compacting import Schedule
 from .founding import found
 from .session import Session
 from .writer import Author, Writer
@@ -46,6 +47,7 @@ def open_writer(
 def open_session(writer: Writer, author: Author, *, create: bool, closed: bool) -> Session:
     replica = writer.replica
     try:
+        schedule = Schedule()
         replica.current()
         if replica.progress.phase == "empty":
             if not create:
@@ -56,7 +58,9 @@ def open_session(writer: Writer, author: Author, *, create: bool, closed: bool) 
     except BaseException:
         replica.close()
         raise
-    return Session(writer, author, owns=True)
+    session = Session(writer, author, owns=True)
+    schedule.start(session)
+    return session
 
 
 def identify(agent: str | None, run: str | None) -> Author:

@@ -7,8 +7,15 @@ from typing import Annotated, BinaryIO
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
-from blackboard.index.replay import Replay, first_other_commit, first_other_row, replaying
-from blackboard.index.replica import LOSS_HINT, batches
+from blackboard.index import snapshots, trust
+from blackboard.index.replay import (
+    Replay,
+    first_difference,
+    first_other_commit,
+    first_other_row,
+    replaying,
+)
+from blackboard.index.replica import LOSS_HINT, Replica, batches
 from blackboard.index.view import View
 from blackboard.log import frames
 from blackboard.log.contract import FREE_LANE, Entry
@@ -59,7 +66,9 @@ class VerifyingVerbs(Verbs):
         progress = replica.progress
         with replaying(replica.log.blobs) as replay:
             try:
-                replay.feed(replica.log.read(0, min(progress.sequence, replica.log.head()[0])))
+                end = min(progress.sequence, replica.log.head().sequence)
+                problems += _snapshot_faults(replica, replay, end)
+                replay.feed(replica.log.read(replay.progress.sequence, end))
             except Corrupt as error:
                 problems.append(f"After position {replay.progress.position}: {error.message}")
             seen = replica.view(progress)
@@ -84,7 +93,7 @@ class VerifyingVerbs(Verbs):
         The old index stays in use until the new one is whole and agrees with it.
         """
         replica, seen = self._session.replica, self._session.view()
-        with replaying(replica.log.blobs, replica.folder.parent) as replay:
+        with replaying(replica.log.blobs, replica.folder) as replay:
             again = replay.feed(replica.log.read(0, replica.log.head().sequence))
             position = first_other_commit(seen, again)
             if position and position <= seen.position:
@@ -139,6 +148,28 @@ def verify_lines(source: BinaryIO, digest: str | None = None) -> Verification:
         elif settings and settings.closed:
             problems.append(f"Its seal, at position {view.position}, is by no key of this board.")
         return _verdict(replay, problems).model_copy(update={"sealed_by": sealer})
+
+
+def _snapshot_faults(replica: Replica, replay: Replay, end: int) -> Iterator[str]:
+    """Replay as far as each snapshot that a new host would believe, and compare the two."""
+    log, view = replica.log, replica.view(replica.progress)
+    for manifest in reversed(snapshots.manifests(log)):
+        claimed = manifest.progress
+        if claimed.sequence > end or not trust.may_publish(view, manifest.key):
+            continue
+        replay.feed(log.read(replay.progress.sequence, claimed.sequence))
+        try:
+            if claimed.erased_at < replica.progress.erased_at:
+                raise Corrupt("It is from before an erasure.")
+            with snapshots.fetched(replica, manifest) as tables:
+                if position := first_difference(tables, replay):
+                    raise Corrupt(f"It does not match the log at position {position}.")
+        except Corrupt as fault:
+            if manifest in snapshots.manifests(log):  # and so not merely pruned meanwhile
+                yield (
+                    f"The snapshot at position {claimed.position} is unsound. {fault.message} "
+                    f"Delete the objects named {manifest.name}-*."
+                )
 
 
 def _faults(view: View, digest: str | None) -> list[str]:

@@ -7,6 +7,7 @@ so that a log which was deleted, or deleted and made again, is reported and neve
 import os
 import shutil
 from collections.abc import Callable
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from blackboard.log.contract import Log
 from blackboard.log.keys import Keyring
 from blackboard.model.errors import Corrupt, NotFound, Unavailable
 
+from . import snapshots
 from .replica import LOSS_HINT, Replica
 
 _SEEN = "seen-"
@@ -54,7 +56,10 @@ def open_replica(resolved: str, open_log: Callable[[bool], Log], *, create: bool
             )
         if not seen:
             _note(folder, log.instance)
-        return Replica(log, folder / log.instance)
+        replica = Replica(log, folder / log.instance)
+        if log.remote:
+            replica.exclusively(partial(snapshots.seed, replica))
+        return replica
     except BaseException:
         log.close()
         raise

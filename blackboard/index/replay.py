@@ -16,6 +16,7 @@ from .tables import Progress, Tables
 from .view import View
 
 _BATCH = 2000
+_WITHOUT_HISTORY = ("streams", "lanes", "set_aside")
 _CONTENTS = (
     "SELECT last, * FROM commits WHERE last > ?1 AND last <= ?2 ORDER BY last",
     "SELECT position, * FROM events WHERE position > ?1 AND position <= ?2 ORDER BY position",
@@ -59,6 +60,18 @@ def first_other_commit(one: View, other: View) -> int | None:
         if mine is None or theirs is None or mine.digest != theirs.digest:
             return int((mine or theirs).first)
     return None
+
+
+def first_difference(tables: Tables, replay: Replay) -> int | None:
+    """The first position at which an index differs from a replay of as many entries."""
+    progress, truth = tables.progress(), replay.progress
+    view = View(tables, progress.position, lambda: progress.time)
+    progress.purged_at = truth.purged_at  # which is each host's own affair
+    same = progress == truth and all(
+        tables.query(sql) == replay.tables.query(sql)
+        for sql in (f"SELECT * FROM {name} ORDER BY 1, 2" for name in _WITHOUT_HISTORY)
+    )
+    return first_other_row(view, replay.view) or (None if same else truth.position)
 
 
 def first_other_row(one: View, other: View) -> int | None:

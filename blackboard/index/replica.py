@@ -7,6 +7,7 @@ shorter than what this host has seen, or differs from it, is an error, and the i
 import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from threading import Event
 from typing import TypeVar
 
 from blackboard import tracing
@@ -39,13 +40,17 @@ class Replica:
         self.fold = Fold(self.tables, log.blobs)
         self.progress = Progress()
         self.synced_at = 0.0
-        self.closed = False
+        self.closing = Event()
         self._lock = HostLock(folder.with_suffix(".lock"))
         with self._lock:
             try:
                 self.tables.open()
             except Damaged:
                 self.tables.open(afresh=True)
+
+    @property
+    def closed(self) -> bool:
+        return self.closing.is_set()
 
     def current(self) -> View:
         """The board as it is now."""
@@ -126,7 +131,7 @@ class Replica:
         return int(found[0][0]) if found else 0
 
     def close(self) -> None:
-        self.closed = True
+        self.closing.set()
         self.log.close()
         self.tables.close()
         self._lock.close()

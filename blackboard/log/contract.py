@@ -77,6 +77,9 @@ class Log(Protocol):
         It never ends early: a missing entry is `Corrupt`, and a silent server `Unavailable`.
         """
 
+    def read_lane(self, lane: str) -> Iterator[Entry]:
+        """The entries of one lane other than the free one, in order."""
+
     def append(self, data: bytes, lane: str = FREE_LANE, expected: int | None = None) -> Entry:
         """Store `data` durably and give back its entry.
 

@@ -21,6 +21,8 @@ ERASED = b"null"
 IN_BLOB = b'"blob"'
 """Stands where content is kept in the blob named for its digest."""
 FIRST_DIGEST = bytes(32)
+ORIGIN_LANE = "origin"
+"""Whoever creates a board, or copies one in, appends here; so only one of them can."""
 
 _SEPARATOR = b",\t"
 _COMMIT_DOMAIN = b"agent-blackboard commit\n"

@@ -94,6 +94,17 @@ class JetStreamLog:
             for consumer in reader:
                 self._abandon(consumer)
 
+    def read_lane(self, lane: str) -> Iterator[Entry]:
+        after = 0
+
+        async def following(session: Session) -> stream.Stored | None:
+            subject = self._lanes + lane
+            return await stream.get(session, self._stream, seq=after + 1, next_by_subj=subject)
+
+        while stored := self._connection.call(following):
+            after = stored.seq
+            yield Entry(after, stream.microseconds(stored.time), lane, stored.data)
+
     def append(self, data: bytes, lane: str = FREE_LANE, expected: int | None = None) -> Entry:
         checks.check_append(data, lane, expected, self.max_bytes)
         guard = None if lane == FREE_LANE else {_EXPECTED: str(expected)}

@@ -93,6 +93,14 @@ class SQLiteLog:
                     raise checks.gap(self.location, after)
                 yield entry
 
+    def read_lane(self, lane: str) -> Iterator[Entry]:
+        with disk.explained(self.location), self._reading:
+            self._check()
+            sql = "SELECT rowid FROM stored_events WHERE originator_id = ? ORDER BY 1"
+            sequences = self._reader.execute(sql, (lane,)).fetchall()
+        for (sequence,) in sequences:
+            yield from self.read(sequence - 1, sequence)
+
     def append(self, data: bytes, lane: str = FREE_LANE, expected: int | None = None) -> Entry:
         checks.check_append(data, lane, expected, self.max_bytes)
         try:

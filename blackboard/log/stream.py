@@ -44,6 +44,7 @@ class Ack(Reply):
 
 class Stored(msgspec.Struct):
     subject: str
+    seq: int
     time: str
     data: bytes = b""
 
