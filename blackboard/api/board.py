@@ -8,6 +8,7 @@ from typing import Any, Self
 from blackboard.model.errors import Invalid
 from blackboard.model.values import Moment
 
+from .compacting import CompactingVerbs
 from .decisions import DecisionVerbs
 from .diffs import DiffVerbs
 from .erasing import ErasingVerbs
@@ -28,6 +29,7 @@ class Board(
     ObservationVerbs,
     DecisionVerbs,
     EventVerbs,
+    CompactingVerbs,
     ErasingVerbs,
     MovingVerbs,
     QueryVerbs,
