@@ -1,6 +1,5 @@
 """From a proposal to a signed commit."""
 
-import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from hashlib import sha256, shake_128
@@ -12,6 +11,7 @@ from blackboard.log.contents import encode_content
 from blackboard.log.frames import Heading
 from blackboard.model.rules import Draft
 
+OUTLINE_CHARS = 16
 _ID_CHARS, _SALT_CHARS = 20, 32
 _SORTED = msgspec.json.Encoder(order="deterministic")
 
@@ -49,9 +49,13 @@ def compose(drafts: Sequence[Draft], seed: bytes) -> Composed:
 
 
 def fingerprint(verb: str, request: Mapping[str, Any], salts: Iterable[str]) -> str:
-    """Tells a repeat from another request. Salted, so it confirms no guess at erased content.
+    """Tells a repeat from another request. Arguments that are None do not count.
 
-    Arguments that are None do not count, so a verb can gain options.
+    It begins with the outline: the verb, topics and names, which erasure leaves anyway. The rest is
+    salted, so it confirms no guess at erased content.
     """
     given = {name: value for name, value in request.items() if value is not None}
-    return sha256(json.dumps([verb, *salts]).encode() + _SORTED.encode(given)).hexdigest()
+    named = [(part.get("topic"), part.get("name")) for part in given.get("items", [given])]
+    outline = sha256(_SORTED.encode([verb, named])).hexdigest()
+    whole = sha256(_SORTED.encode([verb, list(salts), given])).hexdigest()
+    return outline[:OUTLINE_CHARS] + whole[OUTLINE_CHARS:]

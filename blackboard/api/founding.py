@@ -1,6 +1,7 @@
 """A board's first commit, which gives it an id and an owner."""
 
 import os
+from contextlib import suppress
 
 from blackboard.index.fold import Own
 from blackboard.log import frames
@@ -30,9 +31,9 @@ def found(writer: Writer, *, closed: bool) -> None:
         if replica.progress.phase == "empty":
             raise Outrun
 
-    try:
+    with suppress(Outrun):  # the usual case need not load the machinery of retries
         replica.exclusively(attempt)
-    except Outrun:
+    if replica.progress.phase == "empty":
         until_ahead(lambda: replica.exclusively(attempt), Outrun)
     if replica.progress.board != board:
         writer.keyring.discard(board)

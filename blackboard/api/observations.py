@@ -103,11 +103,11 @@ class ObservationVerbs(Verbs):
         """
         if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
             raise Invalid("`items` must be a list of mappings.", "For one alone, use `observe`.")
-        checked: Iterable[Item] = self._checked(items)
+        checked: Iterable[Item] = self._checked(items, idempotency_key)
         if isinstance(items, Sequence):
             checked = list(checked)
         elif not isinstance(items, Iterator):
-            for _ in self._checked(items):
+            for _ in self._checked(items, idempotency_key):
                 pass
         count = 0
         try:
@@ -141,9 +141,12 @@ class ObservationVerbs(Verbs):
             Event, command("publish", rule, idempotency_key, blind=True, topic=topic, data=data)
         )
 
-    def _checked(self, items: Iterable[Mapping[str, Any]]) -> Iterator[Item]:
+    def _checked(self, items: Iterable[Mapping[str, Any]], key: str | None) -> Iterator[Item]:
         view = self._session.view()
-        schemas = view.filed(TopicSchema, IN_FORCE)
+        # What an earlier call stored under this key may no longer pass rules that it passed then.
+        resumed = key is not None and view.commit_by_key(self._session.author.agent, key)
+        schemas = [] if resumed else view.filed(TopicSchema, IN_FORCE)
+        replaced: set[str] = set()
         check = ObservationVerbs.observe.checked
         for number, raw in enumerate(items, 1):
             try:
@@ -154,9 +157,11 @@ class ObservationVerbs(Verbs):
                     )
                 item = _given(check(raw))
                 try:
-                    observations.linked(view, schemas, item)
+                    linked = observations.linked(view, schemas, item)
                 except NotFound:  # an iterator may name what was written since it began
-                    observations.linked(view := self._session.view(), schemas, item)
+                    linked = observations.linked(view := self._session.view(), schemas, item)
+                if "supersedes" in linked and not resumed:
+                    observations.replace_once(view, linked["supersedes"], replaced)
             except BlackboardError as error:
                 where = getattr(raw, "where", f"Item {number}")
                 raise type(error)(f"{where}: {error.message}", error.hint) from None

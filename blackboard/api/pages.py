@@ -28,7 +28,7 @@ class Page(Sequence[R], Generic[R]):
         """How many there are on all pages together."""
         return self._selection.count()
 
-    @property
+    @cached_property
     def cursor(self) -> str | None:
         """What to pass as `cursor` for the next page; None on the last."""
         end = self._offset + len(self)
@@ -92,6 +92,6 @@ def page(
     result = Page(select(view), offset, limit)
     if limit is not None or len(result) <= _BATCH:
         result[:1]  # a short list is read now, so that it outlives the board
-        if len(result) < (limit or _BATCH + 1) and limit != 0 and not offset:
-            result.total = len(result)
+        if result.cursor is None and (len(result) or not offset):
+            result.total = offset + len(result)
     return result

@@ -65,7 +65,7 @@ class StateVerbs(Verbs):
         """Replace a value with `fn(value)`. If another writer gets in first, `fn` runs again.
 
         Args:
-            default: What `fn` is given if the name is new.
+            default: What `fn` is given if the name is new, or its value was erased.
         """
         session, request = self._session, {"name": name, "default": default}
 
@@ -81,7 +81,7 @@ class StateVerbs(Verbs):
                 check_repeat(view, done, putting)
                 return session.made(StateValue, done)
             current = view.occupant(StateValue, name)
-            value = fn(current.value if current else copy.deepcopy(default))
+            value = fn(current.value if current and not current.erased else copy.deepcopy(default))
             version = current.version if current else 0
             changed |= StateVerbs.put.checked({"name": name, "value": value, "expect": version})
             try:

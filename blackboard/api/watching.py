@@ -29,6 +29,7 @@ class Watch:
     ) -> None:
         self._session, self._select, self._timeout = session, select, timeout
         self._after = after
+        self._read_at = 0
         self._ready: deque[Event] = deque()
         self._closed = threading.Event()
         self._filling = threading.Lock()
@@ -40,7 +41,7 @@ class Watch:
         self._fill(self._closed)
         if not self._ready:
             raise StopIteration
-        return self._ready.popleft()
+        return self._take()
 
     def __aiter__(self) -> Self:
         return self
@@ -50,7 +51,7 @@ class Watch:
             await self._fill_elsewhere()
         if not self._ready:
             raise StopAsyncIteration
-        return self._ready.popleft()
+        return self._take()
 
     def __enter__(self) -> Self:
         return self
@@ -61,6 +62,12 @@ class Watch:
     def close(self) -> None:
         """End the iteration, from any thread."""
         self._interrupt(self._closed)
+
+    def _take(self) -> Event:
+        event, replica = self._ready.popleft(), self._session.writer.replica
+        if replica.progress.erased_at > self._read_at and not replica.closed:
+            return replica.view(replica.progress).events_at([event.position])[0]
+        return event
 
     async def _fill_elsewhere(self) -> None:
         """Wait in a thread of our own: many idle watches must not use up the loop's few."""
@@ -101,6 +108,7 @@ class Watch:
         view = self._session.view()
         events = self._select(view, self._after).first(_BATCH)
         self._ready.extend(events)
+        self._read_at = view.position
         reached = events[-1].position if len(events) == _BATCH else view.position
         self._after = max(self._after, reached)
         return view.sequence

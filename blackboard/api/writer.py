@@ -8,6 +8,7 @@ is still accepted once.
 import os
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar
 
@@ -15,8 +16,9 @@ import msgspec
 
 from blackboard import tracing
 from blackboard.index.fold import Own
+from blackboard.index.judge import Outrun as Outrun
 from blackboard.index.replica import Replica
-from blackboard.index.tables import ERASED, Progress
+from blackboard.index.tables import ERASED, Progress, closed
 from blackboard.index.view import Accepted, View
 from blackboard.log import contents, frames
 from blackboard.log.contract import FREE_LANE, Stale
@@ -26,7 +28,7 @@ from blackboard.model.access import KeyJoined
 from blackboard.model.errors import BlackboardError, Conflict, Denied, Unavailable
 from blackboard.model.rules import Draft, Proposal
 
-from .composing import compose, fingerprint
+from .composing import OUTLINE_CHARS, compose, fingerprint
 
 T = TypeVar("T")
 CONTENTION_SECONDS = 60
@@ -54,10 +56,6 @@ class Command:
     """Whether its guards cover all that the rule reads, so that a stale view is safe."""
 
 
-class Outrun(Exception):
-    """Another commit got in first."""
-
-
 class Writer:
     def __init__(self, replica: Replica, keyring: Keyring) -> None:
         self.replica = replica
@@ -67,9 +65,13 @@ class Writer:
         """The accepted commit, or None if the rule proposed nothing."""
         attempt = _Attempt(self, author, command)
         try:
-            return self.replica.exclusively(attempt)
-        except Outrun:
+            with suppress(Outrun):
+                return self.replica.exclusively(attempt)
             return until_ahead(lambda: self.replica.exclusively(attempt), Outrun)
+        except Unavailable:
+            if self.replica.closed:
+                raise closed() from None
+            raise
 
     def sign(
         self, author: Author, command: Command, progress: Progress, key: str, seed: bytes
@@ -216,10 +218,11 @@ def check_repeat(view: View, accepted: Accepted, command: Command) -> None:
         "SELECT fate, content FROM events WHERE position BETWEEN ? AND ?",
         (accepted.first, accepted.last),
     )
-    if any(fate == ERASED for fate, _ in stored):
-        return  # the salts have gone with the content, and a late retry must not bring it back
     salts = [msgspec.json.decode(content)[contents.SALT] for _, content in stored if content]
-    if accepted.fingerprint != fingerprint(command.verb, command.request, salts):
+    # Erased salts leave only the outline to compare; a late retry must not bring content back.
+    compared = OUTLINE_CHARS if any(fate == ERASED for fate, _ in stored) else None
+    repeat = fingerprint(command.verb, command.request, salts)
+    if (accepted.fingerprint or "")[:compared] != repeat[:compared]:
         raise Conflict(
             f"This idempotency key was used at position {accepted.first} for a different request.",
             "Repeat that request exactly, or use a new key.",

@@ -173,9 +173,10 @@ class Fold:
             if guard.advance:
                 progress.advanced_at = last
                 self._tables.query(
-                    "INSERT INTO streams VALUES (?1, ?2, ?3) ON CONFLICT (name)"
-                    " DO UPDATE SET head = ?2, unreadable = coalesce(unreadable, ?3)",
-                    (guard.stream, hash.hex(), unreadable),
+                    "INSERT INTO streams VALUES (?1, ?2, ?3, ?4) ON CONFLICT (name)"
+                    " DO UPDATE SET head = ?2, unreadable = coalesce(unreadable, ?3),"
+                    " position = ?4",
+                    (guard.stream, hash.hex(), unreadable, last),
                 )
 
     def _root(self, cause: str | None) -> str | None:

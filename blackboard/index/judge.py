@@ -4,6 +4,7 @@ Frozen, like the access rules that it applies: every reader must judge every com
 rules are no part of it, so a new one cannot rewrite history.
 """
 
+import copy
 from functools import lru_cache
 
 from blackboard.log.frames import Commit, Copied, Envelope, Seal, next_digest
@@ -14,6 +15,10 @@ from .tables import Progress
 from .view import View
 
 _ALONE = {BoardCreated.TYPE, BoardForked.TYPE, BoardVacated.TYPE}
+
+
+class Outrun(Exception):
+    """Another commit got in first."""
 
 
 class Judge:
@@ -72,8 +77,11 @@ class Judge:
     def _find_stream(
         self, board: str, advanced_at: int, name: str
     ) -> tuple[str | None, int | None]:
-        found = self._view.query("SELECT head, unreadable FROM streams WHERE name = ?", [name])
-        return found[0] if found else (None, None)
+        sql = "SELECT head, unreadable, position FROM streams WHERE name = ?"
+        [(head, unreadable, position)] = self._view.query(sql, [name]) or [(None, None, 0)]
+        if position > advanced_at:  # a guard must name the head that its rule saw, not a later
+            raise Outrun
+        return head, unreadable
 
     def _object(
         self,
@@ -84,12 +92,14 @@ class Judge:
         return access.objection(self._standing(*who), events, advances)
 
     def _look_up(self, board: str, access_at: int, name: str, key: str) -> Standing:
-        return access.standing(self._view, name, key)
+        then = copy.copy(self._view)
+        then.position = access_at
+        return access.standing(then, name, key)
 
 
-def _follows(copy: Copied, hash: bytes, progress: Progress) -> bool:
-    in_order = copy.time >= progress.time
-    return in_order and copy.digest == next_digest(progress.digest, copy.time, hash)
+def _follows(copied: Copied, hash: bytes, progress: Progress) -> bool:
+    in_order = copied.time >= progress.time
+    return in_order and copied.digest == next_digest(progress.digest, copied.time, hash)
 
 
 def _out_of_place(commit: Commit, progress: Progress) -> str | None:

@@ -39,6 +39,8 @@ class Replica:
         self.tables = Tables(folder / f"index-{FOLD_VERSION}.db")
         self.fold = Fold(self.tables, log.blobs)
         self.progress = Progress()
+        self._seen = Progress()
+        """How far an index that has since been lost had come."""
         self.synced_at = 0.0
         self.closing = Event()
         self._lock = HostLock(folder.with_suffix(".lock"))
@@ -56,7 +58,9 @@ class Replica:
         """The board as it is now."""
         head = self.log.head()
         progress = self.progress
-        if not _is_level(progress, head) or self.tables.has_moved():
+        if progress.sequence < self._seen.sequence:
+            progress = self.exclusively(self.catch_up)
+        elif not _is_level(progress, head) or self.tables.has_moved():
             try:
                 progress = self.tables.progress()
                 level = _is_level(progress, head) and not self.tables.has_moved()
@@ -100,6 +104,8 @@ class Replica:
     def catch_up(self, head: Head | None = None) -> Progress:
         """Fold to the end of the log, or at least to `head`. Call it within `exclusively`."""
         head = head or self.log.head()
+        if self.progress.sequence < self._seen.sequence:
+            self._continuation(self._seen, head)
         if _is_level(self.progress, head):
             return self._settle(self.progress)
         progress = self.tables.progress()
@@ -142,9 +148,8 @@ class Replica:
                 self.tables.open(afresh=afresh)
             except Damaged:
                 self.tables.open(afresh=True)
-            seen = self.progress
-            if self.tables.progress().sequence < seen.sequence:
-                next(self._continuation(seen, self.log.head()), None)
+            if self.progress.sequence > self._seen.sequence:
+                self._seen = self.progress
             self.progress = self.tables.progress()
             self.catch_up()
 
@@ -165,12 +170,13 @@ class Replica:
 
     def _continuation(self, progress: Progress, head: Head) -> Iterator[Entry]:
         """The entries after those folded, once it is sure that the log still holds those."""
+        self.synced_at = 0.0  # until it is sure, no write may go ahead without a look
         deadline = time.monotonic() + (SECOND_LOOK_SECONDS if self.log.remote else 0)
         while head.sequence < progress.sequence:
             if time.monotonic() > deadline:
                 raise Corrupt(
                     f"The log at {self.log.location} is shorter than this host has seen: it ends "
-                    f"at position {self._position_of(head.sequence)}, not {progress.position}.",
+                    f"{self._ending(head)}{progress.position}.",
                     LOSS_HINT,
                 )
             time.sleep(0.2)
@@ -184,9 +190,10 @@ class Replica:
             )
         return entries
 
-    def _position_of(self, sequence: int) -> int:
-        sql = "SELECT coalesce(max(last), 0) FROM commits WHERE sequence <= ?"
-        return int(self.tables.query(sql, [sequence])[0][0])
+    def _ending(self, head: Head) -> str:
+        sql = "SELECT max(last) FROM commits WHERE sequence <= ?"
+        [(position,)] = self.tables.query(sql, [head.sequence])
+        return f"at position {position}, not " if position else "before position "
 
 
 def _is_level(progress: Progress, head: Head) -> bool:

@@ -66,7 +66,7 @@ def publish(replica: Replica, signer: Signer) -> Manifest:
     with _scratch(replica) as path:
         progress = _image(replica.tables.path, path)
         name = f"{_prefix()}{progress.sequence:016}-{os.urandom(4).hex()}"
-        parts = []
+        parts: list[str] = []
         with path.open("rb") as image:
             while chunk := image.read(PART_BYTES):
                 part = zlib.compress(chunk, 1)

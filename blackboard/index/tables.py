@@ -48,8 +48,8 @@ CREATE TABLE IF NOT EXISTS versions (
 CREATE INDEX IF NOT EXISTS versions_by_origin ON versions (origin, kind, valid_from);
 CREATE INDEX IF NOT EXISTS versions_by_slot ON versions (kind, slot, valid_to, rank, origin)
     WHERE slot IS NOT NULL;
-CREATE TABLE IF NOT EXISTS streams (name TEXT PRIMARY KEY, head TEXT, unreadable INTEGER)
-    WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS streams (
+    name TEXT PRIMARY KEY, head TEXT, unreadable INTEGER, position INTEGER) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS lanes (lane TEXT PRIMARY KEY, sequence INTEGER) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS set_aside (
     sequence INTEGER, line INTEGER, position INTEGER, time INTEGER, author TEXT, reason TEXT,

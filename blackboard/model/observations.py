@@ -74,21 +74,27 @@ class ObservationRecorded(Payload, type="observation.recorded"):
 def observe(state: State, *, items: Sequence[dict[str, Any]]) -> Proposal:
     """Each item holds those of `observe`'s checked arguments that were given."""
     schemas = state.filed(TopicSchema, IN_FORCE)
-    drafts, replaced = [], set()
+    drafts = []
+    replaced: set[str] = set()
     for item in items:
         fields = {"confidence": DEFAULT_CONFIDENCE, **linked(state, schemas, item)}
         if old := fields.get("supersedes"):
-            successor = require(state, Observation, old).superseded_by
-            if successor or old in replaced:
-                raise Conflict(
-                    f"Observation {old} is already superseded by {successor or 'an earlier item'}.",
-                    "Supersede that one instead.",
-                )
-            replaced.add(old)
+            replace_once(state, old, replaced)
         topic = fields.pop("topic")
         drafts.append(Draft(ObservationRecorded.model_validate(fields), topic))
     advances = [f"observation:{id}" for id in sorted(replaced)]
     return Proposal(drafts, advances=advances, rests_on=[TOPICS_STREAM])
+
+
+def replace_once(state: State, old: str, replaced: set[str]) -> None:
+    """Add an observation to those being superseded, unless it has been already."""
+    successor = require(state, Observation, old).superseded_by
+    if successor or old in replaced:
+        raise Conflict(
+            f"Observation {old} is already superseded by {successor or 'an earlier item'}.",
+            "Supersede that one instead.",
+        )
+    replaced.add(old)
 
 
 def linked(state: State, schemas: list[TopicSchema], item: dict[str, Any]) -> dict[str, Any]:

@@ -173,6 +173,12 @@ def _not_bool(value: object) -> object:
     return value
 
 
+def _share(value: object) -> object:
+    if isinstance(value, str) and re.fullmatch(r"\d{1,3}(\.\d+)? ?%", value):
+        return float(value[:-1]) / 100
+    return _not_bool(value)
+
+
 def _position(value: object) -> object:
     return value.position if isinstance(value, Record) else _not_bool(value)
 
@@ -194,6 +200,6 @@ Duration = Annotated[float | timedelta | str, _as(parse_seconds, float | str)]
 """Becomes seconds."""
 Time = Annotated[datetime | date | str, _as(parse_time)]
 Moment = Annotated[int | datetime | date | timedelta | str, _as(parse_moment, int | str)]
-Confidence = Annotated[float, Field(ge=0, le=1), BeforeValidator(_not_bool)]
+Confidence = Annotated[float, Field(ge=0, le=1), BeforeValidator(_share)]
 Count = Annotated[int, Field(ge=0, lt=2**62), BeforeValidator(_not_bool)]
 Position = Annotated[int, Field(ge=0, lt=2**62), BeforeValidator(_position)]

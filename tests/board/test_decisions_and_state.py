@@ -1,6 +1,9 @@
+from contextlib import nullcontext
+
 import pytest
 
-from blackboard import Conflict, Invalid, NotFound
+from blackboard import Board, Conflict, Invalid, NotFound
+from blackboard.model import state
 
 
 def test_a_settled_topic_is_reopened_only_by_superseding(board):
@@ -75,3 +78,23 @@ def test_update_writes_nothing_if_its_function_fails(board):
     with pytest.raises(Invalid, match="value"):
         board.state.update("n", lambda n: object())
     assert board.state.list() == []
+
+
+def test_a_rule_that_is_overtaken_before_its_guard_is_read_decides_again(
+    board, location, monkeypatch
+):
+    """The host lock is no part of safety, so here the rival does without it."""
+    board.state.put("n", 0)
+    with Board.open(location, agent="rival") as rival:
+        rival._session.replica._lock = nullcontext()
+        put = state.put
+
+        def overtaken(view, **request):
+            monkeypatch.undo()
+            proposal = put(view, **request)
+            rival.state.update("n", lambda n: n + 1)
+            return proposal
+
+        monkeypatch.setattr(state, "put", overtaken)
+        assert board.state.update("n", lambda n: n + 1).value == 2
+        rival._session.replica._lock = board._session.replica._lock

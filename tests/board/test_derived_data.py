@@ -146,3 +146,16 @@ def test_a_log_that_is_gone_is_not_made_again_unasked(restorable):
     host.forget(location)
     with Board.open(location, create=True) as board:
         assert board.head() == 1
+
+
+@pytest.mark.parametrize("index_too", [False, True])
+def test_a_loss_under_an_open_board_is_reported_every_time(tmp_path, index_too):
+    with Board.open(tmp_path / "b", create=True) as board:
+        lost = [board.observe("a", str(n)) for n in range(3)][-1]
+        with closing(sqlite3.connect(tmp_path / "b" / "log.db")) as db, db:
+            db.execute("DELETE FROM stored_events WHERE rowid = ?", [lost.position])
+        if index_too:
+            delete(tmp_path / "b" / "derived")
+        for call in [lambda: board.observe("a", "retry")] * 3 + [board.head] * 2:
+            with pytest.raises(Corrupt, match=str(lost.position)):
+                call()

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from support.forging import log_of
 
-from blackboard import Board
+from blackboard import Board, Conflict
 
 CANARY = "CANARY-7f3a"
 
@@ -73,3 +73,19 @@ def test_erasing_one_record_leaves_those_that_replaced_it(board):
     board.erase(old, reason="a secret")
     assert CANARY not in repr(board.get(old))
     assert board.decisions() == [new]
+
+
+def test_the_key_of_an_erased_write_serves_no_other(board):
+    watch = board.watch(timeout=0)
+    board.observe("a", "first")
+    seen = board.observe("a", CANARY, idempotency_key="k")
+    assert next(watch).text == "first"
+    board.erase(seen, reason="a secret")
+    assert next(watch).text == ""
+    for other in (
+        lambda: board.observe("b", "new", idempotency_key="k"),
+        lambda: board.observe_many([{"topic": "a", "text": "new"}], idempotency_key="k"),
+        lambda: board.decide("a", "new", idempotency_key="k"),
+    ):
+        with pytest.raises(Conflict, match="different request"):
+            other()

@@ -176,3 +176,10 @@ def test_threads_and_tasks_share_a_board(board):
     texts += [seen.text for seen in asyncio.run(together())]
     assert texts == [f"{kind}{n}" for kind in "ta" for n in range(40)]
     assert sorted(event.text for event in board.events()) == sorted(texts)
+
+
+def test_observe_many_finds_a_double_supersession_before_writing(board):
+    again = {"topic": "a", "text": "new", "supersedes": board.observe("a", "old")}
+    with pytest.raises(Conflict, match="Item 1002"):
+        board.observe_many([{"topic": "a", "text": "b"}] * 1000 + [again, again])
+    assert len(board.events()) == 1
