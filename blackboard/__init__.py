@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from blackboard.model.records import Event as Event
     from blackboard.model.records import Record as Record
     from blackboard.model.state import StateValue as StateValue
+    from blackboard.model.subscriptions import Subscription as Subscription
     from blackboard.model.topics import TopicSchema as TopicSchema
 
 _EXPORTS = {
@@ -67,6 +68,7 @@ _EXPORTS = {
     "model.parking": "Parked",
     "model.records": "Event Record",
     "model.state": "StateValue",
+    "model.subscriptions": "Subscription",
     "model.topics": "TopicSchema",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
