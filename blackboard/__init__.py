@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from blackboard.control.team import Team as Team
     from blackboard.control.wake import Wake as Wake
     from blackboard.control.worker import Outcome as Outcome
+    from blackboard.model.access import Grant as Grant
+    from blackboard.model.access import Key as Key
     from blackboard.model.activations import Activation as Activation
     from blackboard.model.breakers import Breaker as Breaker
     from blackboard.model.decisions import Decision as Decision
@@ -57,6 +59,7 @@ _EXPORTS = {
     "control.team": "Team",
     "control.wake": "Wake",
     "control.worker": "Outcome",
+    "model.access": "Grant Key",
     "model.activations": "Activation",
     "model.breakers": "Breaker",
     "model.decisions": "Decision",
