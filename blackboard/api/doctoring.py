@@ -112,9 +112,10 @@ def _board(resolved: str, keys: Location | None, options: Mapping[str, Any]) -> 
                     f"{index} reached position {seen}.",
                     LOSS_HINT,
                 )
+        if damaged:
+            _check_whole(log)
         with Board.open(resolved, keys=keys, nats_options=options) as board:
             if damaged:
-                _check_whole(log)
                 board._session.replica.rebuild()
                 yield repaired("index", "The index was damaged, and was made again from the log.")
             yield from _events(board.status())
@@ -168,7 +169,7 @@ def _leftovers(folder: Path) -> Iterator[Finding]:
         if examining.idle_seconds([path, *path.glob("*")]) < ABANDONED_SECONDS:
             yield note(
                 "leftovers",
-                f"{path} belongs to a rebuild that is running, or was killed within the hour.",
+                f"{path} belongs to a process that is at work, or was killed within the hour.",
                 "The doctor deletes it once it has lain unchanged for an hour.",
             )
         else:
@@ -191,10 +192,14 @@ def _leftovers(folder: Path) -> Iterator[Finding]:
 
 
 def _read_models(board: Board, folder: Path) -> Iterator[Finding]:
+    from blackboard.analytics.engine import Engine
+
     damaged = [path for path in folder.glob("analytics/**/*.parquet") if _is_unsound(path)]
     for path in damaged:
         path.unlink(missing_ok=True)
-    broken = board.snapshot().problems
+    replica = board._session.replica
+    # Not `board.snapshot()`, which may also write to the server.
+    broken = Engine.of(replica).snapshot(replica, replica.current()).problems
     if damaged:
         yield repaired(
             "segments",

@@ -48,7 +48,8 @@ def is_damaged(database: Path) -> bool:
     try:
         return bool(_first(database, "PRAGMA quick_check(1)") != "ok")
     except sqlite3.Error as error:
-        return error.sqlite_errorcode & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+        code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
+        return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 def lost_through(index: Path, log: Log) -> int | None:
