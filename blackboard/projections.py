@@ -1,5 +1,6 @@
 """What the author of a read model imports."""
 
-from blackboard.analytics.definitions import Column, Source, SqlView, Table, columns_of
+from blackboard.analytics.definitions import Table
+from blackboard.analytics.folds import Rows, fold
 
-__all__ = ["Column", "Source", "SqlView", "Table", "columns_of"]
+__all__ = ["Rows", "Table", "fold"]

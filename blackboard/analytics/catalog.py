@@ -66,8 +66,17 @@ def publish(
                 return ahead, problems
             os.utime(other)  # its grace starts now
     (edition / "draft").replace(catalog)
-    _prune(editions, catalog)
+    prune(projector.folder, catalog)
     return position, problems
+
+
+def stamp(folder: Path, catalog: Path) -> object:
+    """What stays equal while the published edition's files are untouched; None without one."""
+    for edition in folder.glob("editions/*"):
+        if _is_published(edition, catalog):
+            found = {path: path.stat() for path in edition.iterdir()}
+            return {path: (each.st_size, each.st_mtime_ns) for path, each in found.items()}
+    return None
 
 
 def _is_published(edition: Path, catalog: Path) -> bool:
@@ -77,13 +86,15 @@ def _is_published(edition: Path, catalog: Path) -> bool:
         return False
 
 
-def _prune(editions: Path, catalog: Path) -> None:
+def prune(folder: Path, catalog: Path) -> None:
+    """Delete the editions whose grace is over, and that no one has open."""
+
     def is_due(edition: Path) -> bool:
         finished = (edition / FILE).exists()
         wait = segments.GRACE_SECONDS if finished else segments.ABANDONED_SECONDS
         return segments.is_older(edition, wait) and not _is_published(edition, catalog)
 
-    for edition in _unheld(list(filter(is_due, editions.iterdir()))):
+    for edition in _unheld(list(filter(is_due, folder.glob("editions/*")))):
         shutil.rmtree(edition, ignore_errors=True)
 
 

@@ -3,49 +3,55 @@
 A table's rows for a range of positions depend on the log alone, so they can be stored once.
 """
 
-import inspect
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from datetime import datetime, timedelta
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date, datetime, timedelta
 from functools import cached_property
 from hashlib import sha256
-from pathlib import Path
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, NamedTuple, Protocol, Self, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, NamedTuple, Self, Union, get_args, get_origin
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 from pydantic_core import to_jsonable_python
 
 from blackboard.index.tables import FOLD_VERSION
-from blackboard.model.errors import Invalid
-from blackboard.model.records import Record
+from blackboard.model.errors import BlackboardError, Invalid
+from blackboard.model.records import Event, Record
 
 LAYOUT_VERSION = 1
 """Raise it whenever the same rows would be stored differently."""
 _NAME = re.compile(r"[a-z][a-z0-9_]{0,62}")
 _RESERVED = {"valid_from", "valid_to", "changed_at", "replaces"}
+_FIRST = ("position", "recorded_at", "agent", "type", "topic", "id", "cause", "depth", "data")
 _SCALARS: dict[object, str] = {
     bool: "BOOLEAN",
     int: "BIGINT",
     float: "DOUBLE",
     str: "VARCHAR",
     datetime: "TIMESTAMPTZ",
+    date: "DATE",
 }
 
 
-class Source(Protocol):
-    """The board up to one position, as a table reads it."""
+class Broken(Exception):
+    """A read model's own code or SQL has failed."""
 
-    @property
-    def position(self) -> int: ...
 
-    def event_rows(self, after: int) -> Iterator[dict[str, Any]]:
-        """Every later event, as an `Event`'s fields and `commit_position`."""
+def explained(error: BaseException) -> str:
+    """Why a read model failed, on one line."""
+    if isinstance(error, BlackboardError):
+        return f"{error.message} {error.hint}"
+    if isinstance(error, ValidationError):
+        first = error.errors()[0]
+        return f"{'.'.join(map(str, (error.title, *first['loc'])))}: {first['msg']}"
+    return f"{type(error).__name__}: {error}".partition("\n")[0]
 
-    def version_rows(self, kind: type[Record], after: int) -> Iterator[dict[str, Any]]:
-        """Every later version of a kind of record, with `valid_from` and `replaces`."""
+
+class Fold(NamedTuple):
+    row: type[BaseModel]
+    apply: Callable[[Any, Event], object]
+    types: Sequence[str]
 
 
 class Column(NamedTuple):
@@ -59,26 +65,20 @@ class Column(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """A read model, which SQL knows as `NAME`, `NAME_at(when)` and `NAME_history`.
+    """A stored read model, which SQL knows as `NAME`, `NAME_at(when)` and `NAME_history`.
 
-    Args:
-        rows: Given a source and a position, yields the versions that began after it, in order.
-            Each holds its columns, `valid_from` (the position where it began) and `replaces` (the
-            `valid_from` of the version before it, if any).
-        key: The columns that the versions of one row share.
-        where: An SQL condition. A row is in the table only while it holds.
-        append_only: Rows never change. Each begins at its `position`, and there is no history.
-        revision: Change it to rebuild the table. A change to its columns, or to the file that
-            holds `rows`, does that too.
+    Make one with `Table.of` or `fold`.
     """
 
     name: str
     description: str
     columns: Sequence[Column]
-    rows: Callable[[Source, int], Iterable[Mapping[str, Any]]]
+    origin: type[Record] | Fold | str
+    """A kind of record, a fold, or a query over each batch of events."""
     key: Sequence[str] = ("position",)
     where: str = "true"
     append_only: bool = False
+    """Rows never change. Each begins at its `position`, and there is no history."""
     revision: str = ""
 
     def __post_init__(self) -> None:
@@ -92,14 +92,18 @@ class Table:
     def of(
         cls, name: str, kind: type[Record], *, where: str = "true", description: str = ""
     ) -> Self:
-        """The table of a kind of record, with a column for each of its fields."""
+        """The table of a kind of record, with a column for each of its fields.
+
+        Args:
+            where: An SQL condition. A record is in the table only while it holds.
+        """
+        columns, are_events = columns_of(kind), kind is Event
+        if are_events:
+            commit = Column("commit_position", "BIGINT", "The last position of its commit")
+            columns = [*columns_of(kind, first=_FIRST), commit]
+        said = description or summary(kind)
         return cls(
-            name,
-            description or (inspect.getdoc(kind) or "").partition("\n")[0],
-            columns_of(kind),
-            lambda source, after: source.version_rows(kind, after),
-            where=where,
-            revision=kind._KIND,
+            name, said, columns, kind, where=where, append_only=are_events, revision=kind._KIND
         )
 
     @property
@@ -109,11 +113,8 @@ class Table:
     @cached_property
     def fingerprint(self) -> str:
         """A hash of all that decides the stored rows."""
-        code = b""
-        with suppress(OSError, TypeError):
-            code = Path(inspect.getfile(self.rows)).read_bytes()
         stored = [(column.name, column.type, column.default) for column in self.columns]
-        parts = (FOLD_VERSION, LAYOUT_VERSION, self.revision, self.append_only, stored, code)
+        parts = (FOLD_VERSION, LAYOUT_VERSION, self.revision, self.append_only, stored)
         return sha256(repr(parts).encode()).hexdigest()[:16]
 
 
@@ -124,6 +125,7 @@ class SqlView:
     name: str
     description: str
     query: str
+    meanings: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         _check_name(self.name)
@@ -136,13 +138,17 @@ class SqlView:
 Projection = Table | SqlView
 
 
+def summary(documented: object) -> str:
+    return (documented.__doc__ or "").strip().partition("\n")[0]
+
+
 def columns_of(model: type[BaseModel], *, first: Sequence[str] = ()) -> list[Column]:
     """A column for each field of a pydantic model, with those named in `first` leading."""
     columns = []
     for name in dict.fromkeys([*first, *model.model_fields]):
-        field = model.model_fields[name]
-        default = None if field.is_required() else field.get_default(call_default_factory=True)
-        kind, said = _sql_type(field.annotation), field.description or ""
+        info = model.model_fields[name]
+        default = None if info.is_required() else info.get_default(call_default_factory=True)
+        kind, said = _sql_type(info.annotation), info.description or ""
         columns.append(Column(name, kind, said, to_jsonable_python(default)))
     return columns
 
@@ -170,3 +176,7 @@ def _check_name(name: str) -> None:
             f"{name!r} cannot name a table or a column.",
             "Use up to 63 small letters, digits and underscores, beginning with a letter.",
         )
+
+
+EVENTS = Table.of("events", Event)
+"""What a table's query reads. It shares its segments with the stock table of that name."""

@@ -9,7 +9,7 @@ import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from .definitions import Column, SqlView, Table
+from .definitions import EVENTS, Column, Fold, SqlView, Table
 
 HISTORY = [
     Column("valid_from", "BIGINT", "The position where this version began"),
@@ -44,6 +44,8 @@ def parsed(table: Table, lines: str) -> str:
     """Stored rows from a relation whose column `json` holds one row each."""
     # Parquet keeps an interval only to the millisecond, so it is stored as seconds.
     shape = {c.name: "DOUBLE" if c.type == "INTERVAL" else c.type for c in table.columns}
+    if isinstance(table.origin, Fold):
+        shape["_deleted"] = "BOOLEAN"
     return f"SELECT unnest(from_json(json, {text(json.dumps(shape | _VERSION))})) FROM {lines}"
 
 
@@ -52,6 +54,24 @@ def versions(table: Table, paths: Sequence[Path], position: int, tail: str | Non
     parts = [parquet(paths)] * bool(paths) + [f"SELECT * FROM {tail}"] * bool(tail)
     rows = " UNION ALL ".join(parts) or parsed(table, "(SELECT '{}' AS json WHERE false)")
     return f"(SELECT * FROM ({rows}) WHERE valid_from <= {position})"
+
+
+def events_view(stored: str) -> str:
+    return f"VIEW events AS SELECT {', '.join(map(_shown, EVENTS.columns))} FROM {stored} v"
+
+
+def derived(table: Table, events: str) -> str:
+    """Stored rows from a table's own query over one batch of stored events."""
+    kept = {"INTERVAL": "epoch({})", "HUGEINT": "{}::DECIMAL(38, 0)"}
+    names = {f'"{column.name}"': kept.get(column.type, "{}") for column in table.columns}
+    columns = (f"{form.format(f'q.{name}')} AS {name}" for name, form in names.items())
+    stray = "error('a row has a `position` that is not its event''s')"
+    return (
+        f"WITH events AS (SELECT {', '.join(map(_shown, EVENTS.columns))} FROM {events} v)"
+        f" SELECT {', '.join(columns)}, if(e.valid_from IS NULL, {stray}, e.valid_from) valid_from,"
+        f" e.replaces, e._commit_start, e.changed_at FROM query({text(table.origin)}) q"
+        f" LEFT JOIN {events} e ON e.valid_from = q.position"
+    )
 
 
 def table_names(table: Table, stored: str) -> dict[str, str]:
@@ -89,9 +109,8 @@ def view_names(view: SqlView, beneath: Iterable[str]) -> dict[str, str]:
     }
 
 
-def comments(projection: Table | SqlView, name: str) -> list[str]:
+def comments(projection: Table | SqlView, name: str, columns: list[Column]) -> list[str]:
     said = projection.description
-    columns = list(projection.columns) if isinstance(projection, Table) else []
     if name == f"{projection.name}_at":
         said = f"{projection.name} as it was at a position or a time."
         return [f'COMMENT ON MACRO TABLE "{name}" IS {text(said)}']
@@ -99,7 +118,11 @@ def comments(projection: Table | SqlView, name: str) -> list[str]:
         said, columns = f"Every version of every row of {projection.name}.", columns + HISTORY
     return [
         f'COMMENT ON VIEW "{name}" IS {text(said)}',
-        *(f'COMMENT ON COLUMN "{name}"."{c.name}" IS {text(c.description)}' for c in columns),
+        *(
+            f'COMMENT ON COLUMN "{name}"."{column.name}" IS {text(column.description)}'
+            for column in columns
+            if column.description
+        ),
     ]
 
 
@@ -107,4 +130,6 @@ def _shown(column: Column) -> str:
     name = f'"{column.name}"'
     if column.type == "INTERVAL":
         return f"to_microseconds((v.{name} * 1e6)::BIGINT) AS {name}"
+    if column.type == "HUGEINT":  # Parquet has no such type
+        return f"v.{name}::HUGEINT AS {name}"
     return f"v.{name}"

@@ -48,6 +48,7 @@ class Engine:
         self._registry = Registry()
         self._database = connect(temp_directory=str(folder / f"spill-{uuid.uuid4().hex}"))
         self._mutex = Lock()
+        self._published: tuple[Snapshot, object] | None = None
 
     @staticmethod
     def of(replica: Replica) -> "Engine":
@@ -109,6 +110,12 @@ class Engine:
 
     def _snapshot(self, projector: Projector) -> Snapshot:
         path, needed = self._folder / catalog.FILE, self._registry.needed(self._registry.names)
+        if last := self._published:
+            snapshot, stamp = last
+            same = snapshot.position == projector.view.position
+            if same and stamp and stamp == catalog.stamp(projector.folder, path):
+                catalog.prune(projector.folder, path)
+                return snapshot
         try:
             position, problems = catalog.publish(projector, needed, path)
         except duckdb.Error as error:
@@ -118,7 +125,9 @@ class Engine:
             if is_older(folder, UNUSED_SECONDS):
                 shutil.rmtree(folder, ignore_errors=True)
         left_out = self._registry.problems | {each.name: why for each, why in problems.items()}
-        return Snapshot(position=position, catalog=str(path), problems=left_out)
+        snapshot = Snapshot(position=position, catalog=str(path), problems=left_out)
+        self._published = None if problems else (snapshot, catalog.stamp(projector.folder, path))
+        return snapshot
 
     def _steadily(self, replica: Replica, view: View, work: Callable[[Projector], T]) -> T:
         """Do the work again until neither an erasure nor the loss of a file has disturbed it."""
@@ -164,6 +173,9 @@ class Engine:
             raise Invalid(
                 f"The read model {name} is broken: {broken[name]}", "Correct its definition."
             ) from error
+        if unloaded := self._registry.problems:
+            reasons = "; ".join(f"{name} ({why})" for name, why in unloaded.items())
+            raise Invalid(error.message, f"{error.hint} Not loaded: {reasons}") from error
 
 
 _ENGINES: WeakKeyDictionary[Replica, Engine] = WeakKeyDictionary()
@@ -172,12 +184,10 @@ _ENGINES: WeakKeyDictionary[Replica, Engine] = WeakKeyDictionary()
 def _described(
     cursor: duckdb.DuckDBPyConnection, projection: Projection, problem: str | None
 ) -> TableInfo:
-    columns = projection.columns if isinstance(projection, Table) else ()
-    meanings = {column.name: column.description for column in columns}
-    found = [] if problem else cursor.execute(f'DESCRIBE "{projection.name}"').fetchall()
+    found = [] if problem else schema.columns(cursor, projection)
     return TableInfo(
         name=projection.name,
         description=projection.description,
-        columns=[ColumnInfo(name=n, type=t, description=meanings.get(n, "")) for n, t, *_ in found],
+        columns=[ColumnInfo(name=c.name, type=c.type, description=c.description) for c in found],
         problem=problem,
     )

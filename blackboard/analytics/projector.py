@@ -9,18 +9,20 @@ from contextlib import suppress
 from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import msgspec
+from pydantic import TypeAdapter
 
 from blackboard import tracing
 from blackboard.index.view import View
 from blackboard.log.lock import HostLock
-from blackboard.model.errors import BlackboardError
+from blackboard.model.records import Event
 from blackboard.model.times import from_micros
 
 from . import dialect
-from .definitions import Table
+from .definitions import EVENTS, Fold, Table
 from .segments import Segment, Segments, end_of, merge_from
 
 TAIL_POSITIONS = 500
@@ -30,14 +32,14 @@ CHUNK_BYTES = 24 * 2**20
 MEMORY_BYTES = 300 * 2**20
 PARSED_BYTES_PER_BYTE = 100
 """Parsed, a row of many tiny values is far larger than its JSON, and it must fit all the same."""
+BATCH_POSITIONS = 100_000
+"""About how many events a table's query is given at once."""
+SMALL_BYTES = 2**16
 PATIENCE_SECONDS = 10.0
 _PARQUET = "FORMAT parquet, ROW_GROUP_SIZE_BYTES '24MB', USE_TMP_FILE false"
 
+_DURATION = TypeAdapter(timedelta)
 _encode = msgspec.json.Encoder().encode
-
-
-class Broken(Exception):
-    """A read model's own code or SQL has failed."""
 
 
 def connect(**settings: str | int | bool) -> duckdb.DuckDBPyConnection:
@@ -91,7 +93,7 @@ class Projector:
         ):
             chain = segments.chain()
             if end_of(chain) < self.view.position:
-                chain += self._written(table, segments, end_of(chain))
+                chain = self._extended(table, segments, chain)
             if merging := chain[(start := merge_from(chain)) :]:
                 with suppress(duckdb.OutOfMemoryException):  # unmerged, they still answer
                     rows = dialect.parquet(each.path for each in merging)
@@ -108,7 +110,7 @@ class Projector:
         return bool(damaged)
 
     def _tail(self, table: Table, after: int) -> list[bytes] | None:
-        if self.view.position - after > TAIL_POSITIONS:
+        if isinstance(table.origin, str) or self.view.position - after > TAIL_POSITIONS:
             return None
         tail, size = [], 0
         for _, line in self._lines(table, after):
@@ -117,9 +119,33 @@ class Projector:
                 return None
         return tail
 
-    def _written(self, table: Table, segments: Segments, after: int) -> Iterator[Segment]:
+    def _extended(self, table: Table, segments: Segments, chain: list[Segment]) -> list[Segment]:
+        after = end_of(chain)
+        if isinstance(table.origin, str):
+            return [*chain, *self._derived(table, segments, after)]
         lines = self._lines(table, after)
-        pending = next(lines, None)
+        first = next(lines, None)
+        if first is None and chain and chain[-1].path.stat().st_size <= SMALL_BYTES:
+            return [*chain[:-1], segments.stretched(chain[-1], self.view.position)]
+        return [*chain, *self._written(table, segments, after, first, lines)]
+
+    def _derived(self, table: Table, segments: Segments, after: int) -> Iterator[Segment]:
+        events = self.complete(EVENTS)
+        while after < self.view.position:
+            through = self.view.commit_at(min(after + BATCH_POSITIONS, self.view.position)).last
+            paths = [each.path for each in events if each.through > after]
+            batch = f"(FROM {dialect.versions(EVENTS, paths, through)} WHERE valid_from > {after})"
+            yield self._store(segments, dialect.derived(table, batch), after, through)
+            after = through
+
+    def _written(
+        self,
+        table: Table,
+        segments: Segments,
+        after: int,
+        pending: tuple[int, bytes] | None,
+        lines: Iterator[tuple[int, bytes]],
+    ) -> Iterator[Segment]:
         while after < self.view.position:
             with segments.scratch() as path:
                 size, longest, last = 0, 0, after
@@ -156,23 +182,25 @@ class Projector:
         defaults = {c.name: c.default for c in table.columns if c.default is not None}
         intervals = [c.name for c in table.columns if c.type == "INTERVAL"]
         began = "position" if table.append_only else "valid_from"
-        least, commit_end = after + 1, 0
-        try:
-            for given in table.rows(self.view, after):
-                position = given[began]
-                if not least <= position <= self.view.position:
-                    raise ValueError(f"its row for position {position} is out of order")
-                least = position
-                if position > commit_end:
-                    commit = self.view.commit_at(position)
-                    commit_end, defaults["_commit_start"] = commit.last, commit.first
-                    defaults["changed_at"] = from_micros(commit.time)
-                row = {**defaults, **given, "valid_from": position}
-                for name in intervals:
-                    if isinstance(row.get(name), str | timedelta):
-                        row[name] = msgspec.convert(row[name], timedelta).total_seconds()
-                yield position, _encode(row)
-        except BlackboardError:
-            raise
-        except Exception as error:
-            raise Broken(f"{type(error).__name__}: {error}") from error
+        commit_end = 0
+        for given in self._rows(table, after):
+            if (position := given[began]) > commit_end:
+                commit = self.view.commit_at(position)
+                commit_end, defaults["_commit_start"] = commit.last, commit.first
+                defaults["changed_at"] = from_micros(commit.time)
+            row = {**defaults, **given, "valid_from": position}
+            for name in intervals:
+                if isinstance(row.get(name), str | timedelta):
+                    row[name] = _DURATION.validate_python(row[name]).total_seconds()
+            yield position, _encode(row)
+
+    def _rows(self, table: Table, after: int) -> Iterator[dict[str, Any]]:
+        origin = table.origin
+        assert not isinstance(origin, str)
+        if isinstance(origin, Fold):
+            from . import folding  # a query that needs no fold does not load `eventsourcing`
+
+            return folding.rows(table, origin, self.segments(table).folder, self.view, after)
+        if origin is Event:
+            return self.view.event_rows(after)
+        return self.view.version_rows(origin, after)

@@ -1,17 +1,27 @@
-"""Finding read models. One that cannot be loaded is noted, and harms no other."""
+"""Finding read models. One that cannot be loaded is noted, and harms no other.
 
+They come only from what the user has installed or named. Nothing in a board's own folder is loaded,
+since opening a board that someone sent must never run their code.
+"""
+
+import os
 import pkgutil
 import re
+import sys
+import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
+from importlib.machinery import FileFinder, ModuleSpec, SourceFileLoader
 from importlib.metadata import entry_points
-from itertools import takewhile
+from importlib.util import module_from_spec
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 
-from .definitions import Projection, SqlView, Table
+from . import sqlfiles
+from .definitions import Projection, SqlView, Table, explained
 
+FOLDERS = "BLACKBOARD_PROJECTIONS"
 ENTRY_POINTS = "blackboard.projections"
 _WORD = re.compile(r"\w+")
 
@@ -33,6 +43,9 @@ class Registry:
         ):
             with self._noting(entry.name):
                 self._collect(entry.load())
+        for folder in dict.fromkeys(filter(None, os.environ.get(FOLDERS, "").split(os.pathsep))):
+            with self._noting(folder):
+                self._collect(_package(Path(folder).expanduser().resolve()))
 
     @property
     def names(self) -> set[str]:
@@ -63,15 +76,17 @@ class Registry:
                     self._add(value)
         folders = list(getattr(found, "__path__", ()))
         for module in pkgutil.iter_modules(folders):
-            with self._noting(module.name):
-                self._collect(import_module(f"{found.__name__}.{module.name}"))
-        for path in sorted(path for folder in folders for path in Path(folder).glob("*.sql")):
-            with self._noting(path.stem):
-                self._add(_read_view(path))
+            if not module.name.startswith("_"):
+                with self._noting(module.name):
+                    self._collect(import_module(f"{found.__name__}.{module.name}"))
+        for path in sorted(path for each in folders for path in Path(each).glob("[!._]*")):
+            if path.suffix.lower() == ".sql":
+                with self._noting(sqlfiles.name_of(path)):
+                    self._add(sqlfiles.projection(path))
 
     def _add(self, projection: object) -> None:
         if not isinstance(projection, Table | SqlView):
-            raise TypeError("an entry point must name a package, a module, a Table or an SqlView")
+            raise TypeError("an entry point must name a package, a module or a Table")
         if projection in self.projections:
             return
         if taken := self.names.intersection(projection.names):
@@ -83,12 +98,23 @@ class Registry:
     def _noting(self, name: str) -> Iterator[None]:
         try:
             yield
-        except Exception as error:
-            self.problems[name] = f"{type(error).__name__}: {error}"
+        except (Exception, SystemExit) as error:
+            self.problems[name] = explained(error)
 
 
-def _read_view(path: Path) -> SqlView:
-    """The file's name names the view, and its opening comment describes it."""
-    query = path.read_text("utf-8-sig").strip()
-    comment = takewhile(lambda line: line.startswith("--"), query.splitlines())
-    return SqlView(path.stem, " ".join(line.lstrip("- ") for line in comment), query)
+class _Uncached(SourceFileLoader):
+    """Cached bytecode can miss a quick edit, and old code would then fill the new table."""
+
+    def get_code(self, fullname: str) -> CodeType:
+        return compile(self.get_data(self.path), self.path, "exec", dont_inherit=True)
+
+
+def _package(folder: Path) -> ModuleType:
+    """A folder as a package of its own, so that its files' names shadow no other module."""
+    if not folder.is_dir():
+        raise NotADirectoryError(f"{FOLDERS} names {folder}, which is not a folder")
+    entry = f"{folder}{os.sep}."  # spelled unlike any entry of sys.path, whose finder must stay
+    sys.path_importer_cache[entry] = FileFinder(entry, (_Uncached, [".py"]))
+    spec = ModuleSpec(f"_blackboard_projections_{uuid.uuid4().hex}", None, is_package=True)
+    spec.submodule_search_locations = [entry]
+    return sys.modules.setdefault(spec.name, module_from_spec(spec))

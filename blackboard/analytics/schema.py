@@ -5,8 +5,7 @@ from collections.abc import Callable, Mapping
 import duckdb
 
 from . import dialect
-from .definitions import Projection, Table
-from .projector import Broken
+from .definitions import Broken, Column, Projection, Table
 from .registry import words
 
 
@@ -26,13 +25,18 @@ def define(
     defined: set[str] = set()
 
     def create(projection: Projection, bodies: Mapping[str, str]) -> None:
-        statements = []
-        for name in filter(needed[projection].__contains__, projection.names):
-            statements.append(f"CREATE {'TEMP ' * temporary}{bodies[name]}")
-            statements += dialect.comments(projection, name) if commented else []
+        names = list(filter(needed[projection].__contains__, projection.names))
         connection.begin()
         try:
-            connection.execute(";".join(statements))
+            connection.execute(";".join(f"CREATE {'TEMP ' * temporary}{bodies[n]}" for n in names))
+            if commented:
+                known = list(
+                    projection.columns
+                    if isinstance(projection, Table)
+                    else columns(connection, projection)
+                )
+                said = (each for n in names for each in dialect.comments(projection, n, known))
+                connection.execute(";".join(said))
         except duckdb.Error:
             connection.rollback()
             raise
@@ -56,3 +60,13 @@ def define(
                 problems[projection] = str(error).partition("\n")[0]
         pending = [p for p in problems if not isinstance(p, Table) and len(defined) > before]
     return problems
+
+
+def columns(connection: duckdb.DuckDBPyConnection, projection: Projection) -> list[Column]:
+    """The columns of a read model that has been defined, with the types that DuckDB gives them."""
+    if isinstance(projection, Table):
+        meanings: Mapping[str, str] = {each.name: each.description for each in projection.columns}
+    else:
+        meanings = projection.meanings
+    found = connection.execute(f'DESCRIBE "{projection.name}"').fetchall()
+    return [Column(name, type, meanings.get(name, "")) for name, type, *_ in found]

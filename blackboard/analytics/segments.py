@@ -27,6 +27,10 @@ class Segment(NamedTuple):
     seal: str
     path: Path
 
+    def covers(self, other: "Segment") -> bool:
+        wider = self.through - self.after > other.through - other.after
+        return wider and self.after <= other.after and other.through <= self.through
+
     def is_intact(self, *, recheck: bool = False) -> bool:
         """Whether the file is what its name says. It is read again only if it seems changed."""
         try:
@@ -78,6 +82,14 @@ class Segments:
         placed = path.replace(self.folder / f"{after:012}-{through:012}-{seal}.parquet")
         return Segment(after, through, seal, placed)
 
+    def stretched(self, segment: Segment, through: int) -> Segment:
+        """A copy that also covers later positions, which have no rows. It spares DuckDB's work."""
+        with self.scratch() as path:
+            path.write_bytes(segment.path.read_bytes())
+            if _seal(path) != segment.seal:
+                raise OSError(f"{segment.path.name} changed while it was being copied")
+            return self.adopt(path, segment.after, through)
+
     def sweep(self) -> None:
         """Delete what killed projectors left."""
         for path in self.folder.glob("*.tmp"):
@@ -92,9 +104,14 @@ class Segments:
         return sorted(Segment(int(m[1]), int(m[2]), m[3], self.folder / m[0]) for m in matches)
 
     def _prune(self, found: list[Segment], chain: list[Segment]) -> None:
-        for segment in set(found).difference(chain):
-            cover = next((each for each in chain if each.through >= segment.through), None)
-            if cover and is_older(cover.path, GRACE_SECONDS):
+        """Delete what has been replaced for a while, even if its replacement has been too."""
+        if not (spare := set(found).difference(chain)):
+            return
+        settled = [each for each in found if is_older(each.path, GRACE_SECONDS)]
+        for segment in spare:
+            if any(each.covers(segment) for each in settled) or any(
+                each in chain and each.through >= segment.through for each in settled
+            ):
                 with suppress(OSError):
                     segment.path.unlink()
 

@@ -6,11 +6,14 @@ segment to a merge or an erasure before it had been read.
 
 import re
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import duckdb
 
 from blackboard.model.errors import Invalid
+
+from . import dialect
 
 Params = Sequence[Any] | Mapping[str, Any] | None
 _READS = {"SELECT", "EXPLAIN", "PRAGMA", "MULTI"}
@@ -50,6 +53,20 @@ def run(cursor: duckdb.DuckDBPyConnection, query: str, params: Params) -> duckdb
     except duckdb.Error as error:
         said = _LINE.sub(lambda line: f"LINE {int(line[1]) - added}:", str(error))
         raise _refused(said) from error
+
+
+def write_parquet(
+    result: duckdb.DuckDBPyConnection, names: Sequence[str], path: Path, limit: int | None
+) -> None:
+    """Write what `run` gave, with its types, under these names."""
+    # DuckDB would write a sum of integers as a float, and lose digits.
+    casts = ["::DECIMAL(38, 0)" * (str(each[1]) == "HUGEINT") for each in result.description or ()]
+    columns = ", ".join(f"#{n + 1}{casts[n]} AS {_quoted(name)}" for n, name in enumerate(names))
+    rows = f"SELECT {columns} FROM _result LIMIT {'ALL' if limit is None else limit}"
+    try:
+        result.execute(f"COPY ({rows}) TO {dialect.text(path)} (FORMAT parquet)")
+    except duckdb.CatalogException as error:
+        raise Invalid("Only a SELECT can be written as Parquet.", "Choose CSV or JSON.") from error
 
 
 def _own_names(cursor: duckdb.DuckDBPyConnection, query: str, params: Params) -> list[str]:

@@ -4,6 +4,7 @@ import uuid
 
 import pytest
 
+from blackboard import Board
 from blackboard.analytics import projector, segments
 
 
@@ -23,6 +24,28 @@ def short_tails(monkeypatch):
 @pytest.fixture
 def no_grace(monkeypatch):
     monkeypatch.setattr(segments, "GRACE_SECONDS", 0)
+
+
+@pytest.fixture
+def define(tmp_path, monkeypatch):
+    """Put read models in a folder that the environment names. Boards opened later see them."""
+    (models := tmp_path / "my models").mkdir()
+    monkeypatch.setenv("BLACKBOARD_PROJECTIONS", str(models))
+
+    def define(files):
+        for file, text in files.items():
+            raw = text if isinstance(text, bytes) else textwrap.dedent(text).encode()
+            (models / file).write_bytes(raw)
+        return models
+
+    return define
+
+
+@pytest.fixture
+def alone(tmp_path):
+    """An embedded board, for what no log affects."""
+    with Board.open(tmp_path / "alone", create=True, agent="tester") as board:
+        yield board
 
 
 @pytest.fixture

@@ -191,8 +191,8 @@ def test_every_table_and_column_has_a_meaning(board):
     assert {"events", "observations", "decisions", "state", "topic_schemas"} <= set(tables)
     for table in tables.values():
         assert table.description and table.columns and table.problem is None
+        assert all(column.description for column in table.columns), table.name
     columns = {column.name: column for column in tables["observations"].columns}
-    assert all(column.description for column in columns.values())
     types = [columns[name].type for name in ("recorded_at", "tags", "data", "valid_for")]
     assert types == ["TIMESTAMP WITH TIME ZONE", "VARCHAR[]", "JSON", "INTERVAL"]
 

@@ -1,35 +1,55 @@
 """`blackboard sql`. Rows are fetched in batches, so a large answer is never held whole."""
 
-import json
-import math
+import os
 import signal
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import timedelta
-from decimal import Decimal
-from itertools import islice
-from tempfile import SpooledTemporaryFile
+from pathlib import Path
 from typing import Any
 
 import click
 
 from blackboard.model.errors import Invalid
 
-from .command import Call, Command
+from . import answers
+from .command import Call, Command, stoppable
 from .inputs import read_json, read_text
-from .output import json_text, remark
+from .output import Said, plain, remark
 from .tables import print_table
-from .text import as_text
 
-_BATCH_ROWS = 2048
-_IN_MEMORY_BYTES = 16 * 2**20
+_PATH = click.Path(path_type=Path, readable=False)
 
 
 @click.command(cls=Command)
-@click.argument("query")
+@click.argument("query", required=False)
+@click.option("--file", type=_PATH, metavar="FILE", help="Read the query from this file.")
 @click.option("--params", metavar="JSON", help="Values for ? (an array) or $name (an object).")
 @click.option("--limit", type=click.IntRange(0, 2**62), metavar="N", help="Default: all rows.")
-def sql(call: Call, query: str, params: str | None, limit: int | None) -> None:
+@click.option(
+    "--format",
+    type=click.Choice(["table", *answers.FORMATS], case_sensitive=False),
+    help="Default: what --output ends in, or else table.",
+)
+@click.option("--output", type=_PATH, metavar="FILE", help="Write the answer to this file.")
+@click.option("--tables", is_flag=True, help="List tables and their meanings; QUERY may name one.")
+@click.option("--catalog", is_flag=True, help="Update the file for DuckDB clients; print its path.")
+@click.option(
+    "--projections",
+    type=click.Path(exists=True, file_okay=False),
+    multiple=True,
+    metavar="DIR",
+    help="Load your read models from here, as well as from $BLACKBOARD_PROJECTIONS.",
+)
+def sql(
+    call: Call,
+    query: str | None,
+    file: Path | None,
+    tables: bool,
+    catalog: bool,
+    projections: tuple[str, ...],
+    **asked: Any,
+) -> Said | None:
     """Ask a question in DuckDB's SQL, of the board now or as it once was.
 
     Args:
@@ -37,85 +57,103 @@ def sql(call: Call, query: str, params: str | None, limit: int | None) -> None:
 
     Example:
         blackboard sql "select topic, count(*) from observations group by 1" --at "2h ago"
+        blackboard sql --file report.sql --output report.csv
+        blackboard sql --tables decisions
     """
-    query = read_text(query)
+    call.resources.enter_context(_loading(projections))
+    if not (tables or catalog):
+        _answer(call, query, file, **asked)
+        return None
+    if file or (catalog and (tables or query)) or any(v is not None for v in asked.values()):
+        raise click.UsageError("--tables and --catalog run no query, and take none of its flags.")
+    if tables:
+        return _list(call, query)
+    snapshot = call.open().snapshot()
+    for name, why in snapshot.problems.items():
+        remark(f"{name} was left out: {why}")
+    return Said(snapshot.catalog, plain(snapshot))
+
+
+def _answer(
+    call: Call,
+    query: str | None,
+    file: Path | None,
+    params: str | None,
+    limit: int | None,
+    format: str | None,
+    output: Path | None,
+) -> None:
+    output = None if output == Path("-") else output
+    format = _format(format, output, as_json=call.json)
     values = None if params is None else read_json(params, "params")
-    with _ended_by_ctrl_c(), _explained():
+    query = _query(query, file)
+    with _ended_by_ctrl_c():
         result = call.open().sql(query, values)
-        names = _distinct([column[0] for column in result.description or ()])
-        rows = _rows(result)
-        if call.json:
-            _print_json(names, rows, limit)
-        elif names:
-            print_table(names, islice(rows, limit), wrap=True)
-            if more := sum(1 for _ in rows):
-                remark(f"{more:,} more rows lie past --limit.")
+    with stoppable(), _explained():
+        answers.deliver(result, format, output, limit)
 
 
-def _rows(result: Any) -> Iterator[Sequence[Any]]:
-    holds_json = [str(column[1]) == "JSON" for column in result.description or ()]
-    while holds_json and (batch := result.fetchmany(_BATCH_ROWS)):
-        for row in batch:
-            yield [
-                _plain(json.loads(cell) if is_json and cell else cell)
-                for cell, is_json in zip(row, holds_json, strict=True)
-            ]
+def _query(query: str | None, file: Path | None) -> str:
+    from blackboard.analytics import sqlfiles
+
+    if file and query is None:
+        return read_text("-") if file == Path("-") else sqlfiles.read(file)
+    if file or (query is None and (sys.stdin is None or sys.stdin.isatty())):
+        raise click.UsageError("Give one query: as an argument, with --file, or on standard input.")
+    if query and query.lower().endswith(".sql") and len(query.split()) == 1:
+        raise click.UsageError(f"To run a file, write --file {query}.")
+    return read_text("-" if query is None else query)
 
 
-def _print_json(names: list[str], rows: Iterator[Sequence[Any]], limit: int | None) -> None:
-    """Nothing is printed until the last row is in: a late error must not follow half a list."""
-    with SpooledTemporaryFile(_IN_MEMORY_BYTES, "w+", encoding="utf-8") as items:
-        total = 0
-        for row in rows:
-            if limit is None or total < limit:
-                items.write(", " * bool(total) + json_text(dict(zip(names, row, strict=True))))
-            total += 1
-        items.seek(0)
-        print('{"items": [', end="")
-        while text := items.read(2**20):
-            print(text, end="")
-        print(f'], "total": {total}, "cursor": null}}')
+def _format(format: str | None, output: Path | None, *, as_json: bool) -> str:
+    if output:
+        format = format or output.suffix.lower().removeprefix(".")
+        if format not in answers.FORMATS:
+            raise click.UsageError(
+                "--output needs --format csv, json or parquet, or such an ending."
+            )
+    elif as_json and format not in (None, "json"):
+        raise click.UsageError(f"--json and --format {format} both ask for standard output.")
+    elif format == "parquet" and sys.stdout.isatty():
+        raise click.UsageError("Parquet is not for a terminal. Add --output FILE.")
+    return format or ("json" if as_json else "table")
 
 
-def _plain(cell: object) -> object:
-    match cell:
-        case None | int() | str():
-            return cell
-        case float():
-            return cell if math.isfinite(cell) else str(cell)
-        case Decimal():
-            return float(cell) if Decimal(str(float(cell))) == cell else str(cell)
-        case timedelta():
-            return cell.total_seconds()
-        case bytes():
-            return cell.hex()
-        case list() | tuple():
-            return [_plain(item) for item in cell]
-        case dict():
-            return {as_text(key): _plain(value) for key, value in cell.items()}
-    return as_text(cell)
+def _list(call: Call, name: str | None) -> Said | None:
+    found = [each for each in call.open().tables() if name is None or name.lower() == each.name]
+    if not found:
+        raise Invalid(f"There is no table {name!r}.", "`blackboard sql --tables` lists them.")
+    if call.json:
+        return Said("", {"items": plain(found), "total": len(found), "cursor": None})
+    rows = []
+    for table in found:
+        said = f"Broken: {table.problem}" if table.problem else table.description
+        rows.append((table.name, "", "", said))
+        rows += [(table.name, each.name, each.type, each.description) for each in table.columns]
+    print_table(("table", "column", "type", "meaning"), rows, wrap=True)
+    return None
 
 
-def _distinct(names: list[str]) -> list[str]:
-    """A join may give two columns one name, and an object would keep only the last."""
-    taken: list[str] = []
-    for name in names:
-        free, number = name, 0
-        while free in taken or (number and free in names):
-            number += 1
-            free = f"{name}_{number}"
-        taken.append(free)
-    return taken
+@contextmanager
+def _loading(folders: tuple[str, ...]) -> Iterator[None]:
+    from blackboard.analytics.registry import FOLDERS
+
+    usual = os.environ.get(FOLDERS, "")
+    os.environ[FOLDERS] = os.pathsep.join([*folders, usual])
+    try:
+        yield
+    finally:
+        os.environ[FOLDERS] = usual
 
 
 @contextmanager
 def _explained() -> Iterator[None]:
-    """DuckDB runs a query as it is fetched, so it can fail after `sql` has returned."""
+    """A value can still fail on its way into Python, after `sql` has returned."""
     import duckdb
 
     try:
         yield
-    except duckdb.Error as error:
+    except (duckdb.Error, ValueError, RecursionError) as error:
         raise Invalid(f"The query failed: {error}", "Correct it and try again.") from None
 
 

@@ -1,0 +1,79 @@
+"""Files of SQL, however they were saved, and the read models that they define."""
+
+import json
+import re
+from collections.abc import Mapping
+from contextlib import closing
+from pathlib import Path
+
+import duckdb
+
+from blackboard.model.errors import Invalid, NotFound
+
+from . import dialect
+from .definitions import EVENTS, Column, Projection, SqlView, Table
+from .projector import connect
+
+MAX_FILE_BYTES = 16 * 2**20
+_TABLE = ".table"
+_MEANING = re.compile(r"([a-z][a-z0-9_]*):\s+(.+)")
+_OPENING = re.compile(r"(?:\s*--.*)*")
+
+
+def read(path: Path) -> str:
+    """UTF-8, UTF-16 or UTF-32, with any line ends."""
+    try:
+        with path.open("rb") as file:
+            raw = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        kind = NotFound if isinstance(error, FileNotFoundError) else Invalid
+        raise kind(f"Cannot read {path}: {error.strerror}.", "Name a file of SQL.") from error
+    if len(raw) > MAX_FILE_BYTES:
+        raise Invalid(f"{path} is over the limit of {MAX_FILE_BYTES:,} bytes.", "Shorten it.")
+    try:
+        text = raw.decode(json.detect_encoding(raw))
+    except UnicodeDecodeError as error:
+        raise Invalid(
+            f"{path} is not UTF-8 or UTF-16 text (see byte {error.start}).", "Save it as UTF-8."
+        ) from None
+    return re.sub(r"\r+\n|\r", "\n", text).lstrip("\ufeff").rstrip().removesuffix("\x1a")
+
+
+def name_of(path: Path) -> str:
+    return path.stem.lower().removesuffix(_TABLE)
+
+
+def projection(path: Path) -> Projection:
+    """`NAME.sql` is a view, and `NAME.table.sql` a table.
+
+    The opening comment describes it, except that a line `-- column: meaning` describes a column.
+    """
+    text = read(path)
+    query = _OPENING.sub("", text, count=1)
+    said, meanings = [], {}
+    for line in text.removesuffix(query).splitlines():
+        if meaning := _MEANING.fullmatch(line := line.strip("- \t")):
+            meanings[meaning[1]] = meaning[2]
+        elif line:
+            said.append(line)
+    name, description, query = name_of(path), " ".join(said), query.strip()
+    if not path.stem.lower().endswith(_TABLE):
+        return SqlView(name, description, query, meanings)
+    columns = _columns(query, meanings)
+    return Table(name, description, columns, query, append_only=True, revision=query)
+
+
+def _columns(query: str, meanings: Mapping[str, str]) -> list[Column]:
+    """What the query gives when it has `events` to read, and nothing else."""
+    with closing(connect(threads=1, enable_external_access=False)) as database:
+        database.execute(f"CREATE {dialect.events_view(dialect.versions(EVENTS, [], 0))}")
+        try:
+            found = database.execute(f"DESCRIBE FROM query({dialect.text(query)})").fetchall()
+        except (duckdb.CatalogException, duckdb.PermissionException) as error:
+            said = str(error).partition("\n")[0]
+            raise Invalid(
+                said, "A table's query reads `events` alone; a view reads more."
+            ) from None
+    if "position" not in [name for name, *_ in found]:
+        raise Invalid("It has no column `position`.", "Select the position of each row's event.")
+    return [Column(name, type, meanings.get(name, "")) for name, type, *_ in found]

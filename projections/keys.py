@@ -1,0 +1,4 @@
+from blackboard import Key
+from blackboard.projections import Table
+
+keys = Table.of("keys", Key)

@@ -1,0 +1,4 @@
+from blackboard import Parked
+from blackboard.projections import Table
+
+parked = Table.of("parked", Parked)
