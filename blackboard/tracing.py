@@ -11,6 +11,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from opentelemetry.metrics import Meter
     from opentelemetry.trace import Tracer
 
 _OFF = nullcontext()
@@ -89,16 +90,61 @@ def _tracer_of(provider: Any) -> "Tracer | None":
 @cache
 def export_if_asked() -> None:
     """Send spans over OTLP if the environment names a collector and the program has no provider."""
-    if not any(os.environ.get(f"OTEL_EXPORTER_OTLP_{kind}ENDPOINT") for kind in ("", "TRACES_")):
+    if not _collected("TRACES"):
         return
     from opentelemetry import trace
     from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
-    from opentelemetry.sdk.resources import Resource
     from opentelemetry.sdk.trace import TracerProvider
     from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
     if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
-        service = {"service.name": os.environ.get("OTEL_SERVICE_NAME", "blackboard")}
-        provider = TracerProvider(resource=Resource.create(service))
+        provider = TracerProvider(resource=_resource())
         provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
         trace.set_tracer_provider(provider)
+
+
+def meter() -> "Meter | None":
+    """The library's meter, if the program has a meter provider or a collector is named."""
+    _export_metrics_if_asked()
+    metrics = sys.modules.get("opentelemetry.metrics")
+    if metrics is None or not hasattr(metrics, "get_meter_provider"):
+        return None
+    return _meter_of(metrics.get_meter_provider())
+
+
+@cache
+def _meter_of(provider: Any) -> "Meter | None":
+    from opentelemetry import metrics
+
+    if _is_stand_in(provider) or isinstance(provider, metrics.NoOpMeterProvider):
+        return None
+    return metrics.get_meter("blackboard", meter_provider=provider)
+
+
+@cache
+def _export_metrics_if_asked() -> None:
+    if not _collected("METRICS") or os.environ.get("OTEL_METRICS_EXPORTER") == "none":
+        return
+    from opentelemetry import metrics
+    from opentelemetry.exporter.otlp.proto.http.metric_exporter import OTLPMetricExporter
+    from opentelemetry.sdk.metrics import MeterProvider
+    from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
+
+    if _is_stand_in(metrics.get_meter_provider()):
+        reader = PeriodicExportingMetricReader(OTLPMetricExporter())
+        metrics.set_meter_provider(MeterProvider([reader], resource=_resource()))
+
+
+def _is_stand_in(provider: object) -> bool:
+    """The API does not export the class of the meter provider that stands in until one is set."""
+    return type(provider).__name__.endswith("ProxyMeterProvider")
+
+
+def _collected(signal: str) -> bool:
+    return any(os.environ.get(f"OTEL_EXPORTER_OTLP_{kind}ENDPOINT") for kind in ("", f"{signal}_"))
+
+
+def _resource() -> Any:
+    from opentelemetry.sdk.resources import Resource
+
+    return Resource.create({"service.name": os.environ.get("OTEL_SERVICE_NAME", "blackboard")})
