@@ -3,10 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from blackboard.analytics.results import Snapshot as Snapshot
 from blackboard.analytics.results import TableInfo as TableInfo
 from blackboard.index.replica import Replica
-from blackboard.model.errors import Denied
 from blackboard.model.values import Text
 
 from .verbs import Verbs, verb
@@ -43,21 +41,6 @@ class QueryVerbs(Verbs):
             blackboard tables
         """
         return _engine(self._session.replica).tables()
-
-    @verb
-    def snapshot(self) -> Snapshot:
-        """Bring the catalog up to date: a file that any DuckDB client opens read-only.
-
-        Example:
-            blackboard snapshot
-        """
-        if self._session.past is not None:
-            raise Denied(
-                "A view of the past takes no snapshot.",
-                "Take one of the board itself, and read NAME_at(position) in it.",
-            )
-        replica = self._session.replica
-        return _engine(replica).snapshot(replica, self._session.view())
 
 
 def _engine(replica: Replica) -> "Engine":
