@@ -23,6 +23,7 @@ HAND_WRITTEN = {
     "run": "run:run",
     "sql": "sql:sql",
     "verify": "checking:verify",
+    "watch": "watch:watch",
 }
 """A command's words, such as "init" or "tasks import", and its `module:name` in this package."""
 
