@@ -1,17 +1,54 @@
-"""Finding a team in the user's code."""
+"""Finding a team in the user's code, or reading one from TOML.
 
+A file's keys are the keywords of `Team`, `team.agent` and `team.run`, which check their values.
+"""
+
+import codecs
+import difflib
 import importlib
 import importlib.util
+import inspect
+import shutil
 import sys
+import tomllib
 import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from blackboard.model.errors import Invalid, NotFound
+from blackboard.model.quoting import quoted
 
+from .commands import Program
 from .team import Team
 
-_FORM = "Write MODULE:TEAM or FILE.py:TEAM, as in ops:team."
+MAX_FILE_BYTES = 2**20
+_FORM = "Write FILE.toml, MODULE:TEAM or FILE.py:TEAM, as in ops:team."
+_AGENT_FORM = 'Give each agent a table such as [agents.triage], with command = ["./triage.sh"].'
+
+
+def load(spec: str) -> tuple[Team, dict[str, Any]]:
+    """The team that `blackboard run` was given, and any keywords for its `run`."""
+    if not spec.lower().endswith(".toml"):
+        return load_team(spec), {}
+    path = Path(spec)
+    settings = _read_toml(path)
+    with _within(spec):
+        _check_table(settings, Team, "agents", "run")
+        agents, options = settings.pop("agents", None), settings.pop("run", {})
+        if not (agents and isinstance(agents, dict)):
+            raise Invalid("It has no [agents.NAME] table.", _AGENT_FORM)
+        team = Team(**{"name": path.stem, **settings})
+    for name, table in agents.items():
+        with _within(f"{spec}, agent {quoted(name)}"):
+            _enrol(team, name, table, path.absolute().parent)
+    with _within(f"{spec}, [run]"):
+        _check_table(options, team.run, but="board")
+        if not isinstance(options.get("until_idle", False), bool):
+            raise Invalid("`until_idle` must be true or false.", "Write it without quotes.")
+    return team, options
 
 
 def load_team(spec: str) -> Team:
@@ -71,3 +108,70 @@ def _line(error: Exception) -> str:
     """Where the innermost module that was being imported had got to."""
     frames = [f for f in traceback.extract_tb(error.__traceback__) if f.name == "<module>"]
     return f" at {frames[-1].filename}, line {frames[-1].lineno}" if frames else ""
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+    except FileNotFoundError:
+        raise NotFound(f"There is no file {path.absolute()}.", _FORM) from None
+    except OSError as error:
+        raise Invalid(f"{path} cannot be read: {error.strerror}.", "Check the path.") from None
+    if len(data) > MAX_FILE_BYTES:
+        raise Invalid(f"{path} is over {MAX_FILE_BYTES:,} bytes.", "Split the team.")
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = data.decode("utf-16" if wide else "utf-8-sig")
+        return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise Invalid(f"{path} is not UTF-8, at line {line}.", "Save it as UTF-8.") from None
+    except RecursionError:
+        raise Invalid(f"{path} is nested too deeply.", _AGENT_FORM) from None
+    except ValueError as error:
+        raise Invalid(
+            f"{path} is not valid TOML: {error}.",
+            'Write `key = value`, with text between straight quotes, as in on = "incident.>".',
+        ) from None
+
+
+def _enrol(team: Team, name: str, table: Any, folder: Path) -> None:
+    _check_table(table, team.agent, "command", "stage", but="name")
+    command, stage = table.pop("command", None), table.pop("stage", False)
+    words = command if isinstance(command, list) else []
+    if not words or not all(isinstance(word, str) and "\0" not in word for word in words):
+        raise Invalid(
+            "`command` must be a list of strings.",
+            'No shell reads it, so give each argument apart: command = ["python", "triage.py"].',
+        )
+    if not shutil.which(folder / words[0] if "/" in words[0] else words[0]):
+        raise Invalid(
+            f"There is no program {quoted(words[0])} that can be run.",
+            f"Name one on PATH, or an executable file such as ./triage.sh in {folder}. "
+            "Each argument is a string of its own.",
+        )
+    if not isinstance(stage, bool):
+        raise Invalid("`stage` must be true or false.", "Write it without quotes.")
+    team.agent(name=name, **table)(Program(words, folder, stage=stage).handle)
+
+
+def _check_table(table: Any, taker: Callable[..., object], *own: str, but: str = "") -> None:
+    if not isinstance(table, dict):
+        raise Invalid("It must be a table.", _AGENT_FORM if "command" in own else "Write [run].")
+    known = [key for key in (*own, *inspect.signature(taker).parameters) if key != but]
+    for key in table:
+        if key not in known:
+            close = difflib.get_close_matches(key.lower()[:100], known, 1)
+            hint = f"Did you mean `{close[0]}`? " if close else ""
+            raise Invalid(
+                f"There is no key {quoted(key)}.", f"{hint}The keys are: {', '.join(known)}."
+            )
+
+
+@contextmanager
+def _within(place: str) -> Iterator[None]:
+    try:
+        yield
+    except Invalid as error:
+        raise Invalid(f"{place}: {error.message}", error.hint) from None
