@@ -24,6 +24,9 @@ _VERSION = {
 }
 _BY_THEN = """CASE WHEN regexp_full_match(_when::VARCHAR, '[0-9]+')
     THEN _commit_start <= TRY_CAST(_when::VARCHAR AS HUGEINT)
+    WHEN lower(trim(_when::VARCHAR)) = 'now' THEN changed_at <= now()
+    WHEN trim(_when::VARCHAR) ILIKE '% ago' THEN changed_at <= make_timestamptz(
+        epoch_us(now()) - (epoch(trim(_when::VARCHAR)[:-5]::INTERVAL) * 1e6)::BIGINT)
     ELSE changed_at <= _when::VARCHAR::TIMESTAMPTZ END"""
 
 

@@ -18,6 +18,7 @@ from . import dialect
 Params = Sequence[Any] | Mapping[str, Any] | None
 _READS = {"SELECT", "EXPLAIN", "PRAGMA", "MULTI"}
 _KEEP = "CREATE TEMP TABLE _result AS\n"
+_SHOW = re.compile(r"\s*(show\s+(?:all\s+)?tables)[\s;]*", re.IGNORECASE)
 _NUMBERED = re.compile(r"[_:]\d+$")
 _LINE = re.compile(r"^LINE (\d+):", re.MULTILINE)
 
@@ -37,6 +38,8 @@ def check_reads(cursor: duckdb.DuckDBPyConnection, query: str) -> None:
 
 
 def run(cursor: duckdb.DuckDBPyConnection, query: str, params: Params) -> duckdb.DuckDBPyConnection:
+    if listing := _SHOW.fullmatch(query):  # the working tables are no one's business
+        query = f"FROM ({listing[1]}) WHERE NOT starts_with(name, '_')"
     added = 1
     try:
         try:
@@ -52,7 +55,7 @@ def run(cursor: duckdb.DuckDBPyConnection, query: str, params: Params) -> duckdb
         return cursor.execute(f"SELECT {', '.join(columns)} FROM _result")
     except duckdb.Error as error:
         said = _LINE.sub(lambda line: f"LINE {int(line[1]) - added}:", str(error))
-        raise _refused(said) from error
+        raise _refused(said.partition("\nLINE 0:")[0]) from error
 
 
 def write_parquet(

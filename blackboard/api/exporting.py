@@ -1,8 +1,14 @@
 """A board as a copy's frames: its accepted commits with their times, and then a seal."""
 
+import codecs
+import json
 import os
+import shutil
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import BinaryIO
 
 from blackboard.index.tables import ERASED
@@ -18,6 +24,7 @@ from .composing import new_id
 from .session import Session
 
 MAX_LINE_BYTES = 2**28
+_GZIP = b"\x1f\x8b"
 _BOM = b"\xef\xbb\xbf"
 
 
@@ -130,6 +137,8 @@ def write_whole(path: Path, lines: Iterator[bytes]) -> None:
     try:
         if path.exists() and not path.is_file():
             raise Invalid(f"{path} is not a file.", "Name a file, or - for standard output.")
+        if _is_a_log(path):
+            raise Invalid(f"{path} is a board's log.", "Name another file. Nothing was changed.")
         with draft.open("xb") as file:
             file.writelines(lines)
             file.flush()
@@ -145,14 +154,38 @@ def write_whole(path: Path, lines: Iterator[bytes]) -> None:
             draft.unlink()
 
 
-def open_export(path: Path) -> BinaryIO:
-    try:
-        return path.open("rb")
-    except OSError as error:
-        kind = NotFound if isinstance(error, FileNotFoundError) else Invalid
-        raise kind(
-            f"Cannot read {path}: {error.strerror}.", "Name a file that `export` wrote."
-        ) from error
+def _is_a_log(path: Path) -> bool:
+    log = path.with_name("log.db")
+    if path.name.removesuffix("-wal").removesuffix("-shm") != log.name or not log.is_file():
+        return False
+    # Closing a file drops this process's SQLite locks on it, so its neighbours must tell.
+    return any(path.with_name(each).is_dir() for each in ("keys", "blobs", "derived"))
+
+
+@contextmanager
+def open_export(path: Path) -> Iterator[BinaryIO]:
+    """An export as UTF-8 that can be read twice, even from a pipe or a shell that wrote UTF-16."""
+    with ExitStack() as stack:
+        try:
+            file: BinaryIO = stack.enter_context(path.open("rb"))
+        except OSError as error:
+            kind = NotFound if isinstance(error, FileNotFoundError) else Invalid
+            raise kind(
+                f"Cannot read {path}: {error.strerror}.", "Name a file that `export` wrote."
+            ) from error
+        if not file.seekable():
+            pipe, file = file, stack.enter_context(TemporaryFile())
+            shutil.copyfileobj(pipe, file)
+            file.seek(0)
+        start = file.read(4)
+        if start.startswith(_GZIP):
+            raise Invalid(f"{path} is compressed.", "Unpack it first, with gunzip.")
+        file.seek(0)
+        if not (encoding := json.detect_encoding(start)).startswith("utf-8"):
+            blocks = iter(partial(file.read, 2**20), b"")
+            file = stack.enter_context(TemporaryFile())
+            file.writelines(t.encode() for t in codecs.iterdecode(blocks, encoding, "replace"))
+        yield file
 
 
 def read_lines(file: BinaryIO) -> Iterator[bytes]:

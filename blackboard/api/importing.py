@@ -67,6 +67,12 @@ def _lacking(writer: Writer, source: Frames, *, sealed: bool) -> Iterator[Commit
         position += len(frame.envelope.events)
         if position <= view.position and view.commit_at(position).digest == frame.copy.digest:
             yield position
+        elif live and position - len(frame.envelope.events) == view.position:
+            raise Conflict(
+                f"{replica.log.location} already holds a finished copy of this board, up to "
+                f"position {view.position}, and cannot be topped up.",
+                "Stop the writers, and choose a new location. Nothing there was changed.",
+            )
         elif live or position - len(frame.envelope.events) < view.position:
             raise _occupied(writer)
         else:

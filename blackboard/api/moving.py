@@ -176,6 +176,8 @@ def _described(location: str, view: View) -> Copy:
 
 def _path(file: object) -> Path:
     try:
-        return Path(file).expanduser().resolve()  # type: ignore[arg-type]
+        path = Path(file).expanduser()  # type: ignore[arg-type]
+        # A pipe's name, such as /dev/stdin, leads nowhere once it is resolved.
+        return path if path.is_fifo() else path.resolve()
     except (TypeError, ValueError, RuntimeError) as error:
         raise Invalid("`file` must be a path.", "Name a file.") from error

@@ -113,6 +113,33 @@ def test_the_past_by_time_in_every_spelling(board):
         board.sql(query, ["soon"])
 
 
+def test_the_past_by_how_long_ago(tmp_path):
+    now = [datetime.now(UTC) - timedelta(hours=2)]
+    with Board.open(tmp_path / "b", agent="a", create=True, clock=lambda: now[0]) as board:
+        board.observe("a", "old")
+        now[0] += timedelta(minutes=110)
+        board.observe("a", "new")
+        counts = {"now": 2, "90s ago": 2, "1h ago": 1, " 1H 30m AGO": 1, "1.5 hours ago": 1}
+        for when, count in (counts | {"1h30m ago": 1, "1w ago": 0}).items():
+            assert len(rows(board, "from observations_at(?)", [when])) == count, when
+        with duckdb.connect(board.snapshot().catalog, read_only=True) as catalog:
+            assert catalog.sql("select text from observations_at('1h ago')").fetchall() == [
+                ("old",)
+            ]
+        with pytest.raises(Invalid):
+            board.sql("from observations_at('long ago')")
+
+
+def test_listings_leave_out_the_working_tables(board):
+    board.observe("a", "in the tail")
+    for query in ("show tables", "SHOW ALL TABLES;"):
+        result = board.sql(query)
+        column = [each[0] for each in result.description].index("name")
+        names = [row[column] for row in result.fetchall()]
+        assert "observations" in names
+        assert not [name for name in names if name.startswith("_")]
+
+
 def test_a_past_board_shows_nothing_later_under_any_name(board):
     first = board.decide("fix", "index", reason="r")
     second = board.decide("fix", "fail over", reason="r", supersedes=first)

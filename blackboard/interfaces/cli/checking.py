@@ -22,7 +22,7 @@ def verify(call: Call, file: str | None, digest: str | None) -> Verification:
         blackboard verify --file board.jsonl
     """
     if file is not None:
-        return Board.verify_export(file, digest=digest)
+        return Board.verify_export("/dev/stdin" if file == "-" else file, digest=digest)
     return call.open().verify(digest=digest)
 
 
