@@ -230,8 +230,8 @@ class Fold:
             return
         if origin != position:
             [(replaces, earlier, before)] = self._view.query(
-                "SELECT valid_from, changes, replaces FROM versions WHERE origin = ? AND kind = ?"
-                " ORDER BY valid_from DESC LIMIT 1",
+                "SELECT valid_from, changes, replaces FROM versions INDEXED BY versions_by_origin"
+                " WHERE origin = ? AND kind = ? ORDER BY valid_from DESC LIMIT 1",
                 (origin, kind),
             )
             fields = {**_decode_content(earlier), **fields} if earlier else fields
