@@ -8,6 +8,7 @@ from typing import Any, Self
 from blackboard.model.errors import Invalid
 from blackboard.model.values import Moment
 
+from .agenda import AgendaVerbs
 from .compacting import CompactingVerbs
 from .decisions import DecisionVerbs
 from .diffs import DiffVerbs
@@ -39,6 +40,7 @@ class Board(
 ):
     """A shared, durable memory. Make one with `Board.open`; any number of threads may use it."""
 
+    agenda = Group(AgendaVerbs)
     state = Group(StateVerbs)
     topics = Group(TopicVerbs)
 
