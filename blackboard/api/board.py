@@ -9,6 +9,7 @@ from blackboard.model.errors import Invalid
 from blackboard.model.values import Moment
 
 from .agenda import AgendaVerbs
+from .breakers import BreakerVerbs
 from .compacting import CompactingVerbs
 from .decisions import DecisionVerbs
 from .diffs import DiffVerbs
@@ -41,6 +42,7 @@ class Board(
     """A shared, durable memory. Make one with `Board.open`; any number of threads may use it."""
 
     agenda = Group(AgendaVerbs)
+    breakers = Group(BreakerVerbs)
     state = Group(StateVerbs)
     topics = Group(TopicVerbs)
 
