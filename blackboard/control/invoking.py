@@ -2,8 +2,11 @@
 
 import asyncio
 import inspect
+import time
 import traceback
 from collections.abc import Awaitable, Callable
+from concurrent.futures import Future, wait
+from contextvars import copy_context
 from dataclasses import dataclass, replace
 from threading import Lock, Thread
 from typing import Any, TypeVar
@@ -14,10 +17,13 @@ from blackboard import tracing
 from blackboard.api.board import Board
 from blackboard.api.session import Session, caused_by
 from blackboard.api.staging import Stage
+from blackboard.model.agenda import is_number
 from blackboard.model.breakers import deepest
 from blackboard.model.errors import LeaseLost, Unavailable
+from blackboard.model.records import Event
 from blackboard.model.subscriptions import Terms
 
+from .metrics import record_handler
 from .scheduler import Scheduler, Turn, logger
 from .wake import Wake
 
@@ -35,6 +41,17 @@ class Agent:
     from_now: bool
     handler: Callable[[Wake], object]
     when: Callable[[Board], object] | None
+    bid: Callable[[Event], float] | None = None
+
+    def bid_for(self, event: Event) -> float:
+        """A bid that goes wrong counts as 0, so that it cannot stop the team."""
+        try:
+            if is_number(bid := self.bid(event) if self.bid else 0):
+                return bid
+            logger.warning("%s bid %.100r, which is not a finite number.", self.terms.name, bid)
+        except Exception:
+            logger.exception("%s failed to bid for event %s.", self.terms.name, event.id)
+        return 0
 
 
 class Awaiter:
@@ -45,10 +62,16 @@ class Awaiter:
         self._lock = Lock()
         self._own: tuple[Thread, asyncio.Event] | None = None
 
-    def result(self, value: object) -> object:
+    def result(self, value: object, deadline: float | None = None) -> object:
+        """Await the value if it needs that, and cancel it at the deadline."""
         if not inspect.isawaitable(value):
             return value
-        result, error = asyncio.run_coroutine_threadsafe(_caught(value), self._running()).result()
+        future = asyncio.run_coroutine_threadsafe(_caught(value), self._running())
+        try:
+            result, error = future.result(deadline and deadline - time.monotonic())
+        except TimeoutError:
+            future.cancel()
+            raise _late() from None
         if error:
             raise error
         return result
@@ -81,14 +104,62 @@ async def _caught(awaitable: Awaitable[Any]) -> tuple[object, BaseException | No
         return None, error
 
 
+def started(work: Callable[[], T], name: str) -> Future[T]:
+    """Run `work` in a thread that does not keep the process alive."""
+    future: Future[T] = Future()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    Thread(target=copy_context().run, args=(run,), name=name, daemon=True).start()
+    return future
+
+
+def _late() -> TimeoutError:
+    return TimeoutError("The handler did not return within its `timeout`.")
+
+
+def _call(agent: Agent, wake: Wake, awaiter: Awaiter) -> bool:
+    """Ask `when`, then call the handler. A thread cannot be ended, so a late one is left behind."""
+    timeout = agent.terms.timeout
+    deadline = timeout and time.monotonic() + timeout
+
+    def call() -> bool:
+        if agent.when and not awaiter.result(agent.when(wake.board), deadline):
+            return False
+        if deadline and time.monotonic() >= deadline:
+            raise _late()
+        awaiter.result(agent.handler(wake), deadline)
+        return True
+
+    if not timeout:
+        return call()
+    future = started(call, f"blackboard-{agent.terms.name}-timed")
+    if not wait([future], timeout).done:
+        raise _late()
+    return future.result()
+
+
 def invoke(
     agent: Agent, turn: Turn, session: Session, scheduler: Scheduler, awaiter: Awaiter
-) -> None:
-    """Whatever the handler raises is its event's failure. Only the log's own faults get out."""
+) -> str:
+    """Say how the turn ended: finished, dropped, failed or lost.
+
+    Whatever the handler raises is its event's failure. Only the log's own faults get out.
+    """
     name, cause = agent.terms.name, deepest(turn.events)
     session = replace(session, author=turn.author, owns=False)
-    stage = Stage(session, cause)
-    wake = Wake(session, turn.events, stage)
+    stage, costs = Stage(session, cause), list[float]()
+
+    def spend(amount: float) -> None:
+        costs.append(amount)
+        scheduler.spend(amount)
+
+    wake = Wake(session, turn.events, stage, agent.terms.timeout, spend)
     attributes = {
         "gen_ai.operation.name": "invoke_agent",
         "gen_ai.agent.name": name,
@@ -96,26 +167,30 @@ def invoke(
         "blackboard.cause": cause.id,
         "messaging.batch.message_count": len(turn.events),
     }
+    began = ended = time.monotonic()
     try:
         with tracing.span("invoke_agent", attributes, parent=cause.trace), caused_by(cause.id):
             try:
-                wanted = agent.when is None or awaiter.result(agent.when(wake.board))
-                if wanted:
-                    awaiter.result(agent.handler(wake))
+                outcome = "finished" if _call(agent, wake, awaiter) else "dropped"
             finally:
                 stage.close()
-            if wanted:
-                patiently(lambda: scheduler.finish(turn, stage))
+                ended = time.monotonic()
+            if outcome == "finished":
+                patiently(lambda: scheduler.finish(turn, stage, sum(costs)))
             else:
                 patiently(lambda: scheduler.drop(turn, "when"))
     except BaseException as error:
         kind, told = type(error).__name__, _told(error)
         try:
-            patiently(lambda: scheduler.fail(turn, kind, told))
+            patiently(lambda: scheduler.fail(turn, kind, told, sum(costs)))
         except LeaseLost:
+            outcome = "lost"
             logger.warning("%s lost its lease, so what it staged is discarded.", name)
         else:
+            outcome = "failed"
             logger.warning("%s failed on event %s.\n%s", name, cause.id, told)
+    record_handler(agent.terms.team, name, ended - began, outcome)
+    return outcome
 
 
 def patiently(work: Callable[[], T], give_up: Callable[[], bool] = lambda: False) -> T:

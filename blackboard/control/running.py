@@ -7,15 +7,16 @@ import asyncio
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager, suppress
-from contextvars import copy_context
+from typing import Unpack
 
 from blackboard.api.board import Board
 
-from .invoking import Awaiter
+from .budgets import Limits
+from .invoking import Awaiter, started
 from .worker import Outcome, Worker
 
+_THREAD = "blackboard-team"
 _SIGNAL_CHECK_SECONDS = 0.5
 """Python runs a signal's handler only when the main thread wakes, whichever thread received it."""
 
@@ -28,48 +29,37 @@ class Run:
 
     Args:
         until_idle: Also end when no event is left for these agents. That waits out cooldowns,
-            retries and other workers' leases, but not open breakers.
+            retries and other workers' leases, but not open breakers or timers.
+        goal: End once this is met: a function of the board, or a topic pattern that has an event.
+        max_activations: End after so many handler calls, whether they succeed or fail.
+        max_time: Start nothing after this long.
+        max_cost: Start nothing once handlers have reported this much through `wake.spend`.
     """
 
     def __init__(
-        self, hire: Callable[[Board, bool, Awaiter], AbstractContextManager[Worker]]
+        self, hire: Callable[[Board, Limits, Awaiter], AbstractContextManager[Worker]]
     ) -> None:
         self._hire = hire
 
-    def __call__(self, board: Board, *, until_idle: bool = False) -> Outcome:
-        with self._hire(board, until_idle, Awaiter()) as worker, _draining_on_signals(worker):
-            outcome = _started(worker)
+    def __call__(self, board: Board, **limits: Unpack[Limits]) -> Outcome:
+        with self._hire(board, limits, Awaiter()) as worker, _draining_on_signals(worker):
+            outcome = started(worker.run, _THREAD)
             while not outcome.done():
                 with suppress(TimeoutError):
                     outcome.exception(_SIGNAL_CHECK_SECONDS)
             return outcome.result()
 
-    async def aio(self, board: Board, *, until_idle: bool = False) -> Outcome:
+    async def aio(self, board: Board, **limits: Unpack[Limits]) -> Outcome:
         """The same, with async handlers on the caller's loop. Cancelling it drains them first."""
         awaiter = Awaiter(asyncio.get_running_loop())
-        with self._hire(board, until_idle, awaiter) as worker, _draining_on_signals(worker):
-            outcome = asyncio.wrap_future(_started(worker))
+        with self._hire(board, limits, awaiter) as worker, _draining_on_signals(worker):
+            outcome = asyncio.wrap_future(started(worker.run, _THREAD))
             try:
                 return await asyncio.shield(outcome)
             except asyncio.CancelledError:
                 worker.stop("stopped")
                 await asyncio.wait([outcome])
                 raise
-
-
-def _started(worker: Worker) -> Future[Outcome]:
-    outcome: Future[Outcome] = Future()
-    outcome.set_running_or_notify_cancel()
-
-    def work() -> None:
-        try:
-            outcome.set_result(worker.run())
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    name = "blackboard-team"
-    threading.Thread(target=copy_context().run, args=(work,), name=name, daemon=True).start()
-    return outcome
 
 
 _listening: list[Worker] = []

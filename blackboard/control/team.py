@@ -3,29 +3,26 @@
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Annotated, Any, Literal, TypeVar
-
-from pydantic import Field
+from dataclasses import replace
+from typing import Any, Literal, TypeVar
 
 from blackboard.api.board import Board
 from blackboard.api.composing import new_id
+from blackboard.api.terms import Limit, Number, Several, check_lease, terms_of
 from blackboard.api.verbs import Verb
 from blackboard.model.agenda import POLICIES, Policy
 from blackboard.model.errors import Denied, Invalid
-from blackboard.model.subscriptions import Terms
-from blackboard.model.values import Duration, Name, Patterns
+from blackboard.model.records import Event
+from blackboard.model.values import Confidence, Duration, Name, Names, Patterns
 
+from .budgets import Budget, Limits
 from .invoking import Agent, Awaiter
 from .running import Run
 from .scheduler import Scheduler
 from .wake import Wake
 from .worker import Worker
 
-MAX_BATCH = 1000
-SHORTEST_LEASE_SECONDS = 0.1
 H = TypeVar("H", bound=Callable[[Wake], object])
-Several = Annotated[int, Field(ge=1, le=MAX_BATCH, strict=True)]
-Limit = Annotated[int, Field(ge=1, le=10**9, strict=True)]
 
 
 class Team:
@@ -35,7 +32,7 @@ class Team:
         name: The team's name.
         concurrency: The most handlers that run at once, across all processes. By default each
             process runs one at a time. One agent never runs twice at once.
-        policy: Who goes first: "rated" (highest priority), "first-in" or "round-robin".
+        policy: Who goes first: "rated", "first-in", "round-robin", or a `Policy` of your own.
         lease: How long a worker may be silent before another takes over its events.
     """
 
@@ -48,54 +45,83 @@ class Team:
         lease: Duration = 20,
     ) -> None:
         given = _TEAM.checked({"name": name, "concurrency": concurrency, "lease": lease})
-        if given["lease"] < SHORTEST_LEASE_SECONDS:
-            raise Invalid(f"`lease` must be {SHORTEST_LEASE_SECONDS} s or more.", "Lengthen it.")
+        check_lease(given["lease"])
         if not (callable(policy) or (isinstance(policy, str) and policy in POLICIES)):
             raise Invalid(f"There is no policy {policy!r}.", f"Use one of {', '.join(POLICIES)}.")
         self.name: str = given["name"]
         self.run = Run(self._hire)
         self._concurrency, self._lease = concurrency, given["lease"]
         self._policy: Policy = policy if callable(policy) else POLICIES[policy]
+        self._shared = {"team": self.name, "concurrency": concurrency, "policy": None if callable(policy) else policy}
         self._agents: dict[str, Agent] = {}
         self._workers: list[Worker] = []
 
     def agent(
         self,
         *,
-        on: Patterns = ">",
+        on: Patterns | None = None,
         name: Name | None = None,
         types: Patterns = (),
+        tags: Names = (),
+        by: Names = (),
+        min_confidence: Confidence | None = None,
+        join: Patterns = (),
+        join_by: Name = "about",
+        every: Duration | None = None,
+        on_quiet: bool = False,
         when: Callable[[Board], object] | None = None,
+        keep_obsolete: bool = False,
+        debounce: Duration | None = 0,
         cooldown: Duration | None = 0,
-        priority: Annotated[float, Field(allow_inf_nan=False)] = 0,
+        priority: Number = 0,
+        bid: Callable[[Event], float] | None = None,
         batch: Several | None = None,
         max_depth: Limit = 25,
         max_events: Limit = 1000,
         max_attempts: Limit = 3,
+        max_failures: Limit | None = 3,
+        max_rate: Limit | None = None,
+        per: Duration = 60,
+        timeout: Duration | None = None,
         start: Literal["beginning", "now"] = "beginning",
     ) -> Callable[[H], H]:
         """Make the decorated function, plain or async, an agent's handler.
 
         Args:
-            on: A topic pattern, or several.
+            on: Topic patterns; by default all, unless `join`, `every` or `on_quiet` is given.
             name: The name that it writes under, and keeps its place by; by default the function's.
             types: Only these event types, or patterns of them. Bookkeeping needs asking for here.
+            tags: Only events that have all these tags.
+            by: Only events written by one of these.
+            min_confidence: Only events that state at least this confidence.
+            join: Wake once each of these patterns has an event about one subject.
+            join_by: That subject: about, thread, chain, or data.KEY.
+            every: Also wake this often.
+            on_quiet: Also wake when the team has run out of things to do.
+            keep_obsolete: Get events even if they are superseded, erased or expired by then.
+            debounce: Wait until its events pause for this long, and give them together.
+            bid: A quick, plain function of its next event. What it gives is added to the rating.
+            max_failures: Pause it once so many different events in a row have failed.
+            max_rate: Pause it after so many runs within one `per`.
+            per: The time over which `max_rate` counts.
+            timeout: A call that takes longer fails, and what it staged is discarded.
             when: Called with the board first. If it is false, the events are dropped, on record.
             cooldown: A rest after each run. What arrives meanwhile is given together.
             priority: The higher, the sooner it runs.
-            batch: The most events at once; by default 1, or 1,000 with a cooldown.
+            batch: The most events at once; by default 1, or 1,000 with a cooldown or debounce.
             max_depth: Events that are this many reactions from their root are parked.
             max_events: A loop is stopped once this many events have come from its root.
             max_attempts: An event that has failed this often is parked.
             start: Where a subscription begins the first time that it is run.
         """
         given = _AGENT.checked({k: v for k, v in locals().items() if k != "self"})
-        if not given["on"]:
-            raise Invalid("`on` names no topic.", "Give a pattern, such as 'incident.>'.")
+        terms = terms_of({**given, **self._shared, "name": ""})
         if when:
             _check_takes_one(when, "`when`", "board")
-        given["cooldown"] = given["cooldown"] or 0
-        given["batch"] = batch or (MAX_BATCH if given["cooldown"] else 1)
+        if bid:
+            _check_takes_one(bid, "`bid`", "event")
+            if inspect.iscoroutinefunction(bid):
+                raise Invalid("`bid` must be a plain function.", "Do slow work in the handler.")
 
         def enrol(handler: H) -> H:
             _check_takes_one(handler, "A handler", "wake")
@@ -108,8 +134,8 @@ class Team:
                     f"The team {self.name} already has an agent called {called}.",
                     "Give this one another `name`, or give the first several patterns in `on`.",
                 )
-            terms = Terms(**{**given, "name": called, "team": self.name})
-            self._agents[called] = Agent(terms, start == "now", handler, when)
+            named = terms.model_copy(update={"name": called})
+            self._agents[called] = Agent(named, start == "now", handler, when, bid)
             return handler
 
         return enrol
@@ -123,14 +149,15 @@ class Team:
         return f"<Team {self.name}: {', '.join(self._agents) or 'no agents'}>"
 
     @contextmanager
-    def _hire(self, board: Board, until_idle: bool, awaiter: Awaiter) -> Iterator[Worker]:
+    def _hire(self, board: Board, limits: Limits, awaiter: Awaiter) -> Iterator[Worker]:
         if not isinstance(board, Board):
             raise Invalid("A team runs on a `Board`.", "Make one with `Board.open`.")
         if board._session.past is not None:
             raise Denied("A view of the past is read-only.", "Run the team on the board itself.")
         if not self._agents:
             raise Invalid(f"The team {self.name} has no agents.", "Add one with `@team.agent`.")
-        session, agents = board._session, dict(self._agents)
+        session, agents = replace(board._session, owns=False), dict(self._agents)
+        budget = Budget(board, limits)
         scheduler = Scheduler(
             session,
             agents,
@@ -138,6 +165,8 @@ class Team:
             policy=self._policy,
             lease=self._lease,
             concurrency=self._concurrency,
+            bids={name: agent.bid_for for name, agent in agents.items() if agent.bid},
+            tick_once=budget.until_idle,
         )
         worker = Worker(
             self.name,
@@ -147,7 +176,7 @@ class Team:
             awaiter,
             threads=self._concurrency or 1,
             lease=self._lease,
-            until_idle=until_idle,
+            budget=budget,
         )
         self._workers.append(worker)
         try:

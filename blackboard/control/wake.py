@@ -1,19 +1,22 @@
 """What a handler is given."""
 
 import os
+from collections.abc import Callable
 
 from blackboard import tracing
 from blackboard.api.board import Board
 from blackboard.api.session import Session
 from blackboard.api.staging import Stage, StagingSession
+from blackboard.model.agenda import is_number
 from blackboard.model.breakers import deepest
+from blackboard.model.errors import Invalid
 from blackboard.model.records import Event
 
 
 class Wake:
     """The events that woke an agent, and its ways to answer.
 
-    `observe`, `publish` and `decide` are the board's verbs, staged: they are committed exactly
+    `observe`, `publish`, `decide` and `focus` are the board's verbs, staged: committed exactly
     once, when the handler returns, and not at all if it raises. The records that they give have
     their final ids, which later staged writes may refer to.
 
@@ -21,9 +24,11 @@ class Wake:
         events: One or more, in order.
         board: The board under this agent's name. It writes at once, and again on a retry.
         agent: The agent's name.
+        timeout: The seconds that the handler may take, if there is a limit.
     """
 
-    def __init__(self, session: Session, events: list[Event], stage: Stage) -> None:
+    def __init__(self, session: Session, events: list[Event], stage: Stage, timeout: float | None, spend: Callable[[float], None]) -> None:
+        self.timeout, self._spend = timeout, spend
         self.events = list(events)
         self.board = Board(session)
         self.agent = session.author.agent
@@ -32,6 +37,13 @@ class Wake:
         self.observe = staged.observe
         self.publish = staged.publish
         self.decide = staged.decide
+        self.focus = staged.agenda.focus
+
+    def spend(self, amount: float) -> None:
+        """Report a cost, in any one unit. It counts towards `max_cost` even if the handler fails."""
+        if not is_number(amount) or amount < 0:
+            raise Invalid(f"`amount` must be 0 or more, not {amount!r:.100}.", "Give a number.")
+        self._spend(amount)
 
     @property
     def env(self) -> dict[str, str]:

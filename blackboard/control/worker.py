@@ -4,19 +4,24 @@ However it is stopped, it takes no more turns and lets those that are running en
 """
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from contextvars import copy_context
 from threading import Event, Thread
+from typing import TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from blackboard.api.board import Board
 from blackboard.api.session import Session
 from blackboard.model.errors import LeaseLost, Unavailable
 
+from .budgets import Budget
 from .invoking import Agent, Awaiter, invoke, patiently
+from .metrics import observing
 from .scheduler import Lull, Scheduler, Turn
 
+T = TypeVar("T")
 RENEWALS_PER_LEASE = 4
 _LONGEST_SLEEP_SECONDS = 30.0
 _CLOCK_CHECK_SECONDS = 1.0
@@ -29,13 +34,14 @@ class Outcome(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     team: str = Field(description="The team")
-    reason: str = Field(description="idle, stopped, signal, or closed if the board was")
+    reason: str = Field(description="idle, goal, max_activations, max_time, max_cost, stopped, signal or closed")
     activations: int = Field(default=0, description="Handler calls that succeeded")
     handled: int = Field(default=0, description="Events in those calls")
     failed: int = Field(default=0, description="Calls that raised, or whose worker was lost")
-    dropped: int = Field(default=0, description="Events passed over because `when` was false")
+    dropped: int = Field(default=0, description="Events passed over as obsolete, or by `when`")
     parked: int = Field(default=0, description="Events that were parked")
     breakers: int = Field(default=0, description="Breakers that were opened")
+    cost: float = Field(default=0, description="What handlers reported spending")
 
 
 class Worker:
@@ -49,11 +55,11 @@ class Worker:
         *,
         threads: int,
         lease: float,
-        until_idle: bool,
+        budget: Budget,
     ) -> None:
         self._team, self._agents, self._session = team, agents, session
         self._scheduler, self._awaiter = scheduler, awaiter
-        self._threads, self._until_idle = threads, until_idle
+        self._threads, self._budget = threads, budget
         self._renewal_seconds = lease / RENEWALS_PER_LEASE
         self._replica = session.replica
         self._running: dict[str, Turn] = {}
@@ -67,6 +73,10 @@ class Worker:
         self._alert()
 
     def run(self) -> Outcome:
+        with observing(self._team, Board(self._session)):
+            return self._run()
+
+    def _run(self) -> Outcome:
         try:
             for agent in self._agents.values():
                 self._scheduler.declare(agent.terms, from_now=agent.from_now)
@@ -80,29 +90,38 @@ class Worker:
         self._awaiter.close()
         if self._fault:
             raise self._fault
-        return Outcome(team=self._team, reason=self._reason, **self._scheduler.counts)
+        return Outcome(team=self._team, reason=self._reason, cost=self._scheduler.cost, **self._scheduler.counts)
 
     def _step(self) -> None:
         self._news.clear()
         running = list(self._running.copy().values())
         patience = self._renew(running)
+        budget = self._budget
+        if not self._reason:
+            self._reason = self._patiently(lambda: budget.met(self._scheduler.cost)) or self._reason
+            patience = min(patience, budget.seconds_left)
+        # A running turn may yet be dropped by its `when`, and so give its place in the budget back.
+        if budget.spent and not running:
+            self._reason = self._reason or "max_activations"
         if self._reason and not running:
             return
-        if self._reason or len(running) >= self._threads or any(turn.alone for turn in running):
+        full = budget.spent or len(running) >= self._threads
+        if self._reason or full or any(turn.alone for turn in running):
             self._news.wait(patience)
             return
-        step = patiently(
-            lambda: self._scheduler.next(busy=bool(running)), lambda: self._reason is not None
-        )
+        step = self._patiently(lambda: self._scheduler.next(busy=bool(running)))
         match step:
             case Turn():
                 self._begin(step)
-            case Lull(seconds=None) if self._until_idle and not running:
+            case Lull(seconds=None) if budget.until_idle and not running:
                 self._reason = self._reason or "idle"
-            case Lull(sequence, seconds):
-                if seconds is not None:
-                    patience = min(patience, seconds, _CLOCK_CHECK_SECONDS)
+            case Lull(sequence, seconds, alarm):
+                if due := [each for each in (seconds, alarm) if each is not None]:
+                    patience = min(patience, *due, _CLOCK_CHECK_SECONDS)
                 self._replica.log.wait(sequence, patience, self._news)
+
+    def _patiently(self, work: Callable[[], T]) -> T:
+        return patiently(work, lambda: self._reason is not None)
 
     def _renew(self, running: list[Turn]) -> float:
         """Renew the leases that are due, and give the seconds until the next is."""
@@ -120,6 +139,7 @@ class Worker:
         thread = Thread(target=copy_context().run, args=(self._serve, turn), name=name, daemon=True)
         self._renew_at[turn.id] = time.monotonic() + self._renewal_seconds
         self._running[turn.id] = turn
+        self._budget.count(1)
         try:
             thread.start()
         except RuntimeError:
@@ -129,7 +149,8 @@ class Worker:
     def _serve(self, turn: Turn) -> None:
         try:
             agent = self._agents[turn.author.agent]
-            invoke(agent, turn, self._session, self._scheduler, self._awaiter)
+            if invoke(agent, turn, self._session, self._scheduler, self._awaiter) == "dropped":
+                self._budget.count(-1)
         except BaseException as error:
             self._abort(error)
         finally:

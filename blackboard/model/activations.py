@@ -10,9 +10,10 @@ from typing import Any
 
 from pydantic import Field
 
-from .breakers import chain_of, deepest, widened
+from .breakers import FAILURE, BreakerClosed, chain_of, deepest, widened
+from .circuits import counted
 from .errors import LeaseLost
-from .parking import TriggerParked
+from .parking import QUEUED, RETRIED, Parked, TriggerParked
 from .records import Event, Record
 from .rules import Change, Draft, Payload, Proposal, Stamp, State, changed, created
 from .subscriptions import Subscription, amended, passed, stream, unchanged
@@ -36,6 +37,12 @@ class Activation(Record, kind="activation"):
     status: str = Field(default=RUNNING, description="running, finished, dropped, failed or lost")
     ended_at: datetime | None = Field(default=None, description="When it stopped running")
     error: str | None = Field(default=None, description="The class of the error that it raised")
+    reason: str | None = Field(default=None, description="Why it was dropped")
+    obsolete: dict[str, str] = Field(
+        default_factory=dict, description="Events that were dropped from it, and why"
+    )
+    retry_of: str | None = Field(default=None, description="The parked event that it tries again")
+    cost: float = Field(default=0, description="What its handler reported spending")
 
     def _filing(self) -> tuple[str | None, float]:
         return self.team if self.status == RUNNING else None, 0
@@ -58,6 +65,8 @@ class ActivationStarted(Payload, type="activation.started"):
     chain: str | None = None
     merged: int = 0
     """How many of the triggers come from outside `chain`, which their reactions will join."""
+    obsolete: dict[str, str] = Field(default_factory=dict)
+    retry_of: str | None = None
 
     def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
         ends = event.recorded_at + timedelta(seconds=self.lease)
@@ -69,6 +78,7 @@ class ActivationStarted(Payload, type="activation.started"):
                 lease_ends_at=ends,
                 last_started=event.position,
                 round_through=max(known.round_through, self.round_through, self.through),
+                **counted(known, event.recorded_at),
             )
         if self.chain:
             yield widened(state, event, self.chain, self.merged)
@@ -90,6 +100,10 @@ class _Sequel(Payload):
                 own["ended_at"] = event.recorded_at
                 lost = own["status"] == "lost"
                 shared.update(activation=None, lease_ends_at=None, lost_worker=lost)
+                retried = state.record(Parked, activation.retry_of) if activation.retry_of else None
+                if retried and retried.status == QUEUED and self._settles():
+                    yield changed(retried, status=RETRIED)
+                    shared["retries"] = subscription.retries - 1
             yield changed(activation, **own)
             yield amended(subscription, event, **shared)
 
@@ -98,6 +112,10 @@ class _Sequel(Payload):
     ) -> tuple[dict[str, Any], dict[str, Any]]:
         """The new fields of the activation, and of its subscription."""
         raise NotImplementedError
+
+    def _settles(self) -> bool:
+        """Whether the agent has now done with the events."""
+        return True
 
 
 class ActivationRenewed(_Sequel, type="activation.renewed"):
@@ -111,13 +129,17 @@ class ActivationRenewed(_Sequel, type="activation.renewed"):
 
 
 class ActivationFinished(_Sequel, type="activation.finished"):
+    cost: float = 0
+
     def _effects(
         self, now: datetime, activation: Activation, subscription: Subscription
     ) -> tuple[dict[str, Any], dict[str, Any]]:
         shared = passed(subscription, activation.through)
         if subscription.cooldown:
             shared["cooldown_ends_at"] = now + timedelta(seconds=subscription.cooldown)
-        return {"status": "finished"}, shared
+        if subscription.failures:
+            shared.update(failures=0, failing=None)
+        return {"status": "finished", "cost": self.cost}, shared
 
 
 class ActivationDropped(_Sequel, type="activation.dropped"):
@@ -128,7 +150,10 @@ class ActivationDropped(_Sequel, type="activation.dropped"):
     def _effects(
         self, now: datetime, activation: Activation, subscription: Subscription
     ) -> tuple[dict[str, Any], dict[str, Any]]:
-        return {"status": "dropped"}, passed(subscription, activation.through)
+        shared = passed(subscription, activation.through)
+        if subscription.window_runs:
+            shared["window_runs"] = subscription.window_runs - 1
+        return {"status": "dropped", "reason": self.reason}, shared
 
 
 class ActivationFailed(_Sequel, type="activation.failed"):
@@ -137,16 +162,33 @@ class ActivationFailed(_Sequel, type="activation.failed"):
     error: str | None = None
     """The class of the error, whose message may quote content. None if the worker was lost."""
     back_off: float = 0
+    cost: float = 0
+    parks: bool = False
+    """Whether this was the last attempt."""
+
+    def _settles(self) -> bool:
+        return self.parks
 
     def _effects(
         self, now: datetime, activation: Activation, subscription: Subscription
     ) -> tuple[dict[str, Any], dict[str, Any]]:
+        blamed = _blamed(activation, subscription)
         shared = {
             "retry_at": now + timedelta(seconds=self.back_off),
-            "attempts": activation.attempt if len(activation.triggers) == 1 else 0,
+            "attempts": activation.attempt if blamed else 0,
+            "failing": blamed or subscription.failing,
+            "failures": subscription.failures + (blamed not in (None, subscription.failing)),
+            "trial_failed": subscription.breaker_kind == FAILURE,
             "singly_through": max(subscription.singly_through, activation.through),
         }
-        return {"status": "failed" if self.error else "lost", "error": self.error}, shared
+        status = "failed" if self.error else "lost"
+        return {"status": status, "error": self.error, "cost": self.cost}, shared
+
+
+def _blamed(activation: Activation, subscription: Subscription) -> str | None:
+    """The one event that a failure is put down to. A join stands or falls with its last."""
+    whole = len(activation.triggers) == 1 or subscription.join or activation.retry_of
+    return activation.triggers[-1] if whole and activation.triggers else None
 
 
 def start(
@@ -154,31 +196,43 @@ def start(
     *,
     id: str,
     seen: Subscription,
-    triggers: Sequence[Event],
+    events: Sequence[Event],
+    obsolete: Mapping[str, str],
+    retry_of: str | None,
     round_through: int,
     rating: Mapping[str, float],
     lease: float,
     concurrency: int | None,
 ) -> Proposal:
-    """Proposes nothing if another worker came first, or the team has no room."""
+    """Proposes nothing if another worker came first, or the team has no room.
+
+    If every event is obsolete, the activation is dropped in the same commit.
+    """
     if seen.activation or not unchanged(state, seen) or full_until(state, seen.team, concurrency):
         return Proposal()
-    chain, through = chain_of(deepest(triggers)), triggers[-1].position
+    triggers = [each for each in events if each.id not in obsolete]
+    chain, through = chain_of(deepest(triggers or events)), 0 if retry_of else events[-1].position
     merged = sum(chain_of(each) != chain for each in triggers)
+    again = bool(triggers) and triggers[-1].id == seen.failing
     started = ActivationStarted(
         subscription=seen.name,
         team=seen.team,
         triggers=[each.id for each in triggers],
         through=through,
         lease=lease,
-        attempt=seen.attempts + 1,
+        attempt=seen.attempts + 1 if again else 1,
         rating={part: value for part, value in rating.items() if value},
         round_through=round_through if round_through > through else 0,
         chain=chain if merged else None,
         merged=merged,
+        obsolete=dict(obsolete),
+        retry_of=retry_of,
     )
+    drafts = [Draft(started, id=id)]
+    if not triggers:
+        drafts.append(Draft(ActivationDropped(activation=id, reason=obsolete[events[0].id])))
     shared = [f"team:{seen.team}"] if concurrency else []
-    return Proposal([Draft(started, id=id)], advances=[*shared, stream(seen.name)])
+    return Proposal(drafts, advances=[*shared, stream(seen.name)])
 
 
 def full_until(state: State, team: str, concurrency: int | None) -> datetime | None:
@@ -194,22 +248,28 @@ def renew(state: State, *, id: str, lease: float) -> Proposal:
     return _following(state, ActivationRenewed(activation=id, lease=lease))
 
 
-def finish(state: State, *, id: str) -> Proposal:
-    return _following(state, ActivationFinished(activation=id))
+def finish(state: State, *, id: str, cost: float = 0) -> Proposal:
+    """A success also closes the agent's failure breaker."""
+    _, subscription = _holding(state, id)
+    drafts = [Draft(ActivationFinished(activation=id, cost=cost))]
+    if subscription.breaker and subscription.breaker_kind == FAILURE:
+        drafts.append(Draft(BreakerClosed(breaker=subscription.breaker)))
+    return Proposal(drafts, advances=[stream(subscription.name)])
 
 
 def drop(state: State, *, id: str, reason: str) -> Proposal:
     return _following(state, ActivationDropped(activation=id, reason=reason))
 
 
-def fail(state: State, *, id: str, error: str | None, traceback: str) -> Proposal:
+def fail(state: State, *, id: str, error: str | None, traceback: str, cost: float = 0) -> Proposal:
     """Back off, or park an event that has had all its attempts."""
     activation, subscription = _holding(state, id)
-    drafts = []
-    if len(activation.triggers) == 1 and activation.attempt >= subscription.max_attempts:
+    drafts, blamed = [], _blamed(activation, subscription)
+    if blamed and activation.attempt >= subscription.max_attempts:
         parked = TriggerParked(
             subscription=subscription.name,
-            event=activation.triggers[0],
+            event=blamed,
+            partners=activation.triggers[:-1],
             through=activation.through,
             reason="failed",
             activation=id,
@@ -218,7 +278,7 @@ def fail(state: State, *, id: str, error: str | None, traceback: str) -> Proposa
         drafts.append(Draft(parked))
     growing = FIRST_BACK_OFF_SECONDS * 2 ** min(activation.attempt - 1, 20)
     back_off = 0 if drafts or error is None else min(growing, LONGEST_BACK_OFF_SECONDS)
-    failed = ActivationFailed(activation=id, error=error, back_off=back_off)
+    failed = ActivationFailed(activation=id, error=error, back_off=back_off, cost=cost, parks=bool(drafts))
     return Proposal([Draft(failed), *drafts], advances=[stream(subscription.name)])
 
 

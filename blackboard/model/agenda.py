@@ -4,74 +4,159 @@ It is computed, never stored, and looks only at each subscription's next events,
 not depend on the backlog.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import datetime
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime, timedelta
 from itertools import takewhile
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from .breakers import Lineage, chain_of, loops, trip
+from .breakers import Lineage, chain_of, loops, too_deep, trip
+from .circuits import blocked
+from .errors import Invalid
+from .focus import in_force
+from .observations import DEFAULT_CONFIDENCE
+from .parking import Parked
+from .patterns import matches
 from .records import Event
 from .rules import State
 from .subscriptions import Subscription
 
+SECONDS_PER_POINT = 60
+LONGEST_DEBOUNCE = 10
+"""Events that never pause are given to the agent after this many times its `debounce`."""
 
-class Candidate(NamedTuple):
+
+class Prospect(NamedTuple):
     """An agent, and the next event that is for it."""
 
     subscription: Subscription
     trigger: Event
+    retry: Parked | None = None
+    latest_at: datetime | None = None
+    """When the last event for a debounced agent came."""
+    passed_over_at: datetime | None = None
+    """When a team-mate first ran ahead of it."""
+
+
+class Candidate(NamedTuple):
+    """What a policy is told of an agent that has something to do."""
+
+    subscription: Subscription
+    trigger: Event
+    bid: float
+    """The agent's own bid for the trigger."""
+    focus: float
+    """The weights of the focuses that cover the trigger's topic, summed."""
+    waited: float
+    """Seconds since a team-mate first ran while this agent could have."""
+
+
+class Policy(Protocol):
+    """Rates a candidate in named parts. The greatest sum runs first, then the oldest trigger."""
+
+    def __call__(self, candidate: Candidate, /) -> Mapping[str, float]: ...
+
+
+def rated(candidate: Candidate) -> dict[str, float]:
+    confidence = candidate.trigger.details.get("confidence")
+    return {
+        "priority": candidate.subscription.priority,
+        "bid": candidate.bid,
+        "confidence": confidence if isinstance(confidence, int | float) else DEFAULT_CONFIDENCE,
+        "focus": candidate.focus,
+        "waiting": candidate.waited // SECONDS_PER_POINT,
+    }
+
+
+POLICIES: dict[str, Policy] = {
+    "rated": rated,
+    "first-in": lambda candidate: {},
+    "round-robin": lambda candidate: {"turn": -candidate.subscription.last_started},
+}
 
 
 class Hold(NamedTuple):
-    """Why an agent cannot run yet: running, back_off or cooldown."""
+    """Why an agent cannot run yet."""
 
     reason: str
+    """running, failure_breaker, rate_breaker, back_off, cooldown or debounce."""
     until: datetime
+
+    @property
+    def is_breaker(self) -> bool:
+        return self.reason.endswith("_breaker")
 
 
 class Entry(NamedTuple):
     subscription: Subscription
     trigger: Event
+    retry: Parked | None
     rating: Mapping[str, float]
     hold: Hold | None
 
 
-Policy = Callable[[Candidate, State], Mapping[str, float]]
-"""Rates a candidate in named parts. The greatest sum runs first, and then the oldest trigger."""
-
-POLICIES: dict[str, Policy] = {
-    "rated": lambda candidate, state: {"priority": candidate.subscription.priority},
-    "first-in": lambda candidate, state: {},
-    "round-robin": lambda candidate, state: {
-        "turn": state.position - candidate.subscription.last_started
-    },
-}
-
-
-def agenda(state: State, candidates: Iterable[Candidate], policy: Policy) -> list[Entry]:
-    """Best first, whether held or not."""
-    now = state.now
-    entries = [Entry(*each, policy(each, state), hold(each, now)) for each in candidates]
+def agenda(state: State, prospects: Sequence[Prospect], policy: Policy | None) -> list[Entry]:
+    """Best first, whether held or not. With no policy, each agent is rated by its team's."""
+    now, entries = state.now, []
+    focuses = in_force(state) if prospects else []
+    for prospect in prospects:
+        seen, trigger = prospect.subscription, prospect.trigger
+        since = _given([seen.cooldown_ends_at, seen.retry_at, prospect.passed_over_at or now])
+        candidate = Candidate(
+            seen,
+            trigger,
+            bid=seen.bid if seen.bid_for == trigger.id else 0,
+            focus=sum(each.weight for each in focuses if matches(each.pattern, trigger.topic)),
+            waited=max(0, (now - max(since)).total_seconds()),
+        )
+        rating = _checked((policy or POLICIES.get(seen.policy or "", rated))(candidate))
+        entries.append(Entry(seen, trigger, prospect.retry, rating, hold(prospect, now)))
     return sorted(
         entries, key=lambda e: (-sum(e.rating.values()), e.trigger.position, e.subscription.name)
     )
 
 
-def hold(candidate: Candidate, now: datetime) -> Hold | None:
-    subscription, trigger = candidate
+def _given(times: Iterable[datetime | None]) -> list[datetime]:
+    return [time for time in times if time]
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, int | float) and math.isfinite(value)
+
+
+def _checked(rating: object) -> Mapping[str, float]:
+    if isinstance(rating, Mapping) and all(
+        isinstance(part, str) and is_number(value) for part, value in rating.items()
+    ):
+        return rating
+    raise Invalid(
+        f"The policy gave {rating!r:.200}, which is not a rating.",
+        'Return finite numbers by name, as in {"urgency": 2.0}.',
+    )
+
+
+def hold(prospect: Prospect, now: datetime) -> Hold | None:
+    subscription, trigger = prospect.subscription, prospect.trigger
     if subscription.lease_ends_at:
         return Hold("running", subscription.lease_ends_at)
+    if block := blocked(subscription, now):
+        return Hold(f"{block[0]}_breaker", block[1])
     if subscription.retry_at and subscription.retry_at > now:
         return Hold("back_off", subscription.retry_at)
-    rested = subscription.cooldown_ends_at
-    if rested and rested > now and trigger.position > subscription.round_through:
+    if prospect.retry or trigger.position <= subscription.round_through:
+        return None
+    if (rested := subscription.cooldown_ends_at) and rested > now:
         return Hold("cooldown", rested)
+    if prospect.latest_at:
+        pause = timedelta(seconds=subscription.debounce)
+        settled = min(prospect.latest_at + pause, trigger.recorded_at + pause * LONGEST_DEBOUNCE)
+        if settled > now:
+            return Hold("debounce", settled)
     return None
 
 
-def room(candidate: Candidate) -> int:
+def room(subscription: Subscription, trigger: Event) -> int:
     """How many events the agent may be given."""
-    subscription, trigger = candidate
     return 1 if trigger.position <= subscription.singly_through else subscription.batch
 
 
@@ -82,7 +167,7 @@ def this_round(subscription: Subscription, waiting: Sequence[Event]) -> Sequence
     return waiting
 
 
-def batch(lineage: Lineage, subscription: Subscription, waiting: Sequence[Event]) -> list[Event]:
+def batch(state: State, lineage: Lineage, subscription: Subscription, waiting: Sequence[Event]) -> list[Event]:
     """The first event, which no breaker stops, and those after it that may share its cause.
 
     Events of a loop go only with each other. Otherwise reactions to the rest would join the loop
@@ -94,7 +179,7 @@ def batch(lineage: Lineage, subscription: Subscription, waiting: Sequence[Event]
 
     first = company(waiting[0])
     return list(
-        takewhile(lambda e: e.depth < subscription.max_depth and company(e) == first, waiting)
+        takewhile(lambda e: not too_deep(state, subscription, e) and company(e) == first, waiting)
     )
 
 

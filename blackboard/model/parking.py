@@ -1,14 +1,17 @@
 """Parked events: those that an agent passed over, kept on record so that none is lost."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from pydantic import Field
 
+from .errors import Conflict
 from .records import Record
-from .rules import Change, Payload, Stamp, State, created
-from .subscriptions import Subscription, amended, passed
+from .rules import Change, Draft, Payload, Proposal, Stamp, State, changed, created, require
+from .subscriptions import Subscription, amended, passed, stream
 
-PARKED = "parked"
+PARKED, QUEUED, RETRIED = "parked", "queued", "retried"
+RETRIED_AT_ONCE = 1000
+RETRIED_AT_RESET = 10_000
 
 
 class Parked(Record, kind="parked"):
@@ -20,10 +23,15 @@ class Parked(Record, kind="parked"):
     breaker: str | None = Field(default=None, description="The breaker that stopped it")
     activation: str | None = Field(default=None, description="The last attempt at it")
     traceback: str = Field(default="", description="How that attempt failed")
-    status: str = Field(default=PARKED, description="parked")
+    partners: list[str] = Field(default_factory=list, description="The rest of its join")
+    status: str = Field(default=PARKED, description="parked, queued or retried")
 
     def _filing(self) -> tuple[str | None, float]:
-        return self.subscription if self.status == PARKED else None, 0
+        return None if self.status == RETRIED else slot(self.subscription, self.status), 0
+
+
+def slot(agent: str, status: str = PARKED) -> str:
+    return f"{status}:{agent}"
 
 
 class TriggerParked(Payload, type="trigger.parked"):
@@ -39,8 +47,38 @@ class TriggerParked(Payload, type="trigger.parked"):
     breaker: str | None = None
     activation: str | None = None
     traceback: str = ""
+    partners: list[str] = Field(default_factory=list)
 
     def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
         if known := state.occupant(Subscription, self.subscription):
             yield amended(known, event, **passed(known, self.through))
-        yield created(Parked, event, self.subscription)
+        yield created(Parked, event, slot(self.subscription))
+
+
+class TriggerRetried(Payload, type="trigger.retried"):
+    """Parked events go back to their agent, ahead of its other events."""
+
+    BOOKKEEPING = True
+
+    subscription: str
+    parked: list[str]
+
+    def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
+        if known := state.occupant(Subscription, self.subscription):
+            found = [state.record(Parked, id) for id in dict.fromkeys(self.parked)]
+            own = [p for p in found if p and (p.subscription, p.status) == (known.name, PARKED)]
+            yield from (changed(each, status=QUEUED) for each in own)
+            yield amended(known, event, retries=known.retries + len(own))
+
+
+def retry(state: State, *, ids: Sequence[str]) -> Proposal:
+    by_agent: dict[str, list[str]] = {}
+    for ref in ids:
+        parked = require(state, Parked, ref)
+        if parked.status != PARKED:
+            raise Conflict(
+                f"{parked.id} is already {parked.status}.", "`agenda parked` lists what is left."
+            )
+        by_agent.setdefault(parked.subscription, []).append(parked.id)
+    drafts = [Draft(TriggerRetried(subscription=n, parked=own)) for n, own in by_agent.items()]
+    return Proposal(drafts, advances=[stream(name) for name in by_agent])

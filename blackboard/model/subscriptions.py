@@ -5,17 +5,18 @@ stream, so of two workers that act on the same sight of it, one is refused.
 """
 
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from pydantic import BaseModel, Field
 
+from .errors import NotFound
 from .records import Record
 from .rules import Change, Draft, Payload, Proposal, Stamp, State, changed, created
 
 
 class Terms(BaseModel):
-    """What an agent asks for. Each is always stored, so that the library's defaults can change."""
+    """What an agent asks for. A default here means "off", so that the library's can change."""
 
     name: str = Field(description="The agent")
     team: str = Field(description="The team that it works in")
@@ -27,6 +28,21 @@ class Terms(BaseModel):
     max_attempts: int = Field(description="How often an event is tried before it is parked")
     max_depth: int = Field(description="The greatest depth that its reactions may have")
     max_events: int = Field(description="How many events a loop may make from one root")
+    tags: list[str] = Field(default_factory=list, description="Tags that an event must all have")
+    by: list[str] = Field(default_factory=list, description="Who may wake it; empty for anyone")
+    min_confidence: float | None = Field(default=None, description="The least that wakes it")
+    debounce: float = Field(default=0, description="Seconds of silence that it waits for")
+    join: list[str] = Field(default_factory=list, description="Patterns that must all be met")
+    join_by: str | None = Field(default=None, description="What joined events have in common")
+    every: float | None = Field(default=None, description="Seconds between its timer's ticks")
+    on_quiet: bool = Field(default=False, description="Whether its team's falling quiet wakes it")
+    keep_obsolete: bool = Field(default=False, description="Whether it gets obsolete events too")
+    timeout: float | None = Field(default=None, description="Seconds that its handler may take")
+    max_failures: int | None = Field(default=None, description="Failing events that open a breaker")
+    max_rate: int | None = Field(default=None, description="The most runs in one `per`")
+    per: float | None = Field(default=None, description="Seconds over which runs are counted")
+    policy: str | None = Field(default=None, description="Its team's policy, if a stock one")
+    concurrency: int | None = Field(default=None, description="The most that its team runs at once")
 
 
 class Subscription(Terms, Record, kind="subscription"):
@@ -43,6 +59,21 @@ class Subscription(Terms, Record, kind="subscription"):
     attempts: int = Field(default=0, description="How often its next event has failed")
     singly_through: int = Field(default=0, description="Events up to here go one at a time")
     lost_worker: bool = Field(default=False, description="Whether its last worker went silent")
+    failing: str | None = Field(default=None, description="The event that failed last")
+    failures: int = Field(default=0, description="How many events in a row have failed")
+    breaker: str | None = Field(default=None, description="Its failure or rate breaker, if open")
+    breaker_kind: str | None = Field(default=None, description="failure or rate")
+    breaker_ends_at: datetime | None = Field(default=None, description="Empty once half open")
+    openings: int = Field(default=0, description="How often in a row that breaker has opened")
+    trial_failed: bool = Field(default=False, description="Whether it failed while half open")
+    window_ends_at: datetime | None = Field(default=None, description="When its runs count afresh")
+    window_runs: int = Field(default=0, description="Its runs that count until then")
+    retries: int = Field(default=0, description="Parked events that are queued for it again")
+    joined: list[str] = Field(default_factory=list, description="A complete join, yet to be run")
+    tick_at: datetime | None = Field(default=None, description="When its timer is next due")
+    last_tick: int = Field(default=0, description="The position of its timer's latest tick")
+    bid: float = Field(default=0, description="Its latest bid")
+    bid_for: str | None = Field(default=None, description="The event that it bid for")
 
     def _filing(self) -> tuple[str | None, float]:
         return self.name, 0
@@ -58,7 +89,8 @@ def amended(subscription: Subscription, event: Stamp, **fields: Any) -> Change:
 
 def passed(subscription: Subscription, through: int) -> dict[str, Any]:
     """The fields of a subscription that has done with everything up to a position."""
-    return {"cursor": max(subscription.cursor, through), "attempts": 0, "retry_at": None}
+    fields = {"cursor": max(subscription.cursor, through), "attempts": 0, "retry_at": None}
+    return {**fields, "joined": []} if subscription.joined and through else fields
 
 
 def unchanged(state: State, seen: Subscription) -> bool:
@@ -74,12 +106,15 @@ class SubscriptionDeclared(Terms, Payload, type="subscription.declared"):
     after: int = 0
 
     def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
-        if known := state.occupant(Subscription, self.name):
-            yield amended(known, event, **_terms(self))
+        known, timer = state.occupant(Subscription, self.name), {}
+        if self.every != (known.every if known else None):
+            due = event.recorded_at + timedelta(seconds=self.every) if self.every else None
+            timer = {"tick_at": due}
+        if known:
+            yield amended(known, event, **_terms(self), **timer)
         else:
-            yield created(
-                Subscription, event, self.name, cursor=self.after, revision=event.position
-            )
+            place = {"cursor": self.after, "revision": event.position}
+            yield created(Subscription, event, self.name, **place, **timer)
 
 
 class SubscriptionAdvanced(Payload, type="subscription.advanced"):
@@ -95,6 +130,41 @@ class SubscriptionAdvanced(Payload, type="subscription.advanced"):
             yield amended(known, event, **passed(known, self.through))
 
 
+class BidPlaced(Payload, type="subscription.bid"):
+    """What an agent thinks its next event is worth."""
+
+    BOOKKEEPING = True
+
+    subscription: str
+    event: str
+    bid: float
+
+    def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
+        if known := state.occupant(Subscription, self.subscription):
+            yield amended(known, event, bid=self.bid, bid_for=self.event)
+
+
+def subscribed(state: State, name: str) -> Subscription:
+    if known := state.occupant(Subscription, name):
+        return known
+    raise NotFound(
+        f"No agent called {name} has subscribed.", "Run its team, or use `agenda subscribe`."
+    )
+
+
+def step(state: State, *, seen: Subscription, payload: Payload) -> Proposal:
+    """Propose an event that was decided on this sight of a subscription, if that still holds."""
+    if not unchanged(state, seen):
+        return Proposal()
+    return Proposal([Draft(payload)], advances=[stream(seen.name)])
+
+
+def withdraw(state: State, *, name: str) -> Proposal:
+    """Leave an agent its place, and nothing that wakes it."""
+    nothing = {"on": [], "types": [], "join": [], "every": None, "on_quiet": False}
+    return declare(state, terms=subscribed(state, name).model_copy(update=nothing), from_now=False)
+
+
 def declare(state: State, *, terms: Terms, from_now: bool) -> Proposal:
     known = state.occupant(Subscription, terms.name)
     if known and _terms(known) == _terms(terms):
@@ -102,13 +172,6 @@ def declare(state: State, *, terms: Terms, from_now: bool) -> Proposal:
     after = state.position if from_now and not known else 0
     declared = SubscriptionDeclared(**_terms(terms), after=after)
     return Proposal([Draft(declared)], advances=[stream(terms.name)])
-
-
-def advance(state: State, *, seen: Subscription, through: int) -> Proposal:
-    if not unchanged(state, seen):
-        return Proposal()
-    advanced = SubscriptionAdvanced(subscription=seen.name, through=through)
-    return Proposal([Draft(advanced)], advances=[stream(seen.name)])
 
 
 def _terms(holder: Terms) -> dict[str, Any]:

@@ -1,0 +1,272 @@
+"""Finding the events that are for each agent.
+
+A `Lookout` remembers how far it has searched in vain, so no event is searched past twice, and
+bookkeeping costs it three small queries however many agents it serves.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from blackboard.index import rows
+from blackboard.index.selections import matching
+from blackboard.index.view import View
+from blackboard.model import parking
+from blackboard.model.activations import Activation
+from blackboard.model.agenda import Prospect
+from blackboard.model.alarms import TeamQuiesced, TimerFired, hears_quiet
+from blackboard.model.catalog import TYPES
+from blackboard.model.parking import Parked
+from blackboard.model.patterns import matches
+from blackboard.model.records import Event
+from blackboard.model.subscriptions import Subscription
+from blackboard.model.times import from_micros
+
+_RECENT = 500
+"""Up to so many new events are matched here, which spares a query for each idle agent."""
+
+
+def waiting(view: View, subscription: Subscription, after: int, limit: int) -> list[Event]:
+    """The agent's next events after a position."""
+    source, args = _source(view, subscription, after)
+    found = view.query(f"SELECT {rows.EVENT} {source} ORDER BY e.position LIMIT ?", [*args, limit])
+    return [rows.event(row) for row in found]
+
+
+def backlog(view: View, subscription: Subscription) -> int:
+    source, args = _source(view, subscription, subscription.cursor)
+    return int(view.query(f"SELECT count(*) {source}", args)[0][0]) + subscription.retries
+
+
+def _source(view: View, subscription: Subscription, after: int) -> tuple[str, list[Any]]:
+    """The SQL, from FROM on, for the agent's events after a position."""
+    args: list[Any] = [after, view.position]
+    ways = [" AND ".join(_tests(subscription, args))]
+    if subscription.every:
+        ways.append(f"e.type = ? AND {_fact('subscription')} = ?")
+        args += [TimerFired.TYPE, subscription.name]
+    if hears_quiet(subscription):
+        ways.append(f"e.type = ? AND {_fact('team')} = ?")
+        args += [TeamQuiesced.TYPE, subscription.team]
+    return (
+        "FROM events e NOT INDEXED CROSS JOIN commits c ON c.last = e.last"
+        f" WHERE e.position > ? AND e.position <= ? AND ({' OR '.join(ways)})"
+    ), args
+
+
+def _tests(subscription: Subscription, args: list[Any]) -> list[str]:
+    if subscription.types:
+        tests = [
+            matching("e.type", subscription.types, args),
+            # Two agents that follow bookkeeping would otherwise follow each other's without end.
+            "NOT (e.bookkeeping AND EXISTS (SELECT 1 FROM events WHERE id = c.cause"
+            " AND bookkeeping))",
+        ]
+    else:
+        tests = ["NOT e.bookkeeping"]
+    if ">" not in subscription.on:
+        tests.append(matching("e.topic", subscription.on, args))
+    tests.append("c.author != ?")
+    args.append(subscription.name)
+    if subscription.by:
+        tests.append(f"c.author IN ({', '.join('?' * len(subscription.by))})")
+        args += subscription.by
+    if subscription.min_confidence is not None:
+        tests.append(f"{_fact('confidence')} >= ?")
+        args.append(subscription.min_confidence)
+    for tag in subscription.tags:
+        content = "CASE WHEN e.readable THEN CAST(e.content AS TEXT) END"
+        tests.append(f"EXISTS (SELECT 1 FROM json_each({content}, '$.tags') WHERE value = ?)")
+        args.append(tag)
+    return tests
+
+
+def _fact(name: str) -> str:
+    return f"json_extract(CAST(e.facts AS TEXT), '$.{name}')"
+
+
+def fetched(view: View, ids: Sequence[str]) -> list[Event]:
+    """These events, in the log's order."""
+    return sorted(filter(None, map(view.event, ids)), key=lambda event: event.position)
+
+
+def obsolete(view: View, subscription: Subscription, events: Sequence[Event]) -> dict[str, str]:
+    """Those of the events that no longer call for a reaction, each with the reason."""
+    if subscription.keep_obsolete:
+        return {}
+    found = view.query(
+        "SELECT origin FROM versions INDEXED BY versions_by_origin WHERE origin IN"
+        " (SELECT value FROM json_each(?)) AND valid_from > origin AND valid_from <= ?",
+        (str([event.position for event in events]), view.position),
+    )
+    altered, reasons = {origin for (origin,) in found}, {}
+    for event in events:
+        kind = TYPES[event.type].RECORD if event.readable else None
+        if event.erased:
+            reasons[event.id] = "erased"
+        elif kind and (event.position in altered or "valid_for" in event.details):
+            record = view.record_at(kind, event.position)
+            if (status := getattr(record, "status", "")) in ("superseded", "retracted"):
+                reasons[event.id] = status
+            elif (expiry := getattr(record, "expires_at", None)) and expiry <= view.now:
+                reasons[event.id] = "expired"
+    return reasons
+
+
+@dataclass
+class Place:
+    subscription: Subscription
+    searched: int
+    """Nothing after the cursor and up to here is for the agent."""
+    trigger: Event | None = None
+    latest_at: datetime | None = None
+    passed_over_at: datetime | None = None
+    looked: int = 0
+    """How far those two times have been searched for."""
+
+
+class Lookout:
+    """Follows some agents' subscriptions, and the next event for each.
+
+    With no names it follows every agent, or every agent of one team.
+    """
+
+    def __init__(self, names: Collection[str] | None = None, team: str | None = None) -> None:
+        self._names, self._team = names, team
+        self._position: int | None = None
+        self._prospects: list[Prospect] = []
+        self.places: dict[str, Place] = {}
+
+    def candidates(self, view: View) -> list[Prospect]:
+        if view.position != self._position:
+            for subscription in self._changed(view):
+                self._note(subscription)
+            self._search(view)
+            found = [_prospect(view, place) for place in self.places.values()]
+            self._prospects, self._position = [each for each in found if each], view.position
+        return self._prospects
+
+    def forget(self) -> None:
+        """Search afresh: an erasure has changed what matches."""
+        self._position, self.places = None, {}
+
+    def _changed(self, view: View) -> list[Subscription]:
+        names = self._names
+        if self._position is not None:
+            found = view.query(
+                "SELECT DISTINCT slot FROM versions"
+                " WHERE kind = ? AND valid_from > ? AND valid_from <= ?",
+                (Subscription._KIND, self._position, view.position),
+            )
+            names = [name for (name,) in found if names is None or name in names]
+        elif names is None:
+            names = _everyone(view)
+        return [each for name in names if (each := view.occupant(Subscription, name))]
+
+    def _note(self, subscription: Subscription) -> None:
+        if self._team not in (None, subscription.team):
+            self.places.pop(subscription.name, None)
+            return
+        place, old = Place(subscription, subscription.cursor), self.places.get(subscription.name)
+        if (
+            old
+            and old.searched >= subscription.cursor
+            and _filter(old.subscription) == _filter(subscription)
+        ):
+            place.searched, place.trigger = old.searched, old.trigger
+        self.places[subscription.name] = place
+
+    def _search(self, view: View) -> None:
+        topics = self._new_topics(view)
+        for place in self.places.values():
+            if place.trigger:
+                continue
+            subscription, found = place.subscription, []
+            if (
+                topics is None
+                or subscription.types
+                or subscription.every
+                or subscription.on_quiet
+                or place.searched != self._position
+                or any(matches(on, topic) for topic in topics for on in subscription.on)
+            ):
+                found = waiting(view, subscription, place.searched, 1)
+            place.trigger = found[0] if found else None
+            place.searched = found[0].position - 1 if found else view.position
+
+    def _new_topics(self, view: View) -> list[str] | None:
+        if self._position is None or view.position - self._position > _RECENT:
+            return None
+        found = view.query(
+            "SELECT DISTINCT topic FROM events NOT INDEXED"
+            " WHERE position > ? AND position <= ? AND NOT bookkeeping",
+            (self._position, view.position),
+        )
+        return [topic for (topic,) in found]
+
+
+def _filter(s: Subscription) -> object:
+    return s.on, s.types, s.tags, s.by, s.min_confidence, bool(s.every), s.on_quiet, s.team
+
+
+def _everyone(view: View) -> list[str]:
+    """Steps from name to name, since each subscription has a version for all that it ever did."""
+    names = [""]
+    sql = "SELECT slot FROM versions WHERE kind = ? AND slot > ? ORDER BY slot LIMIT 1"
+    while found := view.query(sql, (Subscription._KIND, names[-1])):
+        names.append(found[0][0])
+    return names[1:]
+
+
+def _prospect(view: View, place: Place) -> Prospect | None:
+    seen, trigger, retry = place.subscription, place.trigger, None
+    if seen.retries and (queued := view.filed(Parked, parking.slot(seen.name, parking.QUEUED), 1)):
+        retry, trigger = queued[0], view.event(queued[0].event)
+    if trigger is None:
+        return None
+    if seen.debounce and not retry:
+        source, args = _source(view, seen, max(place.looked, place.searched))
+        if last := view.query(f"SELECT c.time {source} ORDER BY e.position DESC LIMIT 1", args):
+            place.latest_at = from_micros(last[0][0])
+    if not (place.passed_over_at or seen.activation):
+        ready = seen.revision if retry else max(trigger.position, seen.last_started)
+        if first := view.query(
+            "SELECT origin FROM versions WHERE kind = ? AND valid_from > ? AND valid_from <= ?"
+            " AND +slot = ? AND +origin = valid_from ORDER BY valid_from LIMIT 1",
+            (Activation._KIND, max(ready, place.looked), view.position, seen.team),
+        ):
+            place.passed_over_at = from_micros(view.commit_at(first[0][0]).time)
+    place.looked = view.position
+    return Prospect(seen, trigger, retry, place.latest_at, place.passed_over_at)
+
+
+class Causes:
+    """The `Lineage` of one view."""
+
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self._links: dict[str, tuple[str, str | None]] = {}
+        self._reached: dict[tuple[str, int], bool] = {}
+
+    def authors(self, event: Event, most: int) -> list[str]:
+        authors, cause = [event.agent], event.cause
+        while cause and len(authors) < most:
+            if cause not in self._links:
+                if (earlier := self._view.event(cause)) is None:
+                    break
+                self._links[cause] = earlier.agent, earlier.cause
+            author, cause = self._links[cause]
+            authors.append(author)
+        return authors
+
+    def reaches(self, chain: str, size: int) -> bool:
+        if (chain, size) not in self._reached:
+            last = self._view.query(
+                "SELECT 1 FROM commits c INDEXED BY commits_by_root"
+                " CROSS JOIN events e ON e.position BETWEEN c.first AND c.last"
+                " WHERE c.root = ? AND c.last <= ? AND NOT e.bookkeeping LIMIT 1 OFFSET ?",
+                (chain, self._view.position, size - 1),
+            )
+            self._reached[chain, size] = bool(last)
+        return self._reached[chain, size]

@@ -1,0 +1,94 @@
+"""What ends a run by itself: its goal, or a limit on its calls, time or cost."""
+
+import inspect
+import math
+import time
+from collections.abc import Callable
+from datetime import timedelta
+from threading import Lock
+from typing import Annotated, Any, TypedDict
+
+from pydantic import Field
+
+from blackboard.api.board import Board
+from blackboard.api.terms import Cost
+from blackboard.api.verbs import Verb
+from blackboard.index import selections
+from blackboard.model.errors import Invalid
+from blackboard.model.values import Duration, Pattern
+
+
+class Limits(TypedDict, total=False):
+    """The options of `team.run`."""
+
+    until_idle: bool
+    goal: Callable[[Board], object] | str | None
+    max_activations: int | None
+    max_time: float | timedelta | str | None
+    max_cost: float | None
+
+
+class _Checks:
+    def run(
+        self,
+        *,
+        until_idle: bool = False,
+        goal: Pattern | None = None,
+        max_activations: Annotated[int, Field(ge=0, strict=True)] | None = None,
+        max_time: Duration | None = None,
+        max_cost: Cost | None = None,
+    ) -> None:
+        """The types of `Limits`, in their plain-data forms."""
+
+
+_RUN = Verb(_Checks.run)
+
+
+class Budget:
+    """The limits of one run, and how much of them is used."""
+
+    def __init__(self, board: Board, limits: Limits) -> None:
+        goal = limits.get("goal")
+        if inspect.iscoroutinefunction(goal):
+            raise Invalid("`goal` must be a plain function.", "Write it as `def goal(board): ...`.")
+        given = _RUN.checked({**limits, "goal": None if callable(goal) else goal})
+        self.until_idle: bool = given.get("until_idle", False)
+        self._board, self._goal = board, given["goal"] or goal
+        self._calls_left = _or_endless(given.get("max_activations"))
+        self._ends = time.monotonic() + _or_endless(given.get("max_time"))
+        self._max_cost = _or_endless(given.get("max_cost"))
+        self._looked = 0
+        self._lock = Lock()
+
+    @property
+    def seconds_left(self) -> float:
+        return max(0, self._ends - time.monotonic())
+
+    @property
+    def spent(self) -> bool:
+        """Whether no more handlers may be called."""
+        return self._calls_left <= 0
+
+    def count(self, calls: int) -> None:
+        with self._lock:
+            self._calls_left -= calls
+
+    def met(self, cost: float) -> str | None:
+        """The reason to end now, the count of calls apart."""
+        if self._goal and self._reached():
+            return "goal"
+        if cost >= self._max_cost:
+            return "max_cost"
+        return None if self.seconds_left else "max_time"
+
+    def _reached(self) -> bool:
+        if callable(self._goal):
+            return bool(self._goal(self._board))
+        view = self._board._session.view()
+        found = selections.events(view, [str(self._goal)], after=self._looked).positions(0, 1)
+        self._looked = view.position
+        return bool(found)
+
+
+def _or_endless(limit: Any) -> float:
+    return math.inf if limit is None else float(limit)
