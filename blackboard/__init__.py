@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from blackboard.model.access import Grant as Grant
     from blackboard.model.access import Key as Key
     from blackboard.model.activations import Activation as Activation
+    from blackboard.model.agenda import Candidate as Candidate
+    from blackboard.model.agenda import Policy as Policy
     from blackboard.model.breakers import Breaker as Breaker
     from blackboard.model.decisions import Decision as Decision
     from blackboard.model.erasure import Erasure as Erasure
@@ -61,6 +63,7 @@ _EXPORTS = {
     "control.worker": "Outcome",
     "model.access": "Grant Key",
     "model.activations": "Activation",
+    "model.agenda": "Candidate Policy",
     "model.breakers": "Breaker",
     "model.decisions": "Decision",
     "model.erasure": "Erasure",
