@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from blackboard.model.errors import LeaseLost as LeaseLost
     from blackboard.model.errors import NotFound as NotFound
     from blackboard.model.errors import Unavailable as Unavailable
+    from blackboard.model.focus import Focus as Focus
     from blackboard.model.observations import Observation as Observation
     from blackboard.model.parking import Parked as Parked
     from blackboard.model.records import Event as Event
@@ -70,6 +71,7 @@ _EXPORTS = {
     "model.errors": (
         "BlackboardError Conflict Corrupt Denied Invalid LeaseLost NotFound Unavailable"
     ),
+    "model.focus": "Focus",
     "model.observations": "Observation",
     "model.parking": "Parked",
     "model.records": "Event Record",
