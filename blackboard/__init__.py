@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from blackboard.api.doctoring import Diagnosis as Diagnosis
     from blackboard.api.doctoring import Finding as Finding
     from blackboard.api.doctoring import doctor as doctor
+    from blackboard.api.explaining import AgendaItem as AgendaItem
+    from blackboard.api.explaining import Explanation as Explanation
     from blackboard.api.moving import Copy as Copy
     from blackboard.api.pages import Page as Page
     from blackboard.api.status import Status as Status
@@ -54,6 +56,7 @@ _EXPORTS = {
     "api.board": "Board",
     "api.diffs": "Diff Difference",
     "api.doctoring": "Diagnosis Finding doctor",
+    "api.explaining": "AgendaItem Explanation",
     "api.moving": "Copy",
     "api.pages": "Page",
     "api.status": "Status",
