@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from blackboard.api.explaining import AgendaItem as AgendaItem
     from blackboard.api.explaining import Explanation as Explanation
     from blackboard.api.moving import Copy as Copy
+    from blackboard.api.orchestrating import Assignment as Assignment
     from blackboard.api.pages import Page as Page
     from blackboard.api.status import Status as Status
     from blackboard.api.verifying import Verification as Verification
@@ -58,6 +59,7 @@ _EXPORTS = {
     "api.doctoring": "Diagnosis Finding doctor",
     "api.explaining": "AgendaItem Explanation",
     "api.moving": "Copy",
+    "api.orchestrating": "Assignment",
     "api.pages": "Page",
     "api.status": "Status",
     "api.verifying": "Verification",
