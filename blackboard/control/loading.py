@@ -12,7 +12,7 @@ import shutil
 import sys
 import tomllib
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
@@ -21,6 +21,7 @@ from typing import Any
 from blackboard.model.errors import Invalid, NotFound
 from blackboard.model.quoting import quoted
 
+from .budgets import Limits
 from .commands import Program
 from .team import Team
 
@@ -36,7 +37,7 @@ def load(spec: str) -> tuple[Team, dict[str, Any]]:
     path = Path(spec)
     settings = _read_toml(path)
     with _within(spec):
-        _check_table(settings, Team, "agents", "run")
+        _check_table(settings, ["agents", "run", *inspect.signature(Team).parameters])
         agents, options = settings.pop("agents", None), settings.pop("run", {})
         if not (agents and isinstance(agents, dict)):
             raise Invalid("It has no [agents.NAME] table.", _AGENT_FORM)
@@ -45,9 +46,7 @@ def load(spec: str) -> tuple[Team, dict[str, Any]]:
         with _within(f"{spec}, agent {quoted(name)}"):
             _enrol(team, name, table, path.absolute().parent)
     with _within(f"{spec}, [run]"):
-        _check_table(options, team.run, but="board")
-        if not isinstance(options.get("until_idle", False), bool):
-            raise Invalid("`until_idle` must be true or false.", "Write it without quotes.")
+        _check_table(options, [*Limits.__annotations__])
     return team, options
 
 
@@ -137,7 +136,8 @@ def _read_toml(path: Path) -> dict[str, Any]:
 
 
 def _enrol(team: Team, name: str, table: Any, folder: Path) -> None:
-    _check_table(table, team.agent, "command", "stage", but="name")
+    options = [key for key in inspect.signature(team.agent).parameters if key != "name"]
+    _check_table(table, ["command", "stage", *options])
     command, stage = table.pop("command", None), table.pop("stage", False)
     words = command if isinstance(command, list) else []
     if not words or not all(isinstance(word, str) and "\0" not in word for word in words):
@@ -156,10 +156,9 @@ def _enrol(team: Team, name: str, table: Any, folder: Path) -> None:
     team.agent(name=name, **table)(Program(words, folder, stage=stage).handle)
 
 
-def _check_table(table: Any, taker: Callable[..., object], *own: str, but: str = "") -> None:
+def _check_table(table: Any, known: list[str]) -> None:
     if not isinstance(table, dict):
-        raise Invalid("It must be a table.", _AGENT_FORM if "command" in own else "Write [run].")
-    known = [key for key in (*own, *inspect.signature(taker).parameters) if key != but]
+        raise Invalid("It must be a table.", _AGENT_FORM if "command" in known else "Write [run].")
     for key in table:
         if key not in known:
             close = difflib.get_close_matches(key.lower()[:100], known, 1)

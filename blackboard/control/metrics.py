@@ -4,12 +4,16 @@ Gauges are read from the board when a collector asks, so they are the same in ev
 runs the team. Their attributes are names, never content.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
+from itertools import product
 from typing import TYPE_CHECKING
 
 from blackboard import tracing
+from blackboard.api.triggers import Lookout
+from blackboard.model.breakers import CASCADE, FAILURE, HALF_OPEN, OPEN, RATE
 from blackboard.model.errors import BlackboardError
 
 if TYPE_CHECKING:
@@ -18,14 +22,17 @@ if TYPE_CHECKING:
     from blackboard.api.board import Board
 
 _BUCKETS_SECONDS = (0.001, 0.005, 0.025, 0.1, 0.5, 1, 2.5, 10, 30, 60, 300, 1800)
-_Reading = Callable[[str, "Board"], Iterable[tuple[float, dict[str, str]]]]
+_BREAKER_KINDS = (CASCADE, FAILURE, RATE)
+_AGENT = "gen_ai.agent.name"
+_Readings = Iterable[tuple[float, dict[str, str]]]
+_Reading = Callable[[str, "Board"], _Readings]
 _observed: list[tuple[str, "Board"]] = []
 
 
 def record_handler(team: str, agent: str, seconds: float, outcome: str) -> None:
-    """Note how long one call took, and how it ended: "finished", "failed" or "dropped"."""
+    """Note how long one call took, and how it ended: finished, dropped, failed or lost."""
     if meter := tracing.meter():
-        names = {"blackboard.team": team, "gen_ai.agent.name": agent}
+        names = {"blackboard.team": team, _AGENT: agent}
         _instruments(meter).record(seconds, {**names, "blackboard.outcome": outcome})
 
 
@@ -66,4 +73,37 @@ def _observe(read: _Reading, _options: object) -> Iterator["Observation"]:
             yield Observation(value, {"blackboard.team": team, **names})
 
 
-_GAUGES: list[tuple[str, str, str, _Reading]] = []
+def _depth(team: str, board: "Board") -> _Readings:
+    pending = {item.agent: item.pending for item in board.agenda.list(team=team)}
+    return [(pending.get(name, 0), {_AGENT: name}) for name in _agents(team, board)]
+
+
+def _lag(team: str, board: "Board") -> _Readings:
+    since = {item.agent: item.recorded_at for item in board.agenda.list(team=team)}
+    now = board._session.view().now
+    return [
+        ((now - since.get(name, now)).total_seconds(), {_AGENT: name})
+        for name in _agents(team, board)
+    ]
+
+
+def _breakers(team: str, board: "Board") -> _Readings:
+    counts = Counter((each.subscription, each.kind, each.status) for each in board.breakers.list())
+    for name, kind, state in product(_agents(team, board), _BREAKER_KINDS, (OPEN, HALF_OPEN)):
+        names = {_AGENT: name, "blackboard.breaker.kind": kind, "blackboard.breaker.state": state}
+        if state == OPEN or kind == FAILURE:
+            yield counts[name, kind, state], names
+
+
+def _agents(team: str, board: "Board") -> list[str]:
+    """Each reports even a zero, since a collector may show a series' last value for a while."""
+    lookout = Lookout(team=team)
+    lookout.candidates(board._session.view())
+    return list(lookout.places)
+
+
+_GAUGES: list[tuple[str, str, str, _Reading]] = [
+    ("blackboard.agenda.depth", "{event}", "Events that an agent has yet to handle", _depth),
+    ("blackboard.agent.lag", "s", "The age of the next event for an agent", _lag),
+    ("blackboard.breakers", "{breaker}", "Breakers that are open or half open", _breakers),
+]

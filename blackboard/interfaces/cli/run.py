@@ -1,5 +1,7 @@
 """`blackboard run`."""
 
+from typing import Any
+
 import click
 
 from .command import Call, Command
@@ -7,8 +9,16 @@ from .command import Call, Command
 
 @click.command(cls=Command)
 @click.argument("team", metavar="TEAM")
-@click.option("--until-idle", is_flag=True, help="End once no agent has anything left to do.")
-def run(call: Call, team: str, until_idle: bool) -> object:
+@click.option(
+    "--until-idle/--no-until-idle",
+    default=None,
+    help="End once no agent has anything left to do.",
+)
+@click.option("--goal", metavar="PATTERN", help="End once a topic like this has an event.")
+@click.option("--max-activations", type=int, metavar="N", help="End after so many handler calls.")
+@click.option("--max-time", metavar="DURATION", help="Start nothing after this long.")
+@click.option("--max-cost", type=float, metavar="NUMBER", help="End once this much is spent.")
+def run(call: Call, team: str, **flags: Any) -> object:
     """Run a team of agents until Ctrl-C or SIGTERM, and say what it did.
 
     Args:
@@ -16,9 +26,10 @@ def run(call: Call, team: str, until_idle: bool) -> object:
 
     Example:
         blackboard run ops:team --until-idle
-        blackboard run team.toml
+        blackboard run team.toml --max-time 10m
     """
     from blackboard.control.loading import load
 
     loaded, options = load(team)
-    return loaded.run(call.open(), **options | ({"until_idle": True} if until_idle else {}))
+    options.update({name: value for name, value in flags.items() if value is not None})
+    return loaded.run(call.open(), **options)
