@@ -173,9 +173,6 @@ class OrchestratingVerbs(Verbs):
                 return None
         view = session.view()
         activation = require(view, Activation, id)
-        if not activation.triggers and idempotency_key:  # that id went to obsolete events
-            again = {"team": team, "among": among, "lease": lease, "policy": policy}
-            return self.next(**plain(again), idempotency_key=id)
         return Assignment(**dict(activation), events=fetched(view, activation.triggers))
 
     @verb

@@ -200,7 +200,7 @@ class Scheduler:
         started = self._write(
             author,
             activations.start,
-            id=id,
+            id=id if live else new_id(),
             seen=seen,
             events=events,
             obsolete=stale,

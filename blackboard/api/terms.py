@@ -4,18 +4,18 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from blackboard.model.errors import Invalid
 from blackboard.model.subscriptions import Terms
-from blackboard.model.values import _not_bool
+from blackboard.model.values import Count
 
 MAX_BATCH = 1000
 MAX_TAGS = 100
 SHORTEST_LEASE_SECONDS = 0.1
 SHORTEST_PERIOD_SECONDS = 0.01
-Several = Annotated[int, Field(ge=1, le=MAX_BATCH), BeforeValidator(_not_bool)]
-Limit = Annotated[int, Field(ge=1, le=10**9), BeforeValidator(_not_bool)]
+Several = Annotated[Count, Field(ge=1, le=MAX_BATCH)]
+Limit = Annotated[Count, Field(ge=1, le=10**9)]
 Number = Annotated[float, Field(allow_inf_nan=False)]
 Cost = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 

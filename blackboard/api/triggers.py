@@ -241,23 +241,28 @@ def _prospect(view: View, place: Place) -> Prospect | None:
     return Prospect(seen, trigger, retry, place.latest_at, place.passed_over_at)
 
 
+def _reacting(event: Event) -> list[str]:
+    """An alarm is written under the name of the agent that it wakes, but is no lap of a loop."""
+    return [] if event.type in (TimerFired.TYPE, TeamQuiesced.TYPE) else [event.agent]
+
+
 class Causes:
     """The `Lineage` of one view."""
 
     def __init__(self, view: View) -> None:
         self._view = view
-        self._links: dict[str, tuple[str, str | None]] = {}
+        self._links: dict[str, tuple[list[str], str | None]] = {}
         self._reached: dict[tuple[str, int], bool] = {}
 
     def authors(self, event: Event, most: int) -> list[str]:
-        authors, cause = [event.agent], event.cause
+        authors, cause = _reacting(event), event.cause
         while cause and len(authors) < most:
             if cause not in self._links:
                 if (earlier := self._view.event(cause)) is None:
                     break
-                self._links[cause] = earlier.agent, earlier.cause
+                self._links[cause] = _reacting(earlier), earlier.cause
             author, cause = self._links[cause]
-            authors.append(author)
+            authors += author
         return authors
 
     def reaches(self, chain: str, size: int) -> bool:

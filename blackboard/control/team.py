@@ -52,7 +52,11 @@ class Team:
         self.run = Run(self._hire)
         self._concurrency, self._lease = concurrency, given["lease"]
         self._policy: Policy = policy if callable(policy) else POLICIES[policy]
-        self._shared = {"team": self.name, "concurrency": concurrency, "policy": None if callable(policy) else policy}
+        self._shared = {
+            "team": self.name,
+            "concurrency": concurrency,
+            "policy": None if callable(policy) else policy,
+        }
         self._agents: dict[str, Agent] = {}
         self._workers: list[Worker] = []
 

@@ -27,7 +27,14 @@ class Wake:
         timeout: The seconds that the handler may take, if there is a limit.
     """
 
-    def __init__(self, session: Session, events: list[Event], stage: Stage, timeout: float | None, spend: Callable[[float], None]) -> None:
+    def __init__(
+        self,
+        session: Session,
+        events: list[Event],
+        stage: Stage,
+        timeout: float | None,
+        spend: Callable[[float], None],
+    ) -> None:
         self.timeout, self._spend = timeout, spend
         self.events = list(events)
         self.board = Board(session)
@@ -40,7 +47,7 @@ class Wake:
         self.focus = staged.agenda.focus
 
     def spend(self, amount: float) -> None:
-        """Report a cost, in any one unit. It counts towards `max_cost` even if the handler fails."""
+        """Report a cost, in any one unit. It counts towards `max_cost` even on a failure."""
         if not is_number(amount) or amount < 0:
             raise Invalid(f"`amount` must be 0 or more, not {amount!r:.100}.", "Give a number.")
         self._spend(amount)

@@ -34,7 +34,9 @@ class Outcome(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     team: str = Field(description="The team")
-    reason: str = Field(description="idle, goal, max_activations, max_time, max_cost, stopped, signal or closed")
+    reason: str = Field(
+        description="idle, goal, max_activations, max_time, max_cost, stopped, signal or closed"
+    )
     activations: int = Field(default=0, description="Handler calls that succeeded")
     handled: int = Field(default=0, description="Events in those calls")
     failed: int = Field(default=0, description="Calls that raised, or whose worker was lost")
@@ -90,7 +92,12 @@ class Worker:
         self._awaiter.close()
         if self._fault:
             raise self._fault
-        return Outcome(team=self._team, reason=self._reason, cost=self._scheduler.cost, **self._scheduler.counts)
+        return Outcome(
+            team=self._team,
+            reason=self._reason,
+            cost=self._scheduler.cost,
+            **self._scheduler.counts,
+        )
 
     def _step(self) -> None:
         self._news.clear()

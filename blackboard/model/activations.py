@@ -278,7 +278,9 @@ def fail(state: State, *, id: str, error: str | None, traceback: str, cost: floa
         drafts.append(Draft(parked))
     growing = FIRST_BACK_OFF_SECONDS * 2 ** min(activation.attempt - 1, 20)
     back_off = 0 if drafts or error is None else min(growing, LONGEST_BACK_OFF_SECONDS)
-    failed = ActivationFailed(activation=id, error=error, back_off=back_off, cost=cost, parks=bool(drafts))
+    failed = ActivationFailed(
+        activation=id, error=error, back_off=back_off, cost=cost, parks=bool(drafts)
+    )
     return Proposal([Draft(failed), *drafts], advances=[stream(subscription.name)])
 
 

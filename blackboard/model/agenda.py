@@ -167,7 +167,9 @@ def this_round(subscription: Subscription, waiting: Sequence[Event]) -> Sequence
     return waiting
 
 
-def batch(state: State, lineage: Lineage, subscription: Subscription, waiting: Sequence[Event]) -> list[Event]:
+def batch(
+    state: State, lineage: Lineage, subscription: Subscription, waiting: Sequence[Event]
+) -> list[Event]:
     """The first event, which no breaker stops, and those after it that may share its cause.
 
     Events of a loop go only with each other. Otherwise reactions to the rest would join the loop

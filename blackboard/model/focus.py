@@ -51,7 +51,9 @@ class FocusSet(Payload, type="focus.set"):
         elif self.valid_for is None:
             yield created(Focus, event, _CURRENT)
         else:
-            yield created(Focus, event, _CURRENT, expires_at=now + timedelta(seconds=self.valid_for))
+            yield created(
+                Focus, event, _CURRENT, expires_at=now + timedelta(seconds=self.valid_for)
+            )
 
 
 def in_force(state: State) -> list[Focus]:

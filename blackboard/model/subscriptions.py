@@ -161,7 +161,7 @@ def step(state: State, *, seen: Subscription, payload: Payload) -> Proposal:
 
 def withdraw(state: State, *, name: str) -> Proposal:
     """Leave an agent its place, and nothing that wakes it."""
-    nothing = {"on": [], "types": [], "join": [], "every": None, "on_quiet": False}
+    nothing: dict[str, Any] = {"on": [], "types": [], "join": [], "every": None, "on_quiet": False}
     return declare(state, terms=subscribed(state, name).model_copy(update=nothing), from_now=False)
 
 
