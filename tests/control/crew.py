@@ -10,10 +10,12 @@ from blackboard import Board, Team
 LEASE = float(os.environ.get("CREW_LEASE", "20"))
 
 counting = Team("counting", lease=LEASE)
+bulk = Team("bulk", lease=LEASE)
 fragile = Team("fragile", lease=LEASE)
 patient = Team("patient", lease=LEASE)
 
 
+@bulk.agent(on="bugs.>", batch=40)
 @counting.agent(on="bugs.>", max_attempts=100)
 def counter(wake):
     for event in wake.events:

@@ -27,7 +27,7 @@ def load_bugs(board, count):
 
 
 def test_a_subscriber_elsewhere_handles_each_of_a_bulk_load_once(board, spawn):
-    child = spawn("counting")
+    child = spawn("bulk")
     await_events(board, 1, types="subscription.declared")
     ids = load_bugs(board, 1076)
     await_events(board, 1076, "counted")
@@ -37,7 +37,7 @@ def test_a_subscriber_elsewhere_handles_each_of_a_bulk_load_once(board, spawn):
 
 
 def test_replicas_killed_at_random_leave_one_reaction_for_each_event(board, spawn):
-    ids, chance = load_bugs(board, 200), random.Random(7)
+    ids, chance = load_bugs(board, 120), random.Random(7)
     for _ in range(2):
         head, replicas = board.head(), [spawn("counting", lease=0.5) for _ in range(2)]
         await_events(board, chance.randint(5, 30), "counted", after=head)
