@@ -15,6 +15,7 @@ from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_r
 
 from blackboard import tracing
 from blackboard.api.board import Board
+from blackboard.api.scheduling import Scheduler, Turn, logger
 from blackboard.api.session import Session, caused_by
 from blackboard.api.staging import Stage
 from blackboard.model.agenda import is_number
@@ -24,7 +25,6 @@ from blackboard.model.records import Event
 from blackboard.model.subscriptions import Terms
 
 from .metrics import record_handler
-from .scheduler import Scheduler, Turn, logger
 from .wake import Wake
 
 T = TypeVar("T")

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeVar
 
 from blackboard.api.board import Board
 from blackboard.api.composing import new_id
+from blackboard.api.scheduling import Scheduler
 from blackboard.api.terms import Limit, Number, Several, check_lease, terms_of
 from blackboard.api.verbs import Verb
 from blackboard.model.agenda import POLICIES, Policy
@@ -18,7 +19,6 @@ from blackboard.model.values import Confidence, Duration, Name, Names, Patterns
 from .budgets import Budget, Limits
 from .invoking import Agent, Awaiter
 from .running import Run
-from .scheduler import Scheduler
 from .wake import Wake
 from .worker import Worker
 

@@ -13,13 +13,13 @@ from typing import TypeVar
 from pydantic import BaseModel, ConfigDict, Field
 
 from blackboard.api.board import Board
+from blackboard.api.scheduling import Lull, Scheduler, Turn
 from blackboard.api.session import Session
 from blackboard.model.errors import LeaseLost, Unavailable
 
 from .budgets import Budget
 from .invoking import Agent, Awaiter, invoke, patiently
 from .metrics import observing
-from .scheduler import Lull, Scheduler, Turn
 
 T = TypeVar("T")
 RENEWALS_PER_LEASE = 4
