@@ -21,6 +21,9 @@ class Page(Sequence[R], Generic[R]):
 
     def __init__(self, selection: Selection[R], offset: int, limit: int | None) -> None:
         self._selection, self._offset, self._limit = selection, offset, limit
+        self._now = selection.view.now
+        self.why: str | None = None
+        """Why the list is empty, where a verb can say."""
         self._loaded: tuple[int, list[R]] = (-1, [])
 
     @cached_property
@@ -64,7 +67,8 @@ class Page(Sequence[R], Generic[R]):
 
     def _as_json(self) -> dict[str, Any]:
         items = [record.model_dump(mode="json") for record in self]
-        return {"items": items, "total": self.total, "cursor": self.cursor}
+        why = {"why": self.why} if self.why else {}
+        return {"items": items, "total": self.total, "cursor": self.cursor, **why}
 
     @cached_property
     def _positions(self) -> "array[int]":
@@ -73,7 +77,8 @@ class Page(Sequence[R], Generic[R]):
     def _batch(self, start: int) -> list[R]:
         loaded = self._loaded
         if loaded[0] != start:
-            loaded = start, self._selection.load(self._positions[start : start + _BATCH])
+            records = self._selection.load(self._positions[start : start + _BATCH])
+            loaded = start, [record._as_of(self._now) for record in records]
             self._loaded = loaded
         return loaded[1]
 

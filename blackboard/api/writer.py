@@ -60,6 +60,8 @@ class Writer:
     def __init__(self, replica: Replica, keyring: Keyring) -> None:
         self.replica = replica
         self.keyring = keyring
+        self.tokens: dict[tuple[str, str | None, str], str] = {}
+        """The tokens of claims made here, by agent, run and task."""
 
     def write(self, author: Author, command: Command) -> Accepted | None:
         """The accepted commit, or None if the rule proposed nothing."""

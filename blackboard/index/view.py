@@ -116,7 +116,8 @@ class View:
                 "Restore the log from a backup, or erase the record to accept the loss.",
             )
         kind = TYPES[type].RECORD if type in TYPES else None
-        return (kind and self.record_at(kind, position)) or self.events_at([position])[0]
+        record = self.record_at(kind, position) if kind else None
+        return record._as_of(self.now) if record else self.events_at([position])[0]
 
     def record(self, kind: type[R], id: str) -> R | None:
         where = "WHERE e.position = (SELECT min(position) FROM events WHERE id = ?3)"
@@ -136,7 +137,9 @@ class View:
     def filed(self, kind: type[R], slot: str, limit: int | None = None) -> list[R]:
         args = (kind._KIND, self.position, slot, -1 if limit is None else limit)
         origins = [row[0] for row in self.query(f"{FILED} LIMIT ?4", args)]
-        return self.records_at(kind, origins) if origins else []
+        if len(origins) > 2:
+            return self.records_at(kind, origins)
+        return [record for origin in origins if (record := self.record_at(kind, origin))]
 
     def occupant(self, kind: type[R], slot: str) -> R | None:
         found = self.query(_OCCUPANT, (kind._KIND, self.position, slot))

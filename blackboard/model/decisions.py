@@ -1,6 +1,7 @@
 """Decisions: minutes that are only ever added to. A topic has at most one in force."""
 
 from collections.abc import Iterator
+from typing import ClassVar
 
 from pydantic import Field
 
@@ -14,6 +15,9 @@ IN_FORCE = "in_force"
 
 class Decision(Record, kind="decision"):
     """What was chosen, why, and what was turned down."""
+
+    _MEMORY: ClassVar = {"choice": "", "reason": "Because: ", "rejected": "Rejected: "}
+    _RECALLED = (IN_FORCE,)
 
     topic: str = Field(description="The question that it settles")
     choice: str = Field(default="", description="What was chosen")

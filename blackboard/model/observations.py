@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, ClassVar, Self
 
 from pydantic import AwareDatetime, Field
 
@@ -18,6 +18,9 @@ _LINKS = frozenset({"supports", "contradicts", "supersedes"})
 
 class Observation(Record, kind="observation"):
     """Something that an agent saw or found out."""
+
+    _MEMORY: ClassVar = {"text": ""}
+    _RECALLED = ("current",)
 
     topic: str = Field(description="The dotted name that it is filed under")
     text: str = Field(default="", description="What was observed")
@@ -36,6 +39,10 @@ class Observation(Record, kind="observation"):
     supersedes: str | None = Field(default=None, description="The observation that it replaces")
     superseded_by: str | None = Field(default=None, description="The observation that replaced it")
     status: str = Field(default="current", description="current or superseded")
+
+    def _as_of(self, now: datetime) -> Self:
+        over = self.status == "current" and self.expires_at is not None and self.expires_at <= now
+        return self.model_copy(update={"status": "expired"}) if over else self
 
 
 class ObservationRecorded(Payload, type="observation.recorded"):

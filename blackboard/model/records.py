@@ -1,7 +1,7 @@
 """What reads give back: records, of which an event is one."""
 
 from datetime import datetime
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -20,6 +20,10 @@ class Record(BaseModel):
     _KIND: ClassVar[str] = ""
     _LATER_CONTENT: ClassVar[tuple[str, ...]] = ()
     """Fields that later events fill from their content, and that an erasure must clear."""
+    _MEMORY: ClassVar[dict[str, str]] = {}
+    """If it can be recalled: the fields that make its text, each with what introduces it."""
+    _RECALLED: ClassVar[tuple[str, ...]] = ()
+    """The statuses in which it is recalled; first the default one, if that is among them."""
 
     id: str = Field(description="Its id, which is its first event's")
     position: int = Field(description="Its place in the log, counted from 1")
@@ -37,6 +41,10 @@ class Record(BaseModel):
 
     def __hash__(self) -> int:
         return hash(self.id)
+
+    def _as_of(self, now: datetime) -> Self:
+        """The record as a reader sees it at this time, if time alone can change it."""
+        return self
 
     def _filing(self) -> tuple[str | None, float]:
         """The slot under which this version can be looked up, if any, and its rank there."""

@@ -1,0 +1,189 @@
+"""A claim in its holder's hands, and what a holder may do."""
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any, Self, TypeVar
+
+from blackboard.model import claims, planning
+from blackboard.model.claims import Claimant
+from blackboard.model.errors import BlackboardError, LeaseLost, Unavailable
+from blackboard.model.rules import Proposal, State
+from blackboard.model.tasks import Note, Task, claim_stream
+from blackboard.model.values import Duration, Name, Refs, Text
+
+from .session import Session, command
+from .verbs import Verbs, plain, verb
+
+T = TypeVar("T")
+
+
+def claimant(session: Session, state: State, id: str, token: str | None) -> Claimant:
+    """Who is writing. A board remembers its claims, so it is fenced though no token is passed."""
+    agent, run, _ = session.author
+    return Claimant(agent, run, token or session.writer.tokens.get((agent, run, state.resolve(id))))
+
+
+def as_holder(
+    session: Session,
+    verb: str,
+    rule: Callable[..., Proposal],
+    idempotency_key: str | None,
+    token: str | None,
+    /,
+    **request: Any,
+) -> Task:
+    """Run a rule that takes a `Claimant`, and give the task as that leaves it."""
+
+    def deciding(state: State, **request: Any) -> Proposal:
+        return rule(state, claimant(session, state, request["id"], token), **request)
+
+    task = changed_task(session, verb, deciding, idempotency_key, **request)
+    place = (*session.author[:2], task.id)
+    if task.token is None and token in (None, session.writer.tokens.get(place)):
+        session.writer.tokens.pop(place, None)
+    return task
+
+
+def changed_task(
+    session: Session,
+    verb: str,
+    rule: Callable[..., Proposal],
+    idempotency_key: str | None,
+    /,
+    **request: Any,
+) -> Task:
+    accepted = session.write(command(verb, rule, idempotency_key, **request))
+    view = session.after(accepted) if accepted else session.view()
+    task = view.record(Task, view.resolve(request["id"]))
+    assert task is not None
+    return task._as_of(view.now)
+
+
+class Claim(Verbs):
+    """A lease on a task. Inside `with` it renews itself, and is released if it is left undone."""
+
+    def __init__(self, session: Session, task: Task, lease: float) -> None:
+        super().__init__(session)
+        assert task.token is not None
+        self.task = task
+        """The task, as of this claim's last write."""
+        self.token: str = task.token
+        self._lease = lease
+        self._over = threading.Event()
+        self._lost = False
+        session.writer.tokens[session.author.agent, session.author.run, task.id] = task.token
+
+    @property
+    def lost(self) -> bool:
+        """Whether a renewal has found the task in other hands. Long work should look at it."""
+        return self._lost
+
+    @verb
+    def done(
+        self, summary: Text, *, evidence: Refs = (), idempotency_key: Name | None = None
+    ) -> Task:
+        """Finish the task, saying what was done and naming records that show it."""
+        request = {"summary": summary, "evidence": evidence or []}
+        return self._write("tasks.done", claims.done, idempotency_key, **request)
+
+    @verb
+    def fail(
+        self, reason: Text, *, retry: bool = False, idempotency_key: Name | None = None
+    ) -> Task:
+        """Give up. With `retry`, the task is open to others at once."""
+        return self._write("tasks.fail", claims.fail, idempotency_key, reason=reason, retry=retry)
+
+    @verb
+    def release(self, *, idempotency_key: Name | None = None) -> Task:
+        """Give the task back undone."""
+        return self._write("tasks.release", claims.release, idempotency_key)
+
+    @verb
+    def renew(self, lease: Duration | None = None, *, idempotency_key: Name | None = None) -> Task:
+        """Extend the lease, by default by as long as it was."""
+        return self._write("tasks.renew", claims.renew, idempotency_key, lease=lease or self._lease)
+
+    @verb
+    def note(self, text: Text, *, idempotency_key: Name | None = None) -> Note:
+        """Add a note to the task, provided that the claim still holds."""
+
+        def noting(state: State, **request: Any) -> Proposal:
+            claims.held(state, self.task.id, self._claimant)
+            drafts = planning.note(state, **request).drafts
+            return Proposal(drafts, rests_on=[claim_stream(self.task.id)])
+
+        noted = command("tasks.note", noting, idempotency_key, id=self.task.id, text=text)
+        return self._session.record(Note, noted)
+
+    @verb
+    def step(self, name: Name, fn: Callable[[], Any]) -> Any:
+        """Run `fn` and record its result, unless a holder has already; give the result as JSON.
+
+        A holder that dies inside `fn` has recorded nothing, so its successor runs `fn` again.
+        """
+        from .tasks import TaskVerbs
+
+        view = self._session.view()
+        known = claims.recorded_step(view, claims.held(view, self.task.id, self._claimant), name)
+        return (
+            known or TaskVerbs(self._session).step(self.task, name, fn(), token=self.token)
+        ).result
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self._keep, name="blackboard-lease", daemon=True).start()
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *rest: object) -> None:
+        if not self._over.is_set():
+            self._over.set()
+            with suppress(BlackboardError if kind else LeaseLost):
+                self.release()
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(self, kind: type[BaseException] | None, *rest: object) -> None:
+        import asyncio
+
+        await asyncio.to_thread(self.__exit__, kind)
+
+    def __repr__(self) -> str:
+        return f"<Claim {self.token} on {planning.named(self.task)}>"
+
+    def _as_json(self) -> dict[str, Any]:
+        return {"token": self.token, "task": self.task.model_dump(mode="json")}
+
+    @property
+    def _claimant(self) -> Claimant:
+        return Claimant(*self._session.author[:2], self.token)
+
+    def _write(self, verb: str, rule: Any, key: str | None, **request: Any) -> Task:
+        write = partial(as_holder, self._session, verb, rule, key, self.token)
+        task = write(id=self.task.id, **request)
+        if task.token != self.token:
+            self._over.set()
+        self.task = task
+        return task
+
+    def _keep(self) -> None:
+        ends, now = plain(self.task.lease_ends_at), self._session.writer.replica.log.now()
+        pause = max(0.0, min(self._lease, ends.timestamp() - now / 1e6) / 3)
+        while not self._over.wait(pause):
+            pause = self._lease / 3
+            try:
+                as_holder(
+                    self._session,
+                    "tasks.renew",
+                    claims.renew,
+                    None,
+                    self.token,
+                    id=self.task.id,
+                    lease=self._lease,
+                )
+            except Unavailable:
+                pause = min(pause, 1)
+            except BlackboardError:
+                self._lost = not self._over.is_set()
+                return

@@ -1,0 +1,185 @@
+"""Making and changing tasks."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from blackboard.index import selections
+from blackboard.model import planning
+from blackboard.model.rules import require
+from blackboard.model.tasks import Note, Task
+from blackboard.model.values import Count, Data, Name, Names, Prose, Ref, Refs, Text, Texts
+
+from .claims import changed_task
+from .composing import new_id
+from .pages import Page, page
+from .session import command
+from .verbs import Verbs, plain, verb
+
+Priority = Annotated[float, Field(ge=-1e9, le=1e9)]
+
+
+class PlanningVerbs(Verbs):
+    @verb
+    def add(
+        self,
+        title: Text,
+        *,
+        description: Prose = "",
+        depends_on: Refs = (),
+        parent: Ref | None = None,
+        priority: Priority = 0,
+        labels: Names = (),
+        acceptance: Texts = (),
+        metadata: Data | None = None,
+        idempotency_key: Name | None = None,
+    ) -> Task:
+        """Add a task.
+
+        Args:
+            depends_on: Tasks that must be done first.
+            parent: A task that this is a part of. A parent waits for its children.
+            priority: The higher, the sooner it is handed out.
+            acceptance: What must hold when it is done.
+            metadata: Anything else, as a JSON object.
+
+        Example:
+            blackboard tasks add "Write the migration" --priority 2 --labels db
+        """
+        id = new_id()
+        adding = command(
+            "tasks.add",
+            lambda state, **request: planning.add(state, id, **request),
+            idempotency_key,
+            title=title,
+            description=description,
+            depends_on=depends_on or [],
+            parent=parent,
+            priority=float(priority),
+            labels=labels or [],
+            acceptance=acceptance or [],
+            metadata=metadata or {},
+        )
+        return self._session.record(Task, adding)
+
+    @verb
+    def depend(self, id: Ref, *, on: Refs, idempotency_key: Name | None = None) -> Task:
+        """Make a task wait for others. A cycle is refused, and shown.
+
+        Example:
+            blackboard tasks depend 3fa9c1 --on 77b0e2
+        """
+        return changed_task(
+            self._session, "tasks.depend", planning.depend, idempotency_key, id=id, on=on
+        )
+
+    @verb
+    def undepend(self, id: Ref, *, on: Refs, idempotency_key: Name | None = None) -> Task:
+        """Stop a task waiting for others.
+
+        Example:
+            blackboard tasks undepend 3fa9c1 --on 77b0e2
+        """
+        return changed_task(
+            self._session, "tasks.undepend", planning.undepend, idempotency_key, id=id, on=on
+        )
+
+    @verb
+    def update(
+        self,
+        id: Ref,
+        *,
+        title: Text | None = None,
+        description: Prose | None = None,
+        expect: Count | None = None,
+        priority: Priority | None = None,
+        add_labels: Names = (),
+        remove_labels: Names = (),
+        metadata: Data | None = None,
+        idempotency_key: Name | None = None,
+    ) -> Task:
+        """Change a task. Labels and metadata are merged, so no one's update is lost.
+
+        Args:
+            expect: The task's `version`, needed to replace its title or description.
+            metadata: Keys to set; a null removes one.
+
+        Example:
+            blackboard tasks update 3fa9c1 --priority 5 --add-labels urgent
+        """
+        return changed_task(
+            self._session,
+            "tasks.update",
+            planning.update,
+            idempotency_key,
+            id=id,
+            title=title,
+            description=description,
+            expect=expect,
+            priority=priority,
+            add_labels=add_labels or [],
+            remove_labels=remove_labels or [],
+            metadata=metadata or {},
+        )
+
+    @verb
+    def note(self, id: Ref, text: Text, *, idempotency_key: Name | None = None) -> Note:
+        """Add a note to a task. Anyone may.
+
+        Example:
+            blackboard tasks note 3fa9c1 "The staging copy is stale"
+        """
+        return self._session.record(
+            Note, command("tasks.note", planning.note, idempotency_key, id=id, text=text)
+        )
+
+    @verb
+    def notes(
+        self, id: Ref, *, limit: Count | None = None, cursor: Name | None = None
+    ) -> Page[Note]:
+        """List a task's notes, oldest first.
+
+        Example:
+            blackboard tasks notes 3fa9c1
+        """
+        return page(
+            self._session,
+            lambda view: selections.slot(view, Note, require(view, Task, plain(id)).id),
+            limit,
+            cursor,
+        )
+
+    @verb
+    def cancel(self, id: Ref, *, reason: Prose = "", idempotency_key: Name | None = None) -> Task:
+        """Close a task that is no longer wanted. What depends on it stays blocked.
+
+        Example:
+            blackboard tasks cancel 3fa9c1 --reason "Out of scope"
+        """
+        return changed_task(
+            self._session, "tasks.cancel", planning.cancel, idempotency_key, id=id, reason=reason
+        )
+
+    @verb
+    def retry(self, id: Ref, *, reason: Prose = "", idempotency_key: Name | None = None) -> Task:
+        """Open a failed task again. Its recorded steps stand.
+
+        Example:
+            blackboard tasks retry 3fa9c1
+        """
+        request = {"id": id, "reason": reason, "afresh": False}
+        return changed_task(
+            self._session, "tasks.retry", planning.reopen, idempotency_key, **request
+        )
+
+    @verb
+    def reopen(self, id: Ref, *, reason: Prose = "", idempotency_key: Name | None = None) -> Task:
+        """Open any closed task again, to be done afresh. What waits for it is blocked again.
+
+        Example:
+            blackboard tasks reopen 3fa9c1 --reason "The bug is back"
+        """
+        request = {"id": id, "reason": reason, "afresh": True}
+        return changed_task(
+            self._session, "tasks.reopen", planning.reopen, idempotency_key, **request
+        )

@@ -1,0 +1,95 @@
+"""Lists of tasks. A lapsed claim counts as no claim, by the view's own time."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from blackboard.model import claims
+from blackboard.model.planning import named
+from blackboard.model.tasks import BLOCKED, CLAIMED, FAILED, OPEN, READY, Task
+
+from . import selections
+from .selections import Selection
+from .tables import OPEN as UNREPLACED
+from .view import View
+
+_LONGEST_WAIT_SECONDS = 30.0
+
+
+def _field(name: str) -> str:
+    """A field that the first event gave and a later one may have changed."""
+    facts = "(SELECT CAST(facts AS TEXT) FROM events WHERE position = origin)"
+    path = f"'$.{name}'"
+    return f"coalesce(json_extract(CAST(changes AS TEXT), {path}), json_extract({facts}, {path}))"
+
+
+def _labelled(labels: Sequence[str], args: list[Any]) -> str:
+    tests = ""
+    for label in labels:
+        args.append(label)
+        tests += f" AND ?{len(args)} IN (SELECT value FROM json_each({_field('labels')}))"
+    return tests
+
+
+def ready(view: View, labels: Sequence[str]) -> Selection[Task]:
+    args: list[Any] = [view.position, view.now.timestamp()]
+    source = (
+        "FROM versions INDEXED BY versions_by_slot WHERE kind = 'task' AND valid_from <= ?1"
+        + _labelled(labels, args)
+    )
+    sql = f"""SELECT origin, rank {source} AND slot = '{READY}' AND valid_to = {UNREPLACED}
+        UNION ALL SELECT origin, rank {source} AND slot = '{READY}'
+            AND valid_to > ?1 AND valid_to < {UNREPLACED}
+        UNION ALL SELECT origin, -coalesce({_field("priority")}, 0) {source} AND slot = '{CLAIMED}'
+            AND valid_to > ?1 AND rank <= ?2 AND NOT coalesce({_field("waiting_on")}, 0)
+        ORDER BY 2, 1"""
+    return Selection(view, sql, args, partial(view.records_at, Task))
+
+
+def listed(
+    view: View, status: str | None, holder: str | None, parent: str | None, labels: Sequence[str]
+) -> Selection[Task]:
+    args: list[Any] = [view.position, view.now.timestamp(), status, holder, parent]
+    live, lapsed = (f"slot = '{CLAIMED}' AND rank {test} ?2" for test in (">", "<="))
+    by_status = {
+        None: "1",
+        OPEN: f"(slot IN ('{READY}', '{BLOCKED}') OR {lapsed})",
+        BLOCKED: f"(slot = '{BLOCKED}' OR {lapsed} AND {_field('waiting_on')})",
+        CLAIMED: live,
+    }
+    tests = by_status.get(status, "slot = ?3")
+    tests += f" AND {live} AND {_field('holder')} = ?4" if holder else ""
+    tests += f" AND (?5 IS NULL OR {_field('parent')} = ?5){_labelled(labels, args)}"
+    sql = (
+        "SELECT origin FROM versions WHERE kind = 'task' AND valid_from <= ?1 AND valid_to > ?1"
+        f" AND {tests} ORDER BY origin"
+    )
+    return Selection(view, sql, args, partial(view.records_at, Task))
+
+
+def why_none(view: View, labels: Sequence[str]) -> str:
+    """Why no task is ready."""
+    reasons = []
+    if labels and (others := ready(view, ()).count()):
+        reasons.append(f"{others} ready without the labels {', '.join(labels)}")
+    for slot in (CLAIMED, BLOCKED, FAILED):
+        tasks = selections.slot(view, Task, slot)
+        for task in tasks.first(1):
+            detail = {CLAIMED: f" by {task.holder}", FAILED: ""}.get(slot)
+            if detail is None:
+                detail = f", which waits for {claims.waits_for(view, task)}"
+            reasons.append(f"{tasks.count()} {slot}, such as {named(task)}{detail}")
+    return f"No task is ready: {'; '.join(reasons) or 'none is open'}."
+
+
+def until_lapse(view: View) -> float:
+    """Seconds until time alone may free a task."""
+    now = view.now.timestamp()
+    [(soonest,)] = view.query(
+        "SELECT min(rank) FROM versions INDEXED BY versions_by_slot"
+        f" WHERE kind = 'task' AND slot = '{CLAIMED}' AND valid_to = {UNREPLACED} AND rank > ?",
+        [now - 0.1],
+    )
+    return (
+        min(max(soonest - now, 0.01), _LONGEST_WAIT_SECONDS) if soonest else _LONGEST_WAIT_SECONDS
+    )

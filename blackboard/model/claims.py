@@ -1,0 +1,255 @@
+"""Claims: leases on tasks, with fencing.
+
+Invariant: a task has at most one live holder, and a holder's write rests on the task's claim
+stream. So once a task has changed hands nothing more of the old holder's can land.
+"""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Any, NamedTuple
+
+from pydantic import Field
+
+from .errors import Conflict, LeaseLost
+from .planning import draft, named, streams
+from .records import Record
+from .rules import Change, Payload, Proposal, Stamp, State, changed, created, require
+from .tasks import (
+    CLAIMED,
+    DONE,
+    GRAPH_STREAM,
+    OPEN,
+    READY,
+    Task,
+    TaskEvent,
+    TaskFailed,
+    claim_stream,
+    closed,
+    moved,
+    task_stream,
+)
+
+
+class Claimant(NamedTuple):
+    agent: str
+    run: str | None
+    token: str | None = None
+
+
+class Step(Record, kind="task_step"):
+    """A finished part of a task, which a successor need not do again."""
+
+    task: str = Field(description="The task")
+    round: int = Field(description="The task's round in which it was done")
+    name: str = Field(description="Its name")
+    result: Any = Field(default=None, description="What it gave")
+
+    def _filing(self) -> tuple[str | None, float]:
+        return steps_slot(self.task, self.round), 0
+
+
+def steps_slot(task: str, round: int) -> str:
+    return f"{task}/{round}"
+
+
+class TaskClaimed(TaskEvent, type="task.claimed"):
+    """Its author holds the task for `lease` seconds. The event's id is the claim's token."""
+
+    lease: float
+
+    def effects(self, task: Task, event: Stamp, state: State) -> Iterator[Change]:
+        namesake = (task.holder, task.holder_run) == (event.agent, event.run)
+        yield changed(
+            task,
+            status=CLAIMED,
+            holder=event.agent,
+            holder_run=event.run,
+            token=event.id,
+            lease_ends_at=event.recorded_at + timedelta(seconds=self.lease),
+            needs_token=namesake,
+            attempts=task.attempts + 1,
+        )
+
+
+class TaskRenewed(TaskEvent, type="task.renewed"):
+    """The claim lasts `lease` seconds from now."""
+
+    BOOKKEEPING = True
+
+    lease: float
+
+    def effects(self, task: Task, event: Stamp, state: State) -> Iterator[Change]:
+        if task.status == CLAIMED:
+            yield changed(task, lease_ends_at=event.recorded_at + timedelta(seconds=self.lease))
+
+
+class TaskReleased(TaskEvent, type="task.released"):
+    """Its holder gave it back undone."""
+
+    def effects(self, task: Task, event: Stamp, state: State) -> Iterator[Change]:
+        return moved(state, task, OPEN)
+
+
+class TaskDone(TaskEvent, type="task.done"):
+    """Its holder finished it."""
+
+    CONTENT = frozenset({"summary"})
+    TEXT = "summary"
+
+    summary: str = ""
+    evidence: list[str] = Field(default_factory=list)
+
+    def effects(self, task: Task, event: Stamp, state: State) -> Iterator[Change]:
+        return closed(state, task, event, DONE, summary=self.summary, evidence=self.evidence)
+
+
+class TaskStepped(Payload, type="task.stepped"):
+    """Its holder finished a step."""
+
+    CONTENT = frozenset({"result"})
+    RECORD = Step
+    BOOKKEEPING = True
+
+    task: str
+    round: int
+    name: str
+    result: Any = None
+
+    def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
+        yield created(Step, event, steps_slot(self.task, self.round))
+
+
+def is_held(task: Task, state: State) -> bool:
+    return task.lease_ends_at is not None and task.lease_ends_at > state.now
+
+
+def lapsed(state: State) -> list[Task]:
+    """Tasks that only a dead claim stands in the way of."""
+    limit = 1
+    while True:
+        claimed = state.filed(Task, CLAIMED, limit)
+        if len(claimed) < limit or is_held(claimed[-1], state):
+            return [task for task in claimed if not is_held(task, state) and not task.waiting_on]
+        limit *= 8
+
+
+def ready(state: State, labels: list[str], most: int) -> list[Task]:
+    """The best few that can be claimed now, and have all these labels."""
+    limit, freed = most, lapsed(state)
+    while True:
+        unclaimed = state.filed(Task, READY, limit)
+        found = [task for task in unclaimed if set(labels) <= set(task.labels)]
+        if len(found) >= most or len(unclaimed) < limit:
+            found += [task for task in freed if set(labels) <= set(task.labels)]
+            return sorted(found, key=lambda task: (-task.priority, task.position))[:most]
+        limit *= 8
+
+
+def claim(state: State, *, id: str, lease: float, takeover: bool) -> Proposal:
+    task = require(state, Task, id)
+    if task.status not in (OPEN, CLAIMED):
+        raise Conflict(
+            f"Task {named(task)} is {task.status}, by {task.closed_by}.",
+            "Choose another, or `retry` or `reopen` it.",
+        )
+    if is_held(task, state) and not takeover:
+        raise Conflict(
+            f"Task {named(task)} is {_held_by(task)}.",
+            "Choose another, wait for the lease to end, or claim it with `takeover`.",
+        )
+    if task.status == OPEN or not takeover:
+        _check_unblocked(state, task)
+    return taking(task, lease)
+
+
+def taking(task: Task, lease: float) -> Proposal:
+    claimed = TaskClaimed(task=task.id, lease=lease)
+    return Proposal([draft(claimed)], advances=streams(task), rests_on=[GRAPH_STREAM])
+
+
+def held(state: State, id: str, who: Claimant) -> Task:
+    """The task, if this claimant holds it now. A write that depends on that rests on its claim."""
+    task = require(state, Task, id)
+    by_name = (task.holder, task.holder_run) == (who.agent, who.run)
+    mine = (task.token or "").startswith(who.token) if who.token else by_name
+    if not (mine and is_held(task, state)):
+        now = _held_by(task) if is_held(task, state) else task._as_of(state.now).status
+        raise LeaseLost(
+            f"You do not hold task {named(task)}: it is {now}"
+            f"{', since your lease ran out' if mine else ''}.",
+            "Nothing was written. Stop working on it, or claim it first.",
+        )
+    if task.needs_token and not who.token:
+        raise LeaseLost(
+            f"Task {named(task)} passed between two holders called {who.agent}.",
+            "Pass the `token` that your claim gave, to show which you are.",
+        )
+    return task
+
+
+def fence(state: State, task: Task, who: Claimant) -> list[str]:
+    """Streams for a write to rest on that anyone may make while the task is nobody's."""
+    if who.token or is_held(task, state) or (task.holder, task.holder_run) == who[:2]:
+        held(state, task.id, who)
+    return [claim_stream(task.id)]
+
+
+def renew(state: State, who: Claimant, *, id: str, lease: float) -> Proposal:
+    task = held(state, id, who)
+    return Proposal(
+        [draft(TaskRenewed(task=task.id, lease=lease))], advances=[task_stream(task.id)]
+    )
+
+
+def release(state: State, who: Claimant, *, id: str) -> Proposal:
+    task = held(state, id, who)
+    return Proposal([draft(TaskReleased(task=task.id))], advances=streams(task))
+
+
+def done(state: State, who: Claimant, *, id: str, summary: str, evidence: list[str]) -> Proposal:
+    task = held(state, id, who)
+    _check_unblocked(state, task)
+    shown = list(dict.fromkeys(map(state.resolve, evidence)))
+    finished = TaskDone(task=task.id, summary=summary, evidence=shown)
+    return Proposal([draft(finished)], advances=streams(task), rests_on=[GRAPH_STREAM])
+
+
+def fail(state: State, who: Claimant, *, id: str, reason: str, retry: bool) -> Proposal:
+    task = held(state, id, who)
+    failed = TaskFailed(task=task.id, reason=reason, retry=retry)
+    return Proposal([draft(failed)], advances=streams(task))
+
+
+def recorded_step(state: State, task: Task, name: str) -> Step | None:
+    steps = state.filed(Step, steps_slot(task.id, task.round))
+    return next((step for step in steps if step.name == name), None)
+
+
+def step(state: State, who: Claimant, *, id: str, name: str, result: Any) -> Proposal:
+    task = held(state, id, who)
+    if recorded_step(state, task, name):
+        return Proposal()
+    stepped = TaskStepped(task=task.id, round=task.round, name=name, result=result)
+    return Proposal([draft(stepped)], rests_on=[claim_stream(task.id)])
+
+
+def waits_for(state: State, task: Task) -> str:
+    """What a blocked task is waiting for, in words."""
+    others = [other for id in task.depends_on if (other := state.record(Task, id))]
+    left = [f"{named(other)} ({other.status})" for other in others if other.status != DONE]
+    children = task.waiting_on - len(left)
+    parts = left[:3] + [f"{len(left) - 3} more"] * (len(left) > 3)
+    return ", ".join(parts + [f"{children} of its children"] * (children > 0))
+
+
+def _check_unblocked(state: State, task: Task) -> None:
+    if task.waiting_on:
+        raise Conflict(
+            f"Task {named(task)} is waiting for {waits_for(state, task)}.", "Finish those first."
+        )
+
+
+def _held_by(task: Task) -> str:
+    assert task.lease_ends_at is not None
+    run = f" (run {task.holder_run})" if task.holder_run else ""
+    return f"held by {task.holder}{run} until {task.lease_ends_at:%Y-%m-%dT%H:%M:%SZ}"
