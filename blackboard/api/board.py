@@ -22,6 +22,7 @@ from .opening import Location, identify, open_session, open_writer
 from .queries import QueryVerbs
 from .state import StateVerbs
 from .status import StatusVerbs
+from .tasks import TaskVerbs
 from .topics import TopicVerbs
 from .verbs import Group, plain, verb
 from .verifying import VerifyingVerbs, verify_export
@@ -43,6 +44,7 @@ class Board(
 
     agenda = Group(AgendaVerbs)
     breakers = Group(BreakerVerbs)
+    tasks = Group(TaskVerbs)
     state = Group(StateVerbs)
     topics = Group(TopicVerbs)
 
