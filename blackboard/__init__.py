@@ -50,6 +50,9 @@ if TYPE_CHECKING:
     from blackboard.model.records import Record as Record
     from blackboard.model.state import StateValue as StateValue
     from blackboard.model.subscriptions import Subscription as Subscription
+    from blackboard.model.tasks import Link as Link
+    from blackboard.model.tasks import Note as Note
+    from blackboard.model.tasks import Task as Task
     from blackboard.model.topics import TopicSchema as TopicSchema
 
 _EXPORTS = {
@@ -82,6 +85,7 @@ _EXPORTS = {
     "model.records": "Event Record",
     "model.state": "StateValue",
     "model.subscriptions": "Subscription",
+    "model.tasks": "Link Note Task",
     "model.topics": "TopicSchema",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
