@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from blackboard.model.agenda import Candidate as Candidate
     from blackboard.model.agenda import Policy as Policy
     from blackboard.model.breakers import Breaker as Breaker
+    from blackboard.model.claims import Step as Step
     from blackboard.model.decisions import Decision as Decision
     from blackboard.model.erasure import Erasure as Erasure
     from blackboard.model.errors import BlackboardError as BlackboardError
@@ -74,6 +75,7 @@ _EXPORTS = {
     "model.activations": "Activation",
     "model.agenda": "Candidate Policy",
     "model.breakers": "Breaker",
+    "model.claims": "Step",
     "model.decisions": "Decision",
     "model.erasure": "Erasure",
     "model.errors": (
