@@ -11,6 +11,7 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from blackboard.analytics.results import Snapshot as Snapshot
     from blackboard.api.board import Board as Board
+    from blackboard.api.claims import Claim as Claim
     from blackboard.api.diffs import Diff as Diff
     from blackboard.api.diffs import Difference as Difference
     from blackboard.api.doctoring import Diagnosis as Diagnosis
@@ -59,6 +60,7 @@ if TYPE_CHECKING:
 _EXPORTS = {
     "analytics.results": "Snapshot",
     "api.board": "Board",
+    "api.claims": "Claim",
     "api.diffs": "Diff Difference",
     "api.doctoring": "Diagnosis Finding doctor",
     "api.explaining": "AgendaItem Explanation",
