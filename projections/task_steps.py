@@ -1,0 +1,4 @@
+from blackboard import Step
+from blackboard.projections import Table
+
+task_steps = Table.of("task_steps", Step)

@@ -1,0 +1,4 @@
+from blackboard import Task
+from blackboard.projections import Table
+
+tasks = Table.of("tasks", Task)
