@@ -281,7 +281,9 @@ class Scheduler:
     def _write(
         self, author: Author, rule: Callable[..., Proposal], **request: Any
     ) -> Accepted | None:
-        return self._session.writer.write(author, command(rule.__name__, rule, None, **request))
+        blind = rule in (activations.start, acknowledge)  # their guards cover all that they read
+        writing = command(rule.__name__, rule, None, blind=blind, **request)
+        return self._session.writer.write(author, writing)
 
     def _count_failure(self, accepted: Accepted | None) -> None:
         if accepted:

@@ -70,6 +70,7 @@ class Replica:
                 self.progress = progress
             else:
                 progress = self.exclusively(lambda: self.catch_up(head))
+        self.synced_at = time.monotonic()
         return self.view(progress)
 
     def view(self, progress: Progress, *, locked: bool = False) -> View:

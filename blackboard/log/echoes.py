@@ -27,15 +27,19 @@ class Echoes:
     async def route(self, session: Session) -> str:
         """The end of the subject for a plain commit."""
         if session is not self._session:
-            self._session, self._last = session, (0, 0)
-            await session.client.subscribe(self._prefix + self._route, cb=self._hear)
+            self._session = session
+            await session.client.subscribe(self._prefix + self._route, cb=self.hear)
         return self._route
 
-    def time_of(self, session: Session, sequence: int) -> int | None:
-        heard, self._last = self._last, (0, 0)
-        return heard[1] if session is self._session and heard[0] == sequence else None
+    def forget(self) -> None:
+        """Call it before a write, so that only an echo of that write can answer for it."""
+        self._last = (0, 0)
 
-    async def _hear(self, message: Msg) -> None:
+    def time_of(self, sequence: int) -> int | None:
+        return self._last[1] if self._last[0] == sequence else None
+
+    async def hear(self, message: Msg) -> None:
+        """A process that waits on the log hears every echo, so its guarded commits gain too."""
         headers = message.headers or {}
         with suppress(KeyError, ValueError, TypeError):
             time = stream.microseconds(headers["Nats-Time-Stamp"])

@@ -53,7 +53,7 @@ class JetStreamLog:
         self._highest = 0
         self._consumers: set[Consumer] = set()
         self._connection = Connection(address, options)
-        self._tail = Tail(self._connection, self._news, self._head)
+        self._tail = Tail(self._connection, self._news, self._head, self._echoes.hear)
         self.blobs = ObjectBlobs(self._connection, self._stream)
         try:
             session = self._session = self._connection.open()
@@ -119,7 +119,7 @@ class JetStreamLog:
                 sequence = await self._publish(session, lane, data, guard)
             if sequence <= highest:
                 await self._head(session)
-            if echoed := self._echoes.time_of(session, sequence):
+            if echoed := self._echoes.time_of(sequence):
                 stored = Entry(sequence, echoed, lane, data)
             else:
                 stored = await self._get(session, sequence)
@@ -210,6 +210,7 @@ class JetStreamLog:
     async def _publish(
         self, session: Session, lane: str, data: bytes, headers: dict[str, str] | None
     ) -> int:
+        self._echoes.forget()
         if lane == FREE_LANE:
             lane = await self._echoes.route(session)
         try:

@@ -21,11 +21,16 @@ from blackboard.model.errors import BlackboardError
 
 class Tail:
     def __init__(
-        self, connection: Connection, subject: str, head: Callable[[Session], Awaitable[Head]]
+        self,
+        connection: Connection,
+        subject: str,
+        head: Callable[[Session], Awaitable[Head]],
+        overhear: Callable[[Msg], Awaitable[None]],
     ) -> None:
         self._connection = connection
         self._subject = subject
         self._head = head
+        self._overhear = overhear
         self._waiters: dict[Event, int] = {}
         self._subscribed: Session | None = None
         self._closed = False
@@ -74,6 +79,7 @@ class Tail:
         return await self._head(session)
 
     async def _on_entry(self, message: Msg) -> None:
+        await self._overhear(message)
         sequence = (message.headers or {}).get("Nats-Sequence", "")
         for woken, after in self._waiters.copy().items():
             if not sequence.isdecimal() or int(sequence) > after:
