@@ -1,0 +1,124 @@
+"""Sending messages, and dealing with one's own."""
+
+import builtins
+from collections.abc import Callable
+from typing import Any
+
+from blackboard.index import messages
+from blackboard.index.selections import Selection
+from blackboard.index.view import View
+from blackboard.model import inbox
+from blackboard.model.inbox import Message
+from blackboard.model.rules import Proposal, State, require
+from blackboard.model.values import Count, Data, Name, Ref, Refs, Text
+
+from .pages import Page, page
+from .session import command
+from .verbs import Verbs, plain, verb
+from .writer import Command
+
+
+class InboxVerbs(Verbs):
+    """Messages and hand-offs to an agent or a group."""
+
+    @verb
+    def send(
+        self,
+        to: Name,
+        text: Text,
+        *,
+        about: Refs = (),
+        data: Data | None = None,
+        idempotency_key: Name | None = None,
+    ) -> Message:
+        """Leave a message. It wakes whoever subscribes to `inbox.NAME`.
+
+        Args:
+            to: An agent, or a group such as @reviewers.
+            about: Records that it concerns.
+            data: A JSON object of your own.
+
+        Example:
+            blackboard inbox send reviewer "The index is ready to look at"
+        """
+        request = {"to": to, "text": text, "data": data or {}, "about": about or []}
+        sending = command("inbox.send", inbox.send, idempotency_key, **request)
+        return self._session.record(Message, sending)
+
+    @verb
+    def reply(
+        self, id: Ref, text: Text, *, data: Data | None = None, idempotency_key: Name | None = None
+    ) -> Message:
+        """Answer a message's sender, which also acknowledges it.
+
+        Example:
+            blackboard inbox reply 51c0de "Looks right"
+        """
+        replying = self._mine(inbox.reply, idempotency_key, id=id, text=text, data=data or {})
+        return self._session.record(Message, replying)
+
+    @verb
+    def acknowledge(self, id: Ref, *, idempotency_key: Name | None = None) -> Message:
+        """Take a message out of your inbox. Other members of a group still have it in theirs.
+
+        Example:
+            blackboard inbox acknowledge 51c0de
+        """
+        view = self._written(self._mine(inbox.acknowledge, idempotency_key, id=id))
+        return require(view, Message, plain(id))
+
+    @verb
+    def join(self, group: Name, *, idempotency_key: Name | None = None) -> builtins.list[str]:
+        """Get a group's messages, earlier ones included. Gives the groups that you are in.
+
+        Example:
+            blackboard inbox join @reviewers
+        """
+        view = self._written(self._mine(inbox.join, idempotency_key, group=group))
+        return inbox.groups(view, self._session.author.agent)
+
+    @verb
+    def leave(self, group: Name, *, idempotency_key: Name | None = None) -> builtins.list[str]:
+        """Stop getting a group's messages. Gives the groups that you are still in.
+
+        Example:
+            blackboard inbox leave @reviewers
+        """
+        view = self._written(self._mine(inbox.leave, idempotency_key, group=group))
+        return inbox.groups(view, self._session.author.agent)
+
+    @verb
+    def thread(
+        self, id: Ref, *, limit: Count | None = None, cursor: Name | None = None
+    ) -> Page[Message]:
+        """List the whole exchange that a message is part of, oldest first.
+
+        Example:
+            blackboard inbox thread 51c0de
+        """
+
+        def select(view: View) -> Selection[Message]:
+            message = require(view, Message, plain(id))
+            return messages.thread(view, require(view, Message, message.thread or message.id))
+
+        return page(self._session, select, limit, cursor)
+
+    @verb
+    def list(self, *, limit: Count | None = None, cursor: Name | None = None) -> Page[Message]:
+        """List the messages that you have not acknowledged, oldest first.
+
+        Example:
+            blackboard inbox list
+        """
+        agent = self._session.author.agent
+        return page(self._session, lambda view: messages.waiting(view, agent), limit, cursor)
+
+    def _mine(self, rule: Callable[..., Proposal], key: str | None, /, **request: Any) -> Command:
+        def deciding(state: State, **request: Any) -> Proposal:
+            return rule(state, self._session.author.agent, **request)
+
+        return command(f"inbox.{rule.__name__}", deciding, key, **request)
+
+    def _written(self, writing: Command) -> View:
+        accepted = self._session.write(writing)
+        return self._session.after(accepted) if accepted else self._session.view()

@@ -1,0 +1,50 @@
+"""Lists of messages."""
+
+from functools import partial
+
+from blackboard.model.inbox import Message, groups
+
+from .selections import Selection
+from .tables import OPEN
+from .view import View
+
+_FILED = """SELECT origin, valid_from FROM versions INDEXED BY versions_by_slot
+    WHERE kind = 'message' AND slot = ?{} AND valid_from <= ?1"""
+_SENDER = "(SELECT author FROM commits WHERE last >= f.origin ORDER BY last LIMIT 1)"
+_READERS = """SELECT value FROM versions v, json_each(CAST(v.changes AS TEXT), '$.acknowledged_by')
+    WHERE v.kind = 'message' AND v.valid_from = f.valid_from AND v.origin = f.origin"""
+
+
+def waiting(view: View, agent: str, *, window: int = -1) -> Selection[Message]:
+    """What an agent has not acknowledged, oldest first.
+
+    With `window`, only that many of each address's messages are looked at: the newest.
+    """
+    addresses = list(dict.fromkeys([agent, *groups(view, agent)]))
+    parts = []
+    for number in range(2, len(addresses) + 2):
+        filed = _FILED.format(number)
+        parts += [
+            f"SELECT * FROM ({filed} AND valid_to = {OPEN}"
+            f" ORDER BY rank DESC, origin DESC LIMIT {window})",
+            f"{filed} AND valid_to > ?1 AND valid_to < {OPEN}",
+        ]
+    direct, shared = " UNION ALL ".join(parts[:2]), " UNION ALL ".join(parts[2:])
+    sql = f"SELECT origin FROM ({direct}) f WHERE ?2 NOT IN ({_READERS})"
+    if shared:
+        sql += (
+            f" UNION ALL SELECT origin FROM ({shared}) f"
+            f" WHERE {_SENDER} != ?2 AND ?2 NOT IN ({_READERS})"
+        )
+    args = [view.position, *addresses]
+    return Selection(view, f"{sql} ORDER BY 1", args, partial(view.records_at, Message))
+
+
+def thread(view: View, first: Message) -> Selection[Message]:
+    """A message and all the replies that came of it."""
+    sql = """SELECT origin FROM versions CROSS JOIN events ON position = origin
+        WHERE kind = 'message' AND valid_from BETWEEN ?1 AND ?2 AND valid_from = origin
+        AND (origin = ?1 OR json_extract(CAST(facts AS TEXT), '$.thread') = ?3)
+        ORDER BY valid_from"""
+    args = (first.position, view.position, first.id)
+    return Selection(view, sql, args, partial(view.records_at, Message))
