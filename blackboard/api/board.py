@@ -10,6 +10,7 @@ from blackboard.model.values import Moment
 
 from .agenda import AgendaVerbs
 from .breakers import BreakerVerbs
+from .checkpoints import CheckpointVerbs
 from .compacting import CompactingVerbs
 from .decisions import DecisionVerbs
 from .diffs import DiffVerbs
@@ -45,6 +46,7 @@ class Board(
     agenda = Group(AgendaVerbs)
     breakers = Group(BreakerVerbs)
     tasks = Group(TaskVerbs)
+    checkpoints = Group(CheckpointVerbs)
     state = Group(StateVerbs)
     topics = Group(TopicVerbs)
 
