@@ -17,6 +17,7 @@ from .diffs import DiffVerbs
 from .erasing import ErasingVerbs
 from .events import EventVerbs
 from .importing import Progressed
+from .inbox import InboxVerbs
 from .moving import MovingVerbs, import_export
 from .observations import ObservationVerbs
 from .opening import Location, identify, open_session, open_writer
@@ -47,6 +48,7 @@ class Board(
     breakers = Group(BreakerVerbs)
     tasks = Group(TaskVerbs)
     checkpoints = Group(CheckpointVerbs)
+    inbox = Group(InboxVerbs)
     state = Group(StateVerbs)
     topics = Group(TopicVerbs)
 
