@@ -34,6 +34,8 @@ if TYPE_CHECKING:
     from blackboard.model.agenda import Candidate as Candidate
     from blackboard.model.agenda import Policy as Policy
     from blackboard.model.breakers import Breaker as Breaker
+    from blackboard.model.checkpoints import Checkpoint as Checkpoint
+    from blackboard.model.checkpoints import CheckpointDiff as CheckpointDiff
     from blackboard.model.claims import Step as Step
     from blackboard.model.decisions import Decision as Decision
     from blackboard.model.erasure import Erasure as Erasure
@@ -77,6 +79,7 @@ _EXPORTS = {
     "model.activations": "Activation",
     "model.agenda": "Candidate Policy",
     "model.breakers": "Breaker",
+    "model.checkpoints": "Checkpoint CheckpointDiff",
     "model.claims": "Step",
     "model.decisions": "Decision",
     "model.erasure": "Erasure",
