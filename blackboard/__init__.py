@@ -48,6 +48,8 @@ if TYPE_CHECKING:
     from blackboard.model.errors import NotFound as NotFound
     from blackboard.model.errors import Unavailable as Unavailable
     from blackboard.model.focus import Focus as Focus
+    from blackboard.model.inbox import Membership as Membership
+    from blackboard.model.inbox import Message as Message
     from blackboard.model.observations import Observation as Observation
     from blackboard.model.parking import Parked as Parked
     from blackboard.model.records import Event as Event
@@ -87,6 +89,7 @@ _EXPORTS = {
         "BlackboardError Conflict Corrupt Denied Invalid LeaseLost NotFound Unavailable"
     ),
     "model.focus": "Focus",
+    "model.inbox": "Membership Message",
     "model.observations": "Observation",
     "model.parking": "Parked",
     "model.records": "Event Record",
