@@ -9,6 +9,7 @@ from blackboard.model.errors import Invalid
 from blackboard.model.values import Moment
 
 from .agenda import AgendaVerbs
+from .approvals import ApprovalVerbs
 from .breakers import BreakerVerbs
 from .checkpoints import CheckpointVerbs
 from .compacting import CompactingVerbs
@@ -49,6 +50,7 @@ class Board(
     tasks = Group(TaskVerbs)
     checkpoints = Group(CheckpointVerbs)
     inbox = Group(InboxVerbs)
+    approvals = Group(ApprovalVerbs)
     state = Group(StateVerbs)
     topics = Group(TopicVerbs)
 
