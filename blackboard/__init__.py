@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from blackboard.model.activations import Activation as Activation
     from blackboard.model.agenda import Candidate as Candidate
     from blackboard.model.agenda import Policy as Policy
+    from blackboard.model.approvals import Approval as Approval
     from blackboard.model.breakers import Breaker as Breaker
     from blackboard.model.checkpoints import Checkpoint as Checkpoint
     from blackboard.model.checkpoints import CheckpointDiff as CheckpointDiff
@@ -80,6 +81,7 @@ _EXPORTS = {
     "model.access": "Grant Key",
     "model.activations": "Activation",
     "model.agenda": "Candidate Policy",
+    "model.approvals": "Approval",
     "model.breakers": "Breaker",
     "model.checkpoints": "Checkpoint CheckpointDiff",
     "model.claims": "Step",
