@@ -1,13 +1,37 @@
 """Making decisions, and reading those in force."""
 
+from collections.abc import Callable
+from functools import partial
+
 from blackboard.index import selections
 from blackboard.model import decisions
 from blackboard.model.decisions import Decision
-from blackboard.model.values import Count, Name, Pattern, Prose, Ref, Refs, Text, Texts, Topic
+from blackboard.model.errors import Invalid
+from blackboard.model.rules import Proposal
+from blackboard.model.values import (
+    Count,
+    Duration,
+    Name,
+    Pattern,
+    Prose,
+    Ref,
+    Refs,
+    Text,
+    Texts,
+    Topic,
+)
 
+from .composing import new_id
 from .pages import Page, page
 from .session import command
-from .verbs import Verbs, verb
+from .verbs import Verbs, plain, verb
+
+
+def check_gate(approver: str | None, expires_in: object) -> None:
+    if expires_in is not None and approver is None:
+        raise Invalid("`expires_in` is the time that an approver has.", "Name an `approver` too.")
+    if expires_in == 0:
+        raise Invalid("`expires_in` must be more than 0.", "Leave it out for no limit.")
 
 
 class DecisionVerbs(Verbs):
@@ -21,6 +45,8 @@ class DecisionVerbs(Verbs):
         rejected: Texts = (),
         because: Refs = (),
         supersedes: Ref | None = None,
+        approver: Name | None = None,
+        expires_in: Duration | None = None,
         idempotency_key: Name | None = None,
     ) -> Decision:
         """Settle a topic. One that is settled can be reopened only by superseding its decision.
@@ -32,13 +58,21 @@ class DecisionVerbs(Verbs):
             rejected: Options that you turned down.
             because: Records that the decision rests on.
             supersedes: The decision in force that this one replaces.
+            approver: Another agent, without whose approval it does not come into force.
+            expires_in: How long the approver has.
 
         Example:
             blackboard decide incident.fix "Add an index" --reason "Scans" --rejected "Restart"
         """
+        check_gate(approver, expires_in)
+        if approver == self._session.author.agent:
+            raise Invalid(f"{approver} cannot approve their own decision.", "Name another agent.")
+        rule: Callable[..., Proposal] = decisions.decide
+        if approver:
+            rule = partial(decisions.propose, id=new_id())
         deciding = command(
             "decide",
-            decisions.decide,
+            rule,
             idempotency_key,
             topic=topic,
             choice=choice,
@@ -46,6 +80,7 @@ class DecisionVerbs(Verbs):
             rejected=list(rejected),
             because=because or [],
             supersedes=supersedes,
+            **plain({"approver": approver, "expires_in": expires_in} if approver else {}),
         )
         return self._session.record(Decision, deciding)
 

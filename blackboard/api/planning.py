@@ -8,10 +8,22 @@ from blackboard.index import selections
 from blackboard.model import planning
 from blackboard.model.rules import require
 from blackboard.model.tasks import Note, Task
-from blackboard.model.values import Count, Data, Name, Names, Prose, Ref, Refs, Text, Texts
+from blackboard.model.values import (
+    Count,
+    Data,
+    Duration,
+    Name,
+    Names,
+    Prose,
+    Ref,
+    Refs,
+    Text,
+    Texts,
+)
 
 from .claims import changed_task
 from .composing import new_id
+from .decisions import check_gate
 from .pages import Page, page
 from .session import command
 from .verbs import Verbs, plain, verb
@@ -32,6 +44,8 @@ class PlanningVerbs(Verbs):
         labels: Names = (),
         acceptance: Texts = (),
         metadata: Data | None = None,
+        approver: Name | None = None,
+        expires_in: Duration | None = None,
         idempotency_key: Name | None = None,
     ) -> Task:
         """Add a task.
@@ -42,10 +56,13 @@ class PlanningVerbs(Verbs):
             priority: The higher, the sooner it is handed out.
             acceptance: What must hold when it is done.
             metadata: Anything else, as a JSON object.
+            approver: An agent without whose approval it is not done.
+            expires_in: How long the approver has, once it is finished.
 
         Example:
             blackboard tasks add "Write the migration" --priority 2 --labels db
         """
+        check_gate(approver, expires_in)
         id = new_id()
         adding = command(
             "tasks.add",
@@ -59,6 +76,8 @@ class PlanningVerbs(Verbs):
             labels=labels or [],
             acceptance=acceptance or [],
             metadata=metadata or {},
+            approver=approver,
+            expires_in=expires_in,
         )
         return self._session.record(Task, adding)
 

@@ -42,7 +42,7 @@ def _lasting(seconds: float) -> float:
 
 
 Lease = Annotated[Duration, AfterValidator(_lasting)]
-Status = Literal["open", "blocked", "claimed", "done", "failed", "cancelled"]
+Status = Literal["open", "blocked", "claimed", "awaiting_approval", "done", "failed", "cancelled"]
 
 
 class TaskVerbs(PlanningVerbs):
@@ -110,7 +110,7 @@ class TaskVerbs(PlanningVerbs):
         looks: builtins.list[View] = []
 
         def choose(view: View) -> Proposal:
-            best = claims.ready(view, builtins.list(labels), _RIVALS if looks else 1)
+            best = ready.ready(view, labels, session.author.agent).first(_RIVALS if looks else 1)
             looks.append(view)
             best = [task for task in best if task.priority == best[0].priority]
             return claims.taking(random.choice(best), plain(lease)) if best else Proposal()
@@ -136,7 +136,7 @@ class TaskVerbs(PlanningVerbs):
         token: Name | None = None,
         idempotency_key: Name | None = None,
     ) -> Task:
-        """Finish a task that you hold.
+        """Finish a task that you hold. If it has an approver, this asks for their verdict.
 
         Args:
             summary: What was done, for whoever comes next.

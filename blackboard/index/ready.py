@@ -6,7 +6,7 @@ from typing import Any
 
 from blackboard.model import claims
 from blackboard.model.planning import named
-from blackboard.model.tasks import BLOCKED, CLAIMED, FAILED, OPEN, READY, Task
+from blackboard.model.tasks import AWAITING, BLOCKED, CLAIMED, FAILED, OPEN, READY, Task
 
 from . import selections
 from .selections import Selection
@@ -14,6 +14,8 @@ from .tables import OPEN as UNREPLACED
 from .view import View
 
 _LONGEST_WAIT_SECONDS = 30.0
+_TIMED = f"slot IN ('{CLAIMED}', '{AWAITING}')"
+"""Tasks that are ranked by when time frees them."""
 
 
 def _field(name: str) -> str:
@@ -31,16 +33,20 @@ def _labelled(labels: Sequence[str], args: list[Any]) -> str:
     return tests
 
 
-def ready(view: View, labels: Sequence[str]) -> Selection[Task]:
+def ready(view: View, labels: Sequence[str], agent: str | None = None) -> Selection[Task]:
+    """What can be claimed, best first; for an agent, without what that agent is to approve."""
     args: list[Any] = [view.position, view.now.timestamp()]
     source = (
         "FROM versions INDEXED BY versions_by_slot WHERE kind = 'task' AND valid_from <= ?1"
         + _labelled(labels, args)
     )
+    if agent:
+        args.append(agent)
+        source += f" AND {_field('approver')} IS NOT ?{len(args)}"
     sql = f"""SELECT origin, rank {source} AND slot = '{READY}' AND valid_to = {UNREPLACED}
         UNION ALL SELECT origin, rank {source} AND slot = '{READY}'
             AND valid_to > ?1 AND valid_to < {UNREPLACED}
-        UNION ALL SELECT origin, -coalesce({_field("priority")}, 0) {source} AND slot = '{CLAIMED}'
+        UNION ALL SELECT origin, -coalesce({_field("priority")}, 0) {source} AND {_TIMED}
             AND valid_to > ?1 AND rank <= ?2 AND NOT coalesce({_field("waiting_on")}, 0)
         ORDER BY 2, 1"""
     return Selection(view, sql, args, partial(view.records_at, Task))
@@ -50,12 +56,13 @@ def listed(
     view: View, status: str | None, holder: str | None, parent: str | None, labels: Sequence[str]
 ) -> Selection[Task]:
     args: list[Any] = [view.position, view.now.timestamp(), status, holder, parent]
-    live, lapsed = (f"slot = '{CLAIMED}' AND rank {test} ?2" for test in (">", "<="))
+    live, lapsed = f"slot = '{CLAIMED}' AND rank > ?2", f"{_TIMED} AND rank <= ?2"
     by_status = {
         None: "1",
         OPEN: f"(slot IN ('{READY}', '{BLOCKED}') OR {lapsed})",
         BLOCKED: f"(slot = '{BLOCKED}' OR {lapsed} AND {_field('waiting_on')})",
         CLAIMED: live,
+        AWAITING: f"slot = '{AWAITING}' AND rank > ?2",
     }
     tests = by_status.get(status, "slot = ?3")
     tests += f" AND {live} AND {_field('holder')} = ?4" if holder else ""
@@ -72,13 +79,14 @@ def why_none(view: View, labels: Sequence[str]) -> str:
     reasons = []
     if labels and (others := ready(view, ()).count()):
         reasons.append(f"{others} ready without the labels {', '.join(labels)}")
-    for slot in (CLAIMED, BLOCKED, FAILED):
+    for slot in (CLAIMED, AWAITING, BLOCKED, FAILED):
         tasks = selections.slot(view, Task, slot)
         for task in tasks.first(1):
-            detail = {CLAIMED: f" by {task.holder}", FAILED: ""}.get(slot)
-            if detail is None:
+            detail = f" by {task.holder or task.approver}" if slot != FAILED else ""
+            if slot == BLOCKED:
                 detail = f", which waits for {claims.waits_for(view, task)}"
-            reasons.append(f"{tasks.count()} {slot}, such as {named(task)}{detail}")
+            what = slot.replace("_", " ")
+            reasons.append(f"{tasks.count()} {what}, such as {named(task)}{detail}")
     return f"No task is ready: {'; '.join(reasons) or 'none is open'}."
 
 
@@ -87,7 +95,7 @@ def until_lapse(view: View) -> float:
     now = view.now.timestamp()
     [(soonest,)] = view.query(
         "SELECT min(rank) FROM versions INDEXED BY versions_by_slot"
-        f" WHERE kind = 'task' AND slot = '{CLAIMED}' AND valid_to = {UNREPLACED} AND rank > ?",
+        f" WHERE kind = 'task' AND {_TIMED} AND valid_to = {UNREPLACED} AND rank > ?",
         [now - 0.1],
     )
     return (

@@ -10,11 +10,13 @@ from typing import Any, NamedTuple
 
 from pydantic import Field
 
-from .errors import Conflict, LeaseLost
+from .approvals import request
+from .errors import Conflict, Denied, LeaseLost
 from .planning import draft, named, streams
 from .records import Record
 from .rules import Change, Payload, Proposal, Stamp, State, changed, created, require
 from .tasks import (
+    AWAITING,
     CLAIMED,
     DONE,
     GRAPH_STREAM,
@@ -27,6 +29,7 @@ from .tasks import (
     closed,
     moved,
     task_stream,
+    unsubmitted,
 )
 
 
@@ -59,6 +62,7 @@ class TaskClaimed(TaskEvent, type="task.claimed"):
 
     def effects(self, task: Task, event: Stamp, state: State) -> Iterator[Change]:
         namesake = (task.holder, task.holder_run) == (event.agent, event.run)
+        yield from unsubmitted(state, task, event)
         yield changed(
             task,
             status=CLAIMED,
@@ -90,17 +94,31 @@ class TaskReleased(TaskEvent, type="task.released"):
         return moved(state, task, OPEN)
 
 
-class TaskDone(TaskEvent, type="task.done"):
-    """Its holder finished it."""
-
+class _Finished(TaskEvent):
     CONTENT = frozenset({"summary"})
     TEXT = "summary"
 
     summary: str = ""
     evidence: list[str] = Field(default_factory=list)
 
+
+class TaskDone(_Finished, type="task.done"):
+    """Its holder finished it. A task that has an approver is done only by their verdict."""
+
     def effects(self, task: Task, event: Stamp, state: State) -> Iterator[Change]:
-        return closed(state, task, event, DONE, summary=self.summary, evidence=self.evidence)
+        if not task.approver:
+            yield from closed(
+                state, task, event, DONE, summary=self.summary, evidence=self.evidence
+            )
+
+
+class TaskSubmitted(_Finished, type="task.submitted"):
+    """Its holder finished it, and it awaits its approver's verdict."""
+
+    def effects(self, task: Task, event: Stamp, state: State) -> Iterator[Change]:
+        if task.status == CLAIMED:
+            shown = {"summary": self.summary, "evidence": self.evidence}
+            yield from moved(state, task, AWAITING, approval=None, verdict_due_at=None, **shown)
 
 
 class TaskStepped(Payload, type="task.stepped"):
@@ -124,12 +142,17 @@ def is_held(task: Task, state: State) -> bool:
 
 
 def lapsed(state: State) -> list[Task]:
-    """Tasks that only a dead claim stands in the way of."""
+    """Tasks that only a dead claim or an expired request stands in the way of."""
+    return [*_lapsed(state, CLAIMED), *_lapsed(state, AWAITING)]
+
+
+def _lapsed(state: State, slot: str) -> list[Task]:
     limit = 1
     while True:
-        claimed = state.filed(Task, CLAIMED, limit)
-        if len(claimed) < limit or is_held(claimed[-1], state):
-            return [task for task in claimed if not is_held(task, state) and not task.waiting_on]
+        tasks = state.filed(Task, slot, limit)
+        freed = [task for task in tasks if task._as_of(state.now).status == OPEN]
+        if len(freed) < limit:
+            return [task for task in freed if not task.waiting_on]
         limit *= 8
 
 
@@ -147,6 +170,11 @@ def ready(state: State, labels: list[str], most: int) -> list[Task]:
 
 def claim(state: State, *, id: str, lease: float, takeover: bool) -> Proposal:
     task = require(state, Task, id)
+    if task.status == AWAITING and (task := task._as_of(state.now)).status == AWAITING:
+        raise Conflict(
+            f"Task {named(task)} is finished, and awaits the verdict of {task.approver}.",
+            "Choose another. It is open again if it is rejected or the request is withdrawn.",
+        )
     if task.status not in (OPEN, CLAIMED):
         raise Conflict(
             f"Task {named(task)} is {task.status}, by {task.closed_by}.",
@@ -158,7 +186,7 @@ def claim(state: State, *, id: str, lease: float, takeover: bool) -> Proposal:
             "Choose another, wait for the lease to end, or claim it with `takeover`.",
         )
     if task.status == OPEN or not takeover:
-        _check_unblocked(state, task)
+        check_unblocked(state, task)
     return taking(task, lease)
 
 
@@ -208,10 +236,26 @@ def release(state: State, who: Claimant, *, id: str) -> Proposal:
 
 def done(state: State, who: Claimant, *, id: str, summary: str, evidence: list[str]) -> Proposal:
     task = held(state, id, who)
-    _check_unblocked(state, task)
+    check_unblocked(state, task)
     shown = list(dict.fromkeys(map(state.resolve, evidence)))
-    finished = TaskDone(task=task.id, summary=summary, evidence=shown)
-    return Proposal([draft(finished)], advances=streams(task), rests_on=[GRAPH_STREAM])
+    if task.approver == who.agent:
+        raise Denied(
+            f"{who.agent} is the approver of task {named(task)}, so cannot also finish it.",
+            "Release it for another agent.",
+        )
+    finished = TaskSubmitted if task.approver else TaskDone
+    drafts = [draft(finished(task=task.id, summary=summary, evidence=shown))]
+    if task.approver:
+        asked = request(
+            task.model_copy(update={"summary": summary, "evidence": shown})._judged(),
+            subject=task.id,
+            kind="task",
+            approver=task.approver,
+            expires_in=task.expires_in,
+            text=f"{task.title}: {summary}",
+        )
+        drafts.append(asked)
+    return Proposal(drafts, advances=streams(task), rests_on=[GRAPH_STREAM])
 
 
 def fail(state: State, who: Claimant, *, id: str, reason: str, retry: bool) -> Proposal:
@@ -236,13 +280,14 @@ def step(state: State, who: Claimant, *, id: str, name: str, result: Any) -> Pro
 def waits_for(state: State, task: Task) -> str:
     """What a blocked task is waiting for, in words."""
     others = [other for id in task.depends_on if (other := state.record(Task, id))]
-    left = [f"{named(other)} ({other.status})" for other in others if other.status != DONE]
+    others = [other._as_of(state.now) for other in others if other.status != DONE]
+    left = [f"{named(other)} ({other.status})" for other in others]
     children = task.waiting_on - len(left)
     parts = left[:3] + [f"{len(left) - 3} more"] * (len(left) > 3)
     return ", ".join(parts + [f"{children} of its children"] * (children > 0))
 
 
-def _check_unblocked(state: State, task: Task) -> None:
+def check_unblocked(state: State, task: Task) -> None:
     if task.waiting_on:
         raise Conflict(
             f"Task {named(task)} is waiting for {waits_for(state, task)}.", "Finish those first."

@@ -1,10 +1,12 @@
 """Decisions: minutes that are only ever added to. A topic has at most one in force."""
 
 from collections.abc import Iterator
-from typing import ClassVar
+from datetime import datetime
+from typing import Any, ClassVar, Self
 
 from pydantic import Field
 
+from .approvals import EXPIRED, PENDING, request
 from .errors import Conflict
 from .quoting import quoted
 from .records import Record
@@ -26,15 +28,31 @@ class Decision(Record, kind="decision"):
     because: list[str] = Field(default_factory=list, description="Records that it rests on")
     supersedes: str | None = Field(default=None, description="The decision that it replaces")
     superseded_by: str | None = Field(default=None, description="The decision that replaced it")
-    status: str = Field(default=IN_FORCE, description="in_force or superseded")
+    status: str = Field(
+        default=IN_FORCE,
+        description="in_force or superseded; or pending, rejected, expired or withdrawn",
+    )
+    approver: str | None = Field(default=None, description="Whose verdict it needs")
+    approval: str | None = Field(default=None, description="The request for that verdict")
+    verdict_due_at: datetime | None = Field(default=None, description="When that request expires")
 
     def _filing(self) -> tuple[str | None, float]:
         return self.topic if self.status == IN_FORCE else None, 0
 
+    def _as_of(self, now: datetime) -> Self:
+        lapsed = self.status == PENDING and self.verdict_due_at and self.verdict_due_at <= now
+        return self.model_copy(update={"status": EXPIRED}) if lapsed else self
 
-class DecisionMade(Payload, type="decision.made"):
-    """Settles its topic, in place of any decision in force there."""
+    def _asks(self) -> str | None:
+        """The approver, if a request to them is due."""
+        return self.approver if self.status == PENDING and not self.approval else None
 
+    def _judged(self) -> list[Any]:
+        """What a verdict binds to."""
+        return _judged(self.topic, self)
+
+
+class _Minute(Payload):
     CONTENT = frozenset({"choice", "reason", "rejected"})
     TEXT = "choice"
     RECORD = Decision
@@ -45,10 +63,31 @@ class DecisionMade(Payload, type="decision.made"):
     because: list[str] = Field(default_factory=list)
     supersedes: str | None = None
 
+
+class DecisionMade(_Minute, type="decision.made"):
+    """Settles its topic, in place of any decision in force there."""
+
     def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
         if standing := state.occupant(Decision, event.topic):
             yield changed(standing, status="superseded", superseded_by=event.id)
         yield created(Decision, event, event.topic)
+
+
+class DecisionProposed(_Minute, type="decision.proposed"):
+    """A decision that is not in force until its approver agrees."""
+
+    approver: str
+
+    def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
+        yield created(Decision, event, status=PENDING)
+
+
+def _judged(topic: str, minute: Decision | _Minute) -> list[Any]:
+    return [topic, *(getattr(minute, name) for name in _Minute.model_fields)]
+
+
+def decision_stream(topic: str) -> str:
+    return f"decision:{topic}"
 
 
 def decide(
@@ -74,7 +113,23 @@ def decide(
     made = DecisionMade(
         choice=choice, reason=reason, rejected=rejected, because=grounds, supersedes=named
     )
-    return Proposal([Draft(made, topic)], advances=[f"decision:{topic}"])
+    return Proposal([Draft(made, topic)], advances=[decision_stream(topic)])
+
+
+def propose(
+    state: State, id: str, *, topic: str, approver: str, expires_in: float | None, **minute: Any
+) -> Proposal:
+    made = decide(state, topic=topic, **minute)
+    proposed = DecisionProposed(approver=approver, **dict(made.drafts[0].payload))
+    asked = request(
+        _judged(topic, proposed),
+        subject=id,
+        kind="decision",
+        approver=approver,
+        expires_in=expires_in,
+        text=proposed.choice,
+    )
+    return Proposal([Draft(proposed, topic, id), asked], advances=made.advances)
 
 
 def _settled(standing: Decision) -> Conflict:

@@ -10,15 +10,18 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field
 
+from .approvals import dropped, rank_of
 from .records import Record
 from .rules import Change, Payload, Stamp, State, changed, created
 
 OPEN, CLAIMED, DONE, FAILED, CANCELLED = "open", "claimed", "done", "failed", "cancelled"
+AWAITING = "awaiting_approval"
 READY, BLOCKED = "ready", "blocked"
 """The slots of open tasks. Any other task is filed under its status."""
 GRAPH_STREAM = "tasks"
 """Advanced by whatever could make a task wait that did not, so that claims can rest on it."""
 UNHELD: dict[str, Any] = {"holder": None, "holder_run": None, "token": None, "lease_ends_at": None}
+UNSUBMITTED: dict[str, Any] = {"summary": "", "evidence": []}
 
 
 class Task(Record, kind="task"):
@@ -33,7 +36,9 @@ class Task(Record, kind="task"):
     acceptance: list[str] = Field(
         default_factory=list, description="What must hold when it is done"
     )
-    status: str = Field(default=OPEN, description="open, claimed, done, failed or cancelled")
+    status: str = Field(
+        default=OPEN, description="open, claimed, awaiting_approval, done, failed or cancelled"
+    )
     priority: float = Field(default=0, description="The higher, the sooner it is handed out")
     labels: list[str] = Field(default_factory=list, description="Labels")
     metadata: dict[str, Any] = Field(default_factory=dict, description="The writers' own data")
@@ -51,6 +56,10 @@ class Task(Record, kind="task"):
     summary: str = Field(default="", description="What was done")
     evidence: list[str] = Field(default_factory=list, description="Records that show it is done")
     reason: str = Field(default="", description="Why it last failed, or was cancelled or reopened")
+    approver: str | None = Field(default=None, description="Whose verdict its completion needs")
+    expires_in: float | None = Field(default=None, description="Seconds that they have for it")
+    approval: str | None = Field(default=None, description="The latest request for that verdict")
+    verdict_due_at: datetime | None = Field(default=None, description="When that request expires")
     closed_at: datetime | None = Field(default=None, description="When it was closed")
     closed_by: str | None = Field(default=None, description="Who closed it")
     round: int = Field(default=1, description="Which time round this is; reopening adds one")
@@ -59,12 +68,24 @@ class Task(Record, kind="task"):
     def _filing(self) -> tuple[str | None, float]:
         if self.status == OPEN:
             return BLOCKED if self.waiting_on else READY, -self.priority
+        if self.status == AWAITING:
+            return AWAITING, rank_of(self.verdict_due_at)
         return self.status, self.lease_ends_at.timestamp() if self.lease_ends_at else 0
 
     def _as_of(self, now: datetime) -> Self:
-        """A lapsed claim frees its task with no event."""
+        """A lapsed claim or an expired request frees its task with no event."""
+        if self.status == AWAITING and self.verdict_due_at and self.verdict_due_at <= now:
+            return self.model_copy(update={**UNSUBMITTED, "status": OPEN})
         lapsed = self.lease_ends_at is not None and self.lease_ends_at <= now
         return self.model_copy(update={**UNHELD, "status": OPEN}) if lapsed else self
+
+    def _asks(self) -> str | None:
+        """The approver, if a request to them is due."""
+        return self.approver if self.status == AWAITING and not self.approval else None
+
+    def _judged(self) -> list[Any]:
+        """What a verdict binds to."""
+        return [self.title, self.description, self.acceptance, self.summary, self.evidence]
 
 
 class Link(Record, kind="task_link"):
@@ -120,6 +141,13 @@ def closed(state: State, task: Task, event: Stamp, status: str, **fields: Any) -
     return moved(state, task, status, closed_at=event.recorded_at, closed_by=event.agent, **fields)
 
 
+def unsubmitted(state: State, task: Task, event: Stamp) -> Iterator[Change]:
+    """What comes first when a task that awaits a verdict moves on without one."""
+    if task.status == AWAITING:
+        yield from dropped(state, task.approval, event)
+        yield changed(task, status=OPEN, **UNSUBMITTED)
+
+
 class TaskAdded(Payload, type="task.added"):
     """A new task. Its links follow in the same commit."""
 
@@ -134,6 +162,8 @@ class TaskAdded(Payload, type="task.added"):
     priority: float = 0
     labels: list[str] = Field(default_factory=list)
     parent: str | None = None
+    approver: str | None = None
+    expires_in: float | None = None
 
     def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
         yield created(Task, event, READY, -self.priority, status=OPEN)
@@ -207,6 +237,9 @@ class TaskUpdated(TaskEvent, type="task.updated"):
         if self.metadata:
             merged = {**task.metadata, **self.metadata}
             fields["metadata"] = {name: v for name, v in merged.items() if v is not None}
+        if self.version and task.status == AWAITING:  # the request was about another wording
+            yield from unsubmitted(state, task, event)
+            fields["status"] = OPEN
         labels = dict.fromkeys([*task.labels, *self.add_labels])
         yield changed(task, labels=[x for x in labels if x not in self.remove_labels], **fields)
 
@@ -246,7 +279,8 @@ class TaskCancelled(_Reasoned, type="task.cancelled"):
     """It is no longer wanted."""
 
     def effects(self, task: Task, event: Stamp, state: State) -> Iterator[Change]:
-        return closed(state, task, event, CANCELLED, reason=self.reason)
+        yield from unsubmitted(state, task, event)
+        yield from closed(state, task, event, CANCELLED, reason=self.reason)
 
 
 class TaskReopened(_Reasoned, type="task.reopened"):
@@ -255,10 +289,5 @@ class TaskReopened(_Reasoned, type="task.reopened"):
     round: int
 
     def effects(self, task: Task, event: Stamp, state: State) -> Iterator[Change]:
-        cleared: dict[str, Any] = {
-            "closed_at": None,
-            "closed_by": None,
-            "summary": "",
-            "evidence": [],
-        }
+        cleared = {**UNSUBMITTED, "closed_at": None, "closed_by": None}
         return moved(state, task, OPEN, reason=self.reason, round=self.round, **cleared)
