@@ -22,6 +22,7 @@ HAND_WRITTEN = {
     "rebuild": "checking:rebuild",
     "run": "run:run",
     "sql": "sql:sql",
+    "tasks claim-next": "tasks:claim_next",
     "tasks import": "tasks:import_",
     "verify": "checking:verify",
     "watch": "watch:watch",
