@@ -266,6 +266,8 @@ class Causes:
         return authors
 
     def reaches(self, chain: str, size: int) -> bool:
+        if not 0 < size <= self._view.position:
+            return size <= 0
         if (chain, size) not in self._reached:
             last = self._view.query(
                 "SELECT 1 FROM commits c INDEXED BY commits_by_root"

@@ -71,7 +71,7 @@ class BreakerOpened(Payload, type="breaker.opened"):
     def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
         slot = _name(self.kind, self.chain or self.subscription)
         known = state.occupant(Subscription, self.subscription)
-        if self.kind == CASCADE or not known:
+        if self.kind not in (FAILURE, RATE) or self.chain or not known:
             yield created(Breaker, event, slot)
             return
         if known.breaker and (earlier := state.record(Breaker, known.breaker)):

@@ -23,7 +23,7 @@ class Terms(BaseModel):
     on: list[str] = Field(description="Patterns of the topics that wake it")
     types: list[str] = Field(description="Patterns of the event types that wake it; empty for any")
     priority: float = Field(description="The higher, the sooner it runs")
-    batch: int = Field(description="The most events that it is given at once")
+    batch: int = Field(ge=1, le=10**9, description="The most events that it is given at once")
     cooldown: float = Field(description="Seconds of rest after it has run")
     max_attempts: int = Field(description="How often an event is tried before it is parked")
     max_depth: int = Field(description="The greatest depth that its reactions may have")
@@ -84,6 +84,8 @@ def stream(name: str) -> str:
 
 
 def amended(subscription: Subscription, event: Stamp, **fields: Any) -> Change:
+    if "cursor" in fields:  # no event can put a cursor past what is yet to be written
+        fields["cursor"] = min(fields["cursor"], event.position)
     return changed(subscription, revision=event.position, **fields)
 
 
@@ -106,15 +108,18 @@ class SubscriptionDeclared(Terms, Payload, type="subscription.declared"):
     after: int = 0
 
     def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
-        known, timer = state.occupant(Subscription, self.name), {}
+        known, times = state.occupant(Subscription, self.name), {}
         if self.every != (known.every if known else None):
             due = event.recorded_at + timedelta(seconds=self.every) if self.every else None
-            timer = {"tick_at": due}
+            times["tick_at"] = due
+        if known and known.cooldown_ends_at and self.cooldown < known.cooldown:
+            spared = timedelta(seconds=known.cooldown - self.cooldown)
+            times["cooldown_ends_at"] = known.cooldown_ends_at - spared
         if known:
-            yield amended(known, event, **_terms(self), **timer)
+            yield amended(known, event, **_terms(self), **times)
         else:
-            place = {"cursor": self.after, "revision": event.position}
-            yield created(Subscription, event, self.name, **place, **timer)
+            place = {"cursor": max(0, min(self.after, event.position)), "revision": event.position}
+            yield created(Subscription, event, self.name, **place, **times)
 
 
 class SubscriptionAdvanced(Payload, type="subscription.advanced"):
