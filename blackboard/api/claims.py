@@ -4,19 +4,18 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from blackboard.model import claims, planning
+from blackboard.model.checkpoints import Checkpoint
 from blackboard.model.claims import Claimant
 from blackboard.model.errors import BlackboardError, LeaseLost, Unavailable
 from blackboard.model.rules import Proposal, State
 from blackboard.model.tasks import Note, Task, claim_stream
-from blackboard.model.values import Duration, Name, Refs, Text
+from blackboard.model.values import Duration, Json, Name, Prose, Refs, Text, Texts
 
 from .session import Session, command
 from .verbs import Verbs, plain, verb
-
-T = TypeVar("T")
 
 
 def claimant(session: Session, state: State, id: str, token: str | None) -> Claimant:
@@ -131,6 +130,40 @@ class Claim(Verbs):
             known or TaskVerbs(self._session).step(self.task, name, fn(), token=self.token)
         ).result
 
+    @verb
+    def checkpoint(
+        self,
+        *,
+        objective: Prose | None = None,
+        done: Texts = (),
+        pending: Texts = (),
+        constraints: Texts | None = None,
+        decisions: Refs | None = None,
+        resume: Prose = "",
+        state: Json = None,
+        schema: Json = None,
+        supersedes: Refs | None = None,
+        branch: bool = False,
+        idempotency_key: Name | None = None,
+    ) -> Checkpoint:
+        """Save where the task stands, as `checkpoints.save` does, if the claim still holds."""
+        from .checkpoints import CheckpointVerbs
+
+        return CheckpointVerbs(self._session).save(
+            self,
+            objective=objective,
+            done=done,
+            pending=pending,
+            constraints=constraints,
+            decisions=decisions,
+            resume=resume,
+            state=state,
+            schema=schema,
+            supersedes=supersedes,
+            branch=branch,
+            idempotency_key=idempotency_key,
+        )
+
     def __enter__(self) -> Self:
         threading.Thread(target=self._keep, name="blackboard-lease", daemon=True).start()
         return self
@@ -151,6 +184,11 @@ class Claim(Verbs):
 
     def __repr__(self) -> str:
         return f"<Claim {self.token} on {planning.named(self.task)}>"
+
+    def __str__(self) -> str:
+        ends = self.task.lease_ends_at
+        until = f" until {ends:%Y-%m-%dT%H:%M:%SZ}" if ends else ""
+        return f"Claimed {planning.named(self.task)}{until}, with the token {self.token}."
 
     def _as_json(self) -> dict[str, Any]:
         return {"token": self.token, "task": self.task.model_dump(mode="json")}

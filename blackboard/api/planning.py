@@ -1,11 +1,11 @@
 """Making and changing tasks."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from blackboard.index import selections
-from blackboard.model import planning
+from blackboard.index import ready, selections
+from blackboard.model import drawing, planning
 from blackboard.model.rules import require
 from blackboard.model.tasks import Note, Task
 from blackboard.model.values import (
@@ -167,6 +167,32 @@ class PlanningVerbs(Verbs):
             limit,
             cursor,
         )
+
+    @verb
+    def graph(
+        self,
+        *,
+        format: Literal["text", "mermaid"] = "text",
+        labels: Names = (),
+        unfinished: bool = False,
+        max_tasks: Count = 200,
+    ) -> str:
+        """Draw the tasks, with their parents and dependencies.
+
+        Args:
+            format: An indented outline, or a Mermaid flowchart.
+            labels: Only tasks that have all of these.
+            unfinished: Leave out tasks that are done or cancelled.
+            max_tasks: How many to draw, oldest first.
+
+        Example:
+            blackboard tasks graph --format mermaid
+        """
+        view = self._session.view()
+        chosen = ready.listed(view, ready.UNFINISHED if unfinished else None, None, None, labels)
+        tasks = [task._as_of(view.now) for task in chosen.first(max_tasks)]
+        draw = drawing.as_mermaid if format == "mermaid" else drawing.as_text
+        return draw(tasks, chosen.count() - len(tasks))
 
     @verb
     def cancel(self, id: Ref, *, reason: Prose = "", idempotency_key: Name | None = None) -> Task:

@@ -6,13 +6,24 @@ from typing import Any
 
 from blackboard.model import claims
 from blackboard.model.planning import named
-from blackboard.model.tasks import AWAITING, BLOCKED, CLAIMED, FAILED, OPEN, READY, Task
+from blackboard.model.tasks import (
+    AWAITING,
+    BLOCKED,
+    CANCELLED,
+    CLAIMED,
+    DONE,
+    FAILED,
+    OPEN,
+    READY,
+    Task,
+)
 
 from . import selections
 from .selections import Selection
 from .tables import OPEN as UNREPLACED
 from .view import View
 
+UNFINISHED = "unfinished"
 _LONGEST_WAIT_SECONDS = 30.0
 _TIMED = f"slot IN ('{CLAIMED}', '{AWAITING}')"
 """Tasks that are ranked by when time frees them."""
@@ -62,6 +73,7 @@ def listed(
         OPEN: f"(slot IN ('{READY}', '{BLOCKED}') OR {lapsed})",
         BLOCKED: f"(slot = '{BLOCKED}' OR {lapsed} AND {_field('waiting_on')})",
         CLAIMED: live,
+        UNFINISHED: f"slot NOT IN ('{DONE}', '{CANCELLED}')",
         AWAITING: f"slot = '{AWAITING}' AND rank > ?2",
     }
     tests = by_status.get(status, "slot = ?3")

@@ -32,20 +32,20 @@ class Task(Record, kind="task"):
     _RECALLED = (DONE,)
 
     title: str = Field(default="", description="What is to be done")
-    description: str = Field(default="", description="More about it")
-    acceptance: list[str] = Field(
-        default_factory=list, description="What must hold when it is done"
-    )
     status: str = Field(
         default=OPEN, description="open, claimed, awaiting_approval, done, failed or cancelled"
     )
     priority: float = Field(default=0, description="The higher, the sooner it is handed out")
+    holder: str | None = Field(default=None, description="The agent that has claimed it")
+    description: str = Field(default="", description="More about it")
+    acceptance: list[str] = Field(
+        default_factory=list, description="What must hold when it is done"
+    )
     labels: list[str] = Field(default_factory=list, description="Labels")
     metadata: dict[str, Any] = Field(default_factory=dict, description="The writers' own data")
     parent: str | None = Field(default=None, description="The task that it is a part of")
     depends_on: list[str] = Field(default_factory=list, description="Tasks to be done before it")
     waiting_on: int = Field(default=0, description="How many dependencies and children are left")
-    holder: str | None = Field(default=None, description="The agent that has claimed it")
     holder_run: str | None = Field(default=None, description="That agent's run")
     token: str | None = Field(default=None, repr=False, description="The id of its claim")
     lease_ends_at: datetime | None = Field(default=None, description="When that claim lapses")

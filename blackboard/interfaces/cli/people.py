@@ -76,7 +76,7 @@ def _list(page: Sequence[Any]) -> None:
     if cursor:
         remark(f"{len(items):,} of {total:,}. For more, add --cursor {cursor} or raise --limit.")
     elif not items:
-        remark("Nothing to list.")
+        remark(getattr(page, "why", None) or "Nothing to list.")
 
 
 def _table(items: list[BaseModel]) -> None:
