@@ -65,6 +65,9 @@ def _tests(subscription: Subscription, args: list[Any]) -> list[str]:
         ]
     else:
         tests = ["NOT e.bookkeeping"]
+        # News of a stopped loop must not start it again among agents that hear everything.
+        if not any(pattern.startswith("breaker.") for pattern in subscription.on):
+            tests.append("e.type NOT GLOB 'breaker.*'")
     if ">" not in subscription.on:
         tests.append(matching("e.topic", subscription.on, args))
     tests.append("c.author != ?")
