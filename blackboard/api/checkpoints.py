@@ -81,7 +81,7 @@ class CheckpointVerbs(Verbs):
             token: The claim's token; needed only if an ousted holder had your name and run.
 
         Example:
-            blackboard checkpoints save migration --done "Dump" --pending "Load" --resume "make load"
+            blackboard checkpoints save migration --done "Dump" --pending "Load"
         """
         return self._write(
             "checkpoints.save",
