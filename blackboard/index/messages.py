@@ -4,11 +4,11 @@ from functools import partial
 
 from blackboard.model.inbox import Message, groups
 
-from .selections import Selection
+from .selections import Selection, slot
 from .tables import OPEN
 from .view import View
 
-_FILED = """SELECT origin, valid_from FROM versions INDEXED BY versions_by_slot
+_FILED = """SELECT origin, valid_from, rank FROM versions INDEXED BY versions_by_slot
     WHERE kind = 'message' AND slot = ?{} AND valid_from <= ?1"""
 _SENDER = "(SELECT author FROM commits WHERE last >= f.origin ORDER BY last LIMIT 1)"
 _READERS = """SELECT value FROM versions v, json_each(CAST(v.changes AS TEXT), '$.acknowledged_by')
@@ -21,15 +21,12 @@ def waiting(view: View, agent: str, *, window: int = -1) -> Selection[Message]:
     With `window`, only that many of each address's messages are looked at: the newest.
     """
     addresses = list(dict.fromkeys([agent, *groups(view, agent)]))
-    parts = []
-    for number in range(2, len(addresses) + 2):
-        filed = _FILED.format(number)
-        parts += [
-            f"SELECT * FROM ({filed} AND valid_to = {OPEN}"
-            f" ORDER BY rank DESC, origin DESC LIMIT {window})",
-            f"{filed} AND valid_to > ?1 AND valid_to < {OPEN}",
-        ]
-    direct, shared = " UNION ALL ".join(parts[:2]), " UNION ALL ".join(parts[2:])
+    parts = [
+        f"SELECT * FROM ({filed} AND valid_to = {OPEN} UNION ALL"
+        f" {filed} AND valid_to > ?1 AND valid_to < {OPEN} ORDER BY 3 DESC, 1 DESC LIMIT {window})"
+        for filed in map(_FILED.format, range(2, len(addresses) + 2))
+    ]
+    direct, shared = parts[0], " UNION ALL ".join(parts[1:])
     sql = f"SELECT origin FROM ({direct}) f WHERE ?2 NOT IN ({_READERS})"
     if shared:
         sql += (
@@ -38,6 +35,11 @@ def waiting(view: View, agent: str, *, window: int = -1) -> Selection[Message]:
         )
     args = [view.position, *addresses]
     return Selection(view, f"{sql} ORDER BY 1", args, partial(view.records_at, Message))
+
+
+def beyond(view: View, address: str, window: int) -> bool:
+    """Whether an address has more messages than a window shows."""
+    return bool(slot(view, Message, address).positions(window, 1))
 
 
 def thread(view: View, first: Message) -> Selection[Message]:

@@ -1,0 +1,257 @@
+"""Starting, renewing and ending runs, from one process or from many."""
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+
+from pydantic import PlainValidator
+
+from blackboard.index import logbook, recent
+from blackboard.index.selections import Selection
+from blackboard.index.view import View
+from blackboard.model import runs
+from blackboard.model.errors import BlackboardError, Conflict, Invalid, Unavailable
+from blackboard.model.rules import Proposal
+from blackboard.model.runs import Run, RunReport
+from blackboard.model.values import Count, Name, Prose, Text, checked_name
+
+from .composing import new_id
+from .pages import Page, page
+from .session import Session
+from .tasks import DEFAULT_LEASE_SECONDS, Lease
+from .verbs import Verbs, plain, verb
+from .writer import Command
+
+if TYPE_CHECKING:
+    from .board import Board
+
+MAX_CLAIMS = 200
+"""How many of a run's claims one renewal or ending covers: those that lapse soonest."""
+Outcome = Literal["done", "failed", "cancelled"]
+Status = Literal["running", "abandoned", "done", "failed", "cancelled"]
+
+
+class ActiveRun(Verbs):
+    """A run in its agent's hands. Inside `with` it renews itself, and it ends with the block."""
+
+    def __init__(self, session: Session, run: Run, lease: float) -> None:
+        from .board import Board
+
+        super().__init__(_under(session, run.name))
+        self.run = run
+        """The run, as it started or as this handle ended it."""
+        self.name = run.name
+        self.board: Board = Board(self._session)
+        """Writes under this run."""
+        self._lease = lease
+        self._over = threading.Event()
+
+    @verb
+    def end(
+        self, summary: Prose = "", *, status: Outcome = "done", idempotency_key: Name | None = None
+    ) -> Run:
+        """End the run, and release the tasks that it still holds."""
+        self.run = self.board.runs.end(
+            summary=summary, status=status, idempotency_key=idempotency_key
+        )
+        self._over.set()
+        return self.run
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self._keep, name="blackboard-run", daemon=True).start()
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *rest: object) -> None:
+        if self._over.is_set():
+            return
+        self._over.set()
+        with suppress(BlackboardError if kind else Conflict):
+            if kind is None:
+                self.end()
+            else:
+                status: Outcome = "failed" if issubclass(kind, Exception) else "cancelled"
+                self.end(f"Stopped by {kind.__name__}", status=status)
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(self, kind: type[BaseException] | None, *rest: object) -> None:
+        import asyncio
+
+        await asyncio.to_thread(self.__exit__, kind)
+
+    def __repr__(self) -> str:
+        return f"<ActiveRun {self.name}>"
+
+    def _as_json(self) -> dict[str, Any]:
+        return self.run.model_dump(mode="json")
+
+    def _keep(self) -> None:
+        pause = self._lease / 3
+        while not self._over.wait(pause):
+            pause = self._lease / 3
+            try:
+                self.board.runs.renew(lease=self._lease, claims=False)
+            except Unavailable:
+                pause = min(pause, 1)
+            except BlackboardError:
+                return
+
+
+def _run_name(value: object) -> str:
+    return value.name if isinstance(value, Run | ActiveRun) else checked_name(value)
+
+
+RunName = Annotated[str | Run | ActiveRun, PlainValidator(_run_name, json_schema_input_type=str)]
+
+
+def _under(session: Session, run: str) -> Session:
+    return replace(session, author=session.author._replace(run=run), owns=False)
+
+
+class RunVerbs(Verbs):
+    """The logbook: what each run set out to do, what it touched, and how it ended."""
+
+    @verb
+    def start(
+        self,
+        objective: Text,
+        *,
+        name: Name | None = None,
+        parent: RunName | None = None,
+        lease: Lease = DEFAULT_LEASE_SECONDS,
+        idempotency_key: Name | None = None,
+    ) -> ActiveRun:
+        """Begin a run, or resume one of yours by its name.
+
+        Args:
+            name: By default the run that you write under if that is not started, or a new name.
+            parent: The run that it is part of; by default the started one that you write under.
+            lease: How long it may be silent before it shows as abandoned.
+
+        Example:
+            blackboard runs start "Move the orders table" --name friday --lease 30m
+        """
+        request = {"objective": objective, "name": name, "parent": parent, "lease": lease}
+        agent, current, _ = self._session.author
+        inside = current if current and self._session.view().occupant(Run, current) else None
+        name = name or (None if inside else current) or new_id()[:12]
+        chosen: dict[str, Any] = {**request, "name": name, "parent": parent or inside}
+        starting = Command(
+            "runs.start", request, lambda view: runs.start(view, agent, **chosen), idempotency_key
+        )
+        return ActiveRun(self._session, self._written(name, starting), plain(lease))
+
+    @verb
+    def renew(
+        self,
+        name: RunName | None = None,
+        *,
+        lease: Lease = DEFAULT_LEASE_SECONDS,
+        claims: bool = True,
+        idempotency_key: Name | None = None,
+    ) -> Run:
+        """Show that a run is alive, even one that looked abandoned.
+
+        Args:
+            name: By default the run that you write under.
+            lease: How long it may be silent from now.
+            claims: Make the run's live task claims last at least as long.
+
+        Example:
+            blackboard runs renew friday --lease 30m
+        """
+        return self._change(runs.renew, name, claims, idempotency_key, lease=lease)
+
+    @verb
+    def end(
+        self,
+        name: RunName | None = None,
+        *,
+        summary: Prose = "",
+        status: Outcome = "done",
+        idempotency_key: Name | None = None,
+    ) -> Run:
+        """End a run, and release the tasks that it still holds.
+
+        Args:
+            name: By default the run that you write under.
+            summary: How it went.
+            status: How it ended.
+
+        Example:
+            blackboard runs end friday --summary "Moved; the old table can go"
+        """
+        return self._change(runs.end, name, True, idempotency_key, status=status, summary=summary)
+
+    @verb
+    def show(self, name: RunName | None = None) -> RunReport:
+        """Show a run and what it touched.
+
+        Args:
+            name: By default the run that you write under.
+
+        Example:
+            blackboard runs show friday
+        """
+        view = self._session.view()
+        return logbook.report(view, runs.find(view, self._named(name)))
+
+    @verb
+    def list(
+        self,
+        *,
+        status: Status | None = None,
+        by: Name | None = None,
+        parent: RunName | None = None,
+        limit: Count | None = None,
+        cursor: Name | None = None,
+    ) -> Page[Run]:
+        """List runs, newest first.
+
+        Args:
+            status: Only these.
+            by: Only this agent's.
+            parent: Only this run's children.
+
+        Example:
+            blackboard runs list --status abandoned
+        """
+
+        def select(view: View) -> Selection[Run]:
+            above = runs.find(view, plain(parent)).name if parent else None
+            return logbook.listed(view, status, by, above)
+
+        return page(self._session, select, limit, cursor)
+
+    def _named(self, name: RunName | None) -> str:
+        if chosen := name or self._session.author.run:
+            return str(chosen)
+        raise Invalid("No run is named.", "Give its name, or set BLACKBOARD_RUN.")
+
+    def _change(
+        self,
+        rule: Callable[..., Proposal],
+        name: RunName | None,
+        with_claims: bool,
+        key: str | None,
+        **request: Any,
+    ) -> Run:
+        agent = self._session.author.agent
+        found = runs.find(self._session.view(), self._named(name)).name
+
+        def deciding(view: View) -> Proposal:
+            view = recent.frozen(view)
+            held = recent.held_by(view, agent, found, MAX_CLAIMS) if with_claims else []
+            return rule(view, agent, runs.find(view, found), held, **request)
+
+        asked = {**request, "name": found, "claims": with_claims}
+        return self._written(found, Command(f"runs.{rule.__name__}", asked, deciding, key))
+
+    def _written(self, name: str, writing: Command) -> Run:
+        accepted = _under(self._session, name).write(writing)
+        assert accepted is not None
+        view = self._session.after(accepted)
+        return runs.find(view, plain(view.events_at([accepted.first])[0].run))
