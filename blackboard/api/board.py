@@ -23,6 +23,7 @@ from .moving import MovingVerbs, import_export
 from .observations import ObservationVerbs
 from .opening import Location, identify, open_session, open_writer
 from .queries import QueryVerbs
+from .runs import RunVerbs
 from .state import StateVerbs
 from .status import StatusVerbs
 from .tasks import TaskVerbs
@@ -51,6 +52,7 @@ class Board(
     checkpoints = Group(CheckpointVerbs)
     inbox = Group(InboxVerbs)
     approvals = Group(ApprovalVerbs)
+    runs = Group(RunVerbs)
     state = Group(StateVerbs)
     topics = Group(TopicVerbs)
 
