@@ -22,6 +22,7 @@ from .inbox import InboxVerbs
 from .moving import MovingVerbs, import_export
 from .observations import ObservationVerbs
 from .opening import Location, identify, open_session, open_writer
+from .orienting import OrientingVerbs
 from .queries import QueryVerbs
 from .runs import RunVerbs
 from .state import StateVerbs
@@ -42,6 +43,7 @@ class Board(
     QueryVerbs,
     VerifyingVerbs,
     DiffVerbs,
+    OrientingVerbs,
     StatusVerbs,
 ):
     """A shared, durable memory. Make one with `Board.open`; any number of threads may use it."""
