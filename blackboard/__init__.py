@@ -55,6 +55,8 @@ if TYPE_CHECKING:
     from blackboard.model.parking import Parked as Parked
     from blackboard.model.records import Event as Event
     from blackboard.model.records import Record as Record
+    from blackboard.model.runs import Run as Run
+    from blackboard.model.runs import RunReport as RunReport
     from blackboard.model.state import StateValue as StateValue
     from blackboard.model.subscriptions import Subscription as Subscription
     from blackboard.model.tasks import Link as Link
@@ -95,6 +97,7 @@ _EXPORTS = {
     "model.observations": "Observation",
     "model.parking": "Parked",
     "model.records": "Event Record",
+    "model.runs": "Run RunReport",
     "model.state": "StateValue",
     "model.subscriptions": "Subscription",
     "model.tasks": "Link Note Task",
