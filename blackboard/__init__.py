@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from blackboard.api.moving import Copy as Copy
     from blackboard.api.orchestrating import Assignment as Assignment
     from blackboard.api.pages import Page as Page
+    from blackboard.api.runs import ActiveRun as ActiveRun
     from blackboard.api.status import Status as Status
     from blackboard.api.verifying import Verification as Verification
     from blackboard.api.watching import Watch as Watch
@@ -74,6 +75,7 @@ _EXPORTS = {
     "api.moving": "Copy",
     "api.orchestrating": "Assignment",
     "api.pages": "Page",
+    "api.runs": "ActiveRun",
     "api.status": "Status",
     "api.verifying": "Verification",
     "api.watching": "Watch",
