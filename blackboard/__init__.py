@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from blackboard.model.agenda import Policy as Policy
     from blackboard.model.approvals import Approval as Approval
     from blackboard.model.breakers import Breaker as Breaker
+    from blackboard.model.briefing import Briefing as Briefing
     from blackboard.model.checkpoints import Checkpoint as Checkpoint
     from blackboard.model.checkpoints import CheckpointDiff as CheckpointDiff
     from blackboard.model.claims import Step as Step
@@ -87,6 +88,7 @@ _EXPORTS = {
     "model.agenda": "Candidate Policy",
     "model.approvals": "Approval",
     "model.breakers": "Breaker",
+    "model.briefing": "Briefing",
     "model.checkpoints": "Checkpoint CheckpointDiff",
     "model.claims": "Step",
     "model.decisions": "Decision",
