@@ -4,7 +4,7 @@ from contextlib import ExitStack
 import pytest
 from support import forging
 
-from blackboard import Board, Conflict, Denied, Invalid, NotFound
+from blackboard import Board, Conflict, Denied, Invalid, NotFound, Team
 
 
 @pytest.fixture
@@ -123,6 +123,27 @@ def test_waiting_ends_with_the_verdict_or_the_timeout(board, lead):
         verdict.start()
         stack.callback(verdict.join)
         assert board.approvals.wait(task, timeout=20).status == "approved"
+
+
+def test_a_handler_can_ask_and_requests_and_verdicts_wake_others(board):
+    team, verdicts = Team("ops"), []
+
+    @team.agent(on="incident.>")
+    def planner(wake):
+        wake.decide("fix", "Restart", approver="lead")
+
+    @team.agent(on="approval.requested")
+    def lead(wake):
+        wake.board.approvals.approve(wake.events[0])
+
+    @team.agent(on="verdict.>")
+    def watcher(wake):
+        verdicts.extend(event.type for event in wake.events)
+
+    board.observe("incident.db", "Down")
+    team.run(board, until_idle=True)
+    assert verdicts == ["verdict.approved"]
+    assert [decision.choice for decision in board.decisions()] == ["Restart"]
 
 
 def test_erasure_takes_the_digest_and_replays_alike(board, lead):

@@ -32,7 +32,8 @@ def load(board, location, tmp_path, capsys):
 
 
 def test_an_export_keeps_its_links_statuses_priorities_and_labels(board, load):
-    assert load(EXPORT)["added"] == 5
+    loaded = load(EXPORT)
+    assert (loaded["added"], loaded["statuses_as_labels"]) == (5, ["in_progress"])
     tasks = {task.title: task for task in board.tasks.list()}
     assert [task.title for task in board.tasks.ready()] == ["ship", "café"]
     assert tasks["ship"].depends_on == [tasks["build"].id]

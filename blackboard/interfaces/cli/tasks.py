@@ -50,7 +50,7 @@ def import_(call: Call, file: str, source: str, skip_missing: bool, encoding: st
         blackboard tasks import issues.jsonl
     """
     from blackboard.api.backlog import load
-    from blackboard.interfaces.files.beads import read_beads
+    from blackboard.interfaces.files.beads import other_statuses, read_beads
 
     items = read_beads(file, encoding)
     loaded = load(call.open(), items, source=typed(source), skip_missing=skip_missing)
@@ -59,4 +59,6 @@ def import_(call: Call, file: str, source: str, skip_missing: bool, encoding: st
         text += f" Already on the board: {loaded.present:,}."
     if loaded.dropped_links:
         text += f" Links dropped: {len(loaded.dropped_links):,}."
-    return Said(text, loaded._asdict())
+    if (others := other_statuses(items)) and loaded.added:
+        text += f" These statuses became labels on open tasks: {', '.join(others[:10])}."
+    return Said(text, {**loaded._asdict(), "statuses_as_labels": others})

@@ -16,6 +16,7 @@ _BLOCKING = ("blocks", "blocked-by", "conditional-blocks", "waits-for")
 _PARENT = "parent-child"
 _NORMAL_PRIORITY = 2
 _EXPORT = "Give the JSON Lines file that `bd export` writes, with an issue on each line."
+_PLAIN_STATUSES = ("open", "closed")
 
 
 def _word(value: object) -> object:
@@ -75,6 +76,13 @@ def read_beads(path: str, encoding: str | None = None) -> list[Item]:
     ]
 
 
+def other_statuses(items: list[Item]) -> list[str]:
+    """The issues' statuses that a task lacks."""
+    return sorted(
+        {item.fields["metadata"]["beads"]["status"] for item in items} - {*_PLAIN_STATUSES}
+    )
+
+
 def _issue(line: int, text: str) -> _Issue | None:
     try:
         record = plain_json(decode_whole(text))
@@ -104,7 +112,7 @@ def _item(line: int, issue: _Issue, deleted: set[str]) -> Item:
     kept: dict[str, Any] = {**(issue.model_extra or {}), "id": issue.id, "status": issue.status}
     if loose := [k.model_dump() for k in links if k.type not in (*_BLOCKING, _PARENT)]:
         kept["dependencies"] = loose
-    marks = [] if issue.status in ("open", "closed") else [issue.status]
+    marks = [] if issue.status in _PLAIN_STATUSES else [issue.status]
     notes = [issue.design and f"Design: {issue.design}", issue.notes]
     notes += [f"{c.author}: {c.text}" if c.author else c.text for c in issue.comments if c.text]
     return Item(
