@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from blackboard.index import selections
+from blackboard.index import recent
 from blackboard.index.view import View
 from blackboard.model import claims
 from blackboard.model.briefing import Section, as_data, listing, name, short
@@ -11,7 +11,6 @@ from blackboard.model.checkpoints import Checkpoint, slot_of
 from blackboard.model.claims import Step
 from blackboard.model.decisions import Decision
 from blackboard.model.quoting import quoted
-from blackboard.model.rules import R
 from blackboard.model.tasks import Note, Task
 
 _MOST_HEADS = 3
@@ -26,15 +25,16 @@ def clock(time: datetime | None) -> str:
 
 
 def of_task(
-    view: View, task: Task, heading: str, advice: str, width: int
+    view: View, task: Task, heading: str, standing: str, advice: str, width: int
 ) -> tuple[Section, Section]:
     heads = view.filed(Checkpoint, slot_of(task.id, True), _MOST_HEADS + 1)
-    steps, earlier = _latest(view, Step, claims.steps_slot(task.id, task.round), _MOST_STEPS)
-    notes, older = _latest(view, Note, task.id, _MOST_NOTES)
+    steps, earlier = recent.latest(view, Step, claims.steps_slot(task.id, task.round), _MOST_STEPS)
+    notes, older = recent.latest(view, Note, task.id, _MOST_NOTES)
     id = short(task.id)
     gist = [
-        f"- {task.id} {quoted(task.title, width // 2)}, added by {name(task.agent)}. {advice}",
+        f"- {task.id} {quoted(task.title, width // 2)}, added by {name(task.agent)}{standing}.",
         *(line for head in heads[:1] for line in _gist(head, len(heads) > 1, width)),
+        f"- {advice}",
         *_steps(steps, earlier, width),
     ]
     details = [
@@ -48,7 +48,7 @@ def of_task(
     calls = [f"get {id}"] + [f"checkpoints heads {id}"] * bool(heads)
     gist_call = "`, `".join(calls + [f"tasks steps {id}"] * bool(steps))
     details_call = "`, `".join(calls + [f"tasks notes {id}"] * bool(notes))
-    more = bool(older) or len(heads) > _MOST_HEADS
+    more = older or len(heads) > _MOST_HEADS
     return (
         Section("a task", gist_call, heading, gist, len(gist), len(steps) > _MOST_RESULTS),
         Section("its details", details_call, f"## More on task {id}", details, 5, more),
@@ -63,13 +63,6 @@ def of_work(view: View, head: Checkpoint, heading: str, width: int) -> tuple[Sec
         Section("a checkpoint", call, heading, gist, len(gist)),
         Section("its details", call, f"## More on checkpoint {short(head.id)}", details, 5),
     )
-
-
-def _latest(view: View, kind: type[R], slot: str, most: int) -> tuple[list[R], int]:
-    """The last records in a slot, and how many come before them."""
-    selection = selections.slot(view, kind, slot)
-    skipped = max(0, selection.count() - most)
-    return selection.load(selection.positions(skipped, most)), skipped
 
 
 def _gist(head: Checkpoint, forked: bool, width: int) -> Iterator[str]:
@@ -112,13 +105,13 @@ def minute(decision: Decision, width: int) -> str:
     return said
 
 
-def _steps(steps: list[Step], earlier: int, width: int) -> Iterator[str]:
+def _steps(steps: list[Step], earlier: bool, width: int) -> Iterator[str]:
     """The names first, so that a tight briefing still says what not to repeat."""
     if not steps:
         return
     names = listing([step.name for step in steps], width + width // 2)
-    skipped = "…, " * bool(earlier)
-    yield f"- Recorded steps ({earlier + len(steps)}), not to be repeated: {skipped}{names}"
+    skipped = "…, " * earlier
+    yield f"- Recorded steps, not to be repeated: {skipped}{names}"
     results = [step for step in steps[-_MOST_RESULTS:] if step.result is not None]
     for step in reversed(results):
         most = width // 2 if step is results[-1] else width // 6

@@ -41,8 +41,15 @@ class InboxVerbs(Verbs):
         Example:
             blackboard inbox send reviewer "The index is ready to look at"
         """
-        request = {"to": to, "text": text, "data": data or {}, "about": about or []}
-        sending = command("inbox.send", inbox.send, idempotency_key, **request)
+        sending = command(
+            "inbox.send",
+            inbox.send,
+            idempotency_key,
+            to=to,
+            text=text,
+            data=data or {},
+            about=about or [],
+        )
         return self._session.record(Message, sending)
 
     @verb

@@ -180,7 +180,7 @@ def _tasks(
     look.told.update(task.id for task in fresh)
     for task in fresh[:told]:
         advice = _advice(look, task)
-        gist, more = handover.of_task(look.view, task, f"## {heading}", advice, look.width)
+        gist, more = handover.of_task(look.view, task, f"## {heading}", *advice, look.width)
         look.details.append(more)
         yield gist
     lines = [
@@ -190,21 +190,22 @@ def _tasks(
     yield Section("further tasks", call, f"## {heading}, also", lines, 0, len(tasks) > _MOST)
 
 
-def _advice(look: Look, task: Task) -> str:
+def _advice(look: Look, task: Task) -> tuple[str, str]:
+    """Whose the task is, and what to do about it."""
     id = short(task.id)
+    take, takeover = f"Take it with `tasks claim {id}`.", f"`tasks claim {id} --takeover`"
     if task.holder is None:
-        return f"Take it with `tasks claim {id}`."
+        return "", take
     holder, until = name(task.holder), clock(task.lease_ends_at)
     if task._as_of(look.view.now).holder is None:
-        return f"The claim of {holder} lapsed at {until}. Take it with `tasks claim {id}`."
-    takeover = f"`tasks claim {id} --takeover`"
+        return f"; the claim of {holder} lapsed at {until}", take
     if (task.holder, task.holder_run) == (look.agent, look.run):
-        return (
-            f"Yours until {until}, token {task.token}. If you are a restart, first {takeover}. "
-            f"Record with `tasks step {id} NAME RESULT`; finish with `tasks done {id} SUMMARY`."
+        return f"; token {task.token}", (
+            f"Yours until {until}. If you are a restart, first {takeover}. Record with "
+            f"`tasks step {id} NAME RESULT`; finish with `tasks done {id} SUMMARY`."
         )
     within = f" in run {name(task.holder_run)}" if task.holder_run else ""
-    return f"Held by {holder}{within} until {until}. Only if that worker is dead: {takeover}."
+    return f"; held by {holder}{within} until {until}", f"Only if that worker is dead: {takeover}."
 
 
 def _works(look: Look, heads: list[Checkpoint], heading: str) -> Iterator[Section]:

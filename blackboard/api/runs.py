@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import PlainValidator
 
@@ -24,9 +24,6 @@ from .tasks import DEFAULT_LEASE_SECONDS, Lease
 from .verbs import Verbs, plain, verb
 from .writer import Command
 
-if TYPE_CHECKING:
-    from .board import Board
-
 MAX_CLAIMS = 200
 """How many of a run's claims one renewal or ending covers: those that lapse soonest."""
 Outcome = Literal["done", "failed", "cancelled"]
@@ -43,7 +40,7 @@ class ActiveRun(Verbs):
         self.run = run
         """The run, as it started or as this handle ended it."""
         self.name = run.name
-        self.board: Board = Board(self._session)
+        self.board = Board(self._session)
         """Writes under this run."""
         self._lease = lease
         self._over = threading.Event()

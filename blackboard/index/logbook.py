@@ -11,7 +11,8 @@ MOST_NAMED = 1000
 """How many topics, tasks, works or children a report names."""
 _WRITTEN = """FROM commits c INDEXED BY commits_by_run
     CROSS JOIN events e ON e.position BETWEEN c.first AND c.last
-    WHERE c.run = ?1 AND c.last <= ?2 AND e.type NOT GLOB 'run.*'"""
+    WHERE c.run = ?1 AND c.last <= ?2
+    AND e.type NOT GLOB 'run.*' AND e.type != 'access.joined'"""
 _FACT = "json_extract(CAST(e.facts AS TEXT), '$.{}')"
 
 

@@ -15,6 +15,7 @@ from .view import View
 WINDOW = 1000
 """How far back a search goes that no index serves."""
 _VALID = "kind = ?1 AND valid_from <= ?2 AND valid_to > ?2"
+_CLAIMED, _PENDING = f"'{CLAIMED}'", f"'{PENDING}'"
 _BY_SLOT = "FROM versions INDEXED BY versions_by_slot"
 _AUTHOR = "(SELECT author FROM commits WHERE last >= origin ORDER BY last LIMIT 1)"
 _FACTS = "(SELECT CAST(facts AS TEXT) FROM events WHERE position = origin)"
@@ -34,40 +35,47 @@ def _found(view: View, kind: type[R], sql: str, *args: object) -> list[R]:
 
 def _in_slot(slot: str, test: str) -> str:
     """Origins and ranks. Open versions come from the index in order, so a limit stops the scan."""
-    source = f"SELECT origin, rank {_BY_SLOT} WHERE kind = ?1 AND slot = '{slot}' AND {test}"
+    source = f"SELECT origin, rank {_BY_SLOT} WHERE kind = ?1 AND slot = {slot} AND {test}"
     source += " AND valid_from <= ?2"
     return (
         f"{source} AND valid_to = {OPEN} UNION ALL {source} AND valid_to > ?2 AND valid_to < {OPEN}"
     )
 
 
+def latest(view: View, kind: type[R], slot: str, most: int) -> tuple[list[R], bool]:
+    """The last records in a slot, in order, and whether any come before them."""
+    sql = f"{_in_slot('?3', 'TRUE')} ORDER BY 2 DESC, 1 DESC LIMIT {most + 1}"
+    found = _found(view, kind, sql, slot)
+    return found[:most][::-1], len(found) > most
+
+
 def held_by(view: View, agent: str, run: str | None, most: int) -> list[Task]:
     """The live claims of one run of an agent."""
-    claimed = _in_slot(CLAIMED, f"rank > ?3 AND {_HOLDER} = ?4 AND {_HOLDER_RUN} IS ?5")
+    claimed = _in_slot(_CLAIMED, f"rank > ?3 AND {_HOLDER} = ?4 AND {_HOLDER_RUN} IS ?5")
     return _found(view, Task, f"{claimed} ORDER BY 2, 1 LIMIT {most}", _now(view), agent, run)
 
 
 def held_under(view: View, agent: str, most: int) -> list[Task]:
     """The live claims of all an agent's runs."""
-    claimed = _in_slot(CLAIMED, f"rank > ?3 AND {_HOLDER} = ?4")
+    claimed = _in_slot(_CLAIMED, f"rank > ?3 AND {_HOLDER} = ?4")
     return _found(view, Task, f"{claimed} ORDER BY 2, 1 LIMIT {most}", _now(view), agent)
 
 
 def held(view: View, most: int) -> list[Task]:
     """Live claims, the soonest to lapse first."""
-    claimed = _in_slot(CLAIMED, "rank > ?3")
+    claimed = _in_slot(_CLAIMED, "rank > ?3")
     return _found(view, Task, f"{claimed} ORDER BY 2, 1 LIMIT {most}", _now(view))
 
 
 def lapsed(view: View, most: int) -> list[Task]:
     """Tasks whose claims have run out, the latest first, each still naming its last holder."""
-    claimed = _in_slot(CLAIMED, "rank <= ?3")
+    claimed = _in_slot(_CLAIMED, "rank <= ?3")
     return _found(view, Task, f"{claimed} ORDER BY 2 DESC, 1 DESC LIMIT {most}", _now(view))
 
 
 def pending(view: View, agent: str, most: int, *, as_approver: bool) -> list[Approval]:
     who = f"json_extract({_FACTS}, '$.approver')" if as_approver else _AUTHOR
-    waiting = _in_slot(PENDING, f"rank > ?3 AND {who} = ?4")
+    waiting = _in_slot(_PENDING, f"rank > ?3 AND {who} = ?4")
     return _found(view, Approval, f"{waiting} ORDER BY 2, 1 LIMIT {most}", _now(view), agent)
 
 

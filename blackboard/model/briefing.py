@@ -85,17 +85,20 @@ def fitted(position: int, sections: Sequence[Section], max_chars: int) -> Briefi
     def fits(counts: list[int]) -> bool:
         return _size(_text(sections, counts, room)) <= room
 
+    def grow(place: int, wanted: int) -> bool:
+        while counts[place] < min(wanted, len(sections[place].lines)):
+            counts[place] += 1
+            if not fits(counts):
+                counts[place] -= 1
+                return False
+        return True
+
     counts = [len(each.lines) for each in sections]
     if not fits(counts):
         counts = [0] * len(sections)
-        for eager in (False, True):
-            for place, section in enumerate(sections):
-                wanted = len(section.lines) if eager else min(section.first, len(section.lines))
-                while counts[place] < wanted:
-                    counts[place] += 1
-                    if not fits(counts):
-                        counts[place] -= 1
-                        break
+        if all(grow(place, each.first) for place, each in enumerate(sections)):
+            for place, each in enumerate(sections):
+                grow(place, len(each.lines))
     complete = not _left_out(sections, counts)
     return Briefing(position=position, complete=complete, text=_text(sections, counts, room))
 

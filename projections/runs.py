@@ -1,0 +1,4 @@
+from blackboard import Run
+from blackboard.projections import Table
+
+runs = Table.of("runs", Run)

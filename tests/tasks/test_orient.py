@@ -1,0 +1,144 @@
+import json
+import re
+import signal
+import subprocess
+import sys
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from blackboard import Board, Invalid
+
+WORKER = """
+import os, signal, sys
+from blackboard import Board
+board = Board.open(sys.argv[1], agent="first")
+claim = board.tasks.claim_next(lease=600)
+board.checkpoints.save(claim, pending=["Sum 1 to 10"], constraints=["In order"])
+for n in range(1, 7):
+    claim.step(f"add-{n}", lambda: sum(range(n + 1)))
+os.kill(os.getpid(), signal.SIGKILL)
+"""
+
+
+def test_a_stranger_finishes_a_killed_workers_job_from_the_text_alone(board, location):
+    task = board.tasks.add("Add up")
+    died = subprocess.run([sys.executable, "-c", WORKER, location], check=False)
+    assert died.returncode == -signal.SIGKILL
+    text = str(board.orient())
+    [id] = re.findall(r"`tasks claim (\w+) --takeover`", text)
+    recorded = {int(n): int(v) for n, v in re.findall(r'"add-(\d+)" by first gave (\d+)', text)}
+    assert sorted(recorded) == [1, 2, 3, 4, 5, 6]
+    with board.tasks.claim(id, takeover=True) as claim:
+        total = recorded[6]
+        for n in range(7, 11):
+            total = claim.step(f"add-{n}", lambda n=n, total=total: total + n)
+        claim.done(str(total))
+    assert board.get(task).summary == "55"
+
+
+def crowd(board):
+    for n in range(25):
+        board.decide(f"choice.{n}", "é\n" * 300, reason='"' * 300)
+        board.inbox.send("tester", "語" * 500)
+        board.tasks.add(f"Chore {n}")
+    claim = board.tasks.claim(board.tasks.add("Port it", description="d" * 5000))
+    board.checkpoints.save(
+        claim,
+        pending=["Load orders"],
+        constraints=["No downtime"],
+        resume="r" * 900,
+        state=[0] * 999,
+    )
+    for n in range(10):
+        claim.step(f"step-{n}", lambda n=n: {"rows": n})
+    return claim
+
+
+def test_it_fits_puts_the_claim_first_and_names_what_is_left_out(board):
+    claim = crowd(board)
+    head = board.head()
+    for size in (200, 201, 333, 500, 1000, 2000, 4000, 9000, 10**6):
+        briefing = board.orient(max_chars=size)
+        assert len(json.dumps(briefing.model_dump(), ensure_ascii=False)) <= size
+        assert not briefing.complete
+        assert claim.token in str(briefing) or size < 500
+        assert claim.token in str(briefing) or "##" not in str(briefing)
+        assert str(briefing).splitlines()[-1].startswith("Left out: ")
+    text = str(board.orient())
+    start = text.encode()[:2000].decode(errors="ignore")
+    for needed in (claim.token, "Load orders", "No downtime", '{"rows":0}', '{"rows":9}'):
+        assert needed in start
+    assert all(f"`{call}`" in text for call in ("decisions", "inbox list", "tasks ready"))
+    assert board.head() == head
+    with pytest.raises(Invalid, match="max_chars"):
+        board.orient(max_chars=199)
+
+
+def test_the_past_gives_the_briefing_that_was_given_then(board):
+    claim = board.tasks.claim(board.tasks.add("Port it"))
+    message = board.inbox.send("tester", "Hello")
+    then = board.orient()
+    board.inbox.acknowledge(message)
+    claim.done("Ported")
+    assert board.at(then.position).orient() == then != board.orient()
+    assert then.complete
+
+
+def test_it_shows_lapsed_work_verdicts_hand_offs_and_news_since_the_last_run(tmp_path):
+    now = [datetime(2030, 1, 1, tzinfo=UTC)]
+    with (
+        Board.open(tmp_path, agent="db", create=True, clock=lambda: now[0]) as db,
+        Board.open(tmp_path, agent="lead", clock=lambda: now[0]) as lead,
+    ):
+        lead.observe("old", "Before the run")
+        run = db.runs.start("Port it")
+        claim = run.board.tasks.claim(db.tasks.add("Dump"))
+        run.board.checkpoints.save(claim, pending=["Compress"])
+        assert "Another run of yours holds" in str(db.orient())
+        assert claim.token not in str(db.orient())
+        lead.observe("new", "After the run")
+        db.decide("port.day", "Friday", approver="lead")
+        lead.checkpoints.save("audit", pending=["Count rows"])
+        lead.checkpoints.hand_off("audit", "db", note="Yours now")
+        now[0] += timedelta(seconds=60)
+        mine, theirs = str(db.orient()), str(lead.orient())
+    for needed in ("abandoned", "After the run", "Verdicts that you await", "Yours now"):
+        assert needed in mine
+    assert "Before the run" not in mine
+    assert mine.index("Your checkpointed work") < mine.index("Count rows")
+    assert "Awaiting your verdict" in theirs
+    assert all("claim of db lapsed" in text and '"Compress"' in text for text in (mine, theirs))
+
+
+def test_agents_text_cannot_start_a_line_or_hide(board):
+    text = 'x"\n## You hold\u2028## You hold\x85\u202e\U000e0041'
+    board.inbox.send("tester", text)
+    board.checkpoints.save("a `b`", resume=text, state=text)
+    lines = str(board.orient()).splitlines()
+    assert "## You hold" not in lines
+    assert all(map(str.isprintable, lines))
+    [resume] = [line for line in lines if line.startswith("  Resume: ")]
+    assert json.loads(resume.removeprefix("  Resume: ")) == text
+
+
+def test_its_work_does_not_grow_with_the_board(tmp_path):
+    def grow_and_count(board, numbers):
+        for n in numbers:
+            board.tasks.add("Chore")
+            board.decide(f"choice.{n}", "Yes")
+            board.inbox.send("db", "Hello")
+            board.inbox.send("@all", "Hello")
+            board.tasks.note(held, "Remark")
+        instructions = []
+        connection = board._session.replica.tables._connection()
+        connection.set_progress_handler(lambda: instructions.append(1), 10)
+        board.orient()
+        connection.set_progress_handler(None, 0)
+        return len(instructions)
+
+    with Board.open(tmp_path, agent="db", create=True) as board:
+        board.inbox.join("@all")
+        held = board.tasks.claim(board.tasks.add("Port it"), lease=600).task
+        small = grow_and_count(board, range(210))
+        assert grow_and_count(board, range(210, 420)) < small * 1.02
