@@ -25,3 +25,4 @@ select
 from decisions made
 left join decisions earlier on earlier.id = made.supersedes
 left join decisions later on later.id = made.superseded_by
+where made.status in ('in_force', 'superseded')

@@ -4,7 +4,8 @@ from blackboard.index.purge import purge_log
 from blackboard.index.view import View
 from blackboard.model import erasure
 from blackboard.model.erasure import Erasure
-from blackboard.model.rules import Proposal
+from blackboard.model.errors import Invalid
+from blackboard.model.rules import TYPES, Proposal
 from blackboard.model.values import Name, Ref, Text
 
 from .session import command
@@ -39,4 +40,12 @@ class ErasingVerbs(Verbs):
 
 def _erase(view: View, *, id: str, reason: str) -> Proposal:
     record = view.resolve(id)
+    event = view.event(record)
+    shape = TYPES.get(event.type) if event and event.readable else None
+    if event and shape and shape.SUBJECT and not shape.RECORD:
+        whole = event.details[shape.SUBJECT]
+        raise Invalid(
+            f"The event {record} is a part of the {shape.SUBJECT} {whole}.",
+            f"Erase {whole}, which takes this event's content with it.",
+        )
     return erasure.erase(record=record, events=view.events_about(record), reason=reason)

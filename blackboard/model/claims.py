@@ -21,7 +21,6 @@ from .tasks import (
     DONE,
     GRAPH_STREAM,
     OPEN,
-    READY,
     Task,
     TaskEvent,
     TaskFailed,
@@ -139,33 +138,6 @@ class TaskStepped(Payload, type="task.stepped"):
 
 def is_held(task: Task, state: State) -> bool:
     return task.lease_ends_at is not None and task.lease_ends_at > state.now
-
-
-def lapsed(state: State) -> list[Task]:
-    """Tasks that only a dead claim or an expired request stands in the way of."""
-    return [*_lapsed(state, CLAIMED), *_lapsed(state, AWAITING)]
-
-
-def _lapsed(state: State, slot: str) -> list[Task]:
-    limit = 1
-    while True:
-        tasks = state.filed(Task, slot, limit)
-        freed = [task for task in tasks if task._as_of(state.now).status == OPEN]
-        if len(freed) < limit:
-            return [task for task in freed if not task.waiting_on]
-        limit *= 8
-
-
-def ready(state: State, labels: list[str], most: int) -> list[Task]:
-    """The best few that can be claimed now, and have all these labels."""
-    limit, freed = most, lapsed(state)
-    while True:
-        unclaimed = state.filed(Task, READY, limit)
-        found = [task for task in unclaimed if set(labels) <= set(task.labels)]
-        if len(found) >= most or len(unclaimed) < limit:
-            found += [task for task in freed if set(labels) <= set(task.labels)]
-            return sorted(found, key=lambda task: (-task.priority, task.position))[:most]
-        limit *= 8
 
 
 def claim(state: State, *, id: str, lease: float, takeover: bool) -> Proposal:

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from support.forging import log_of
 
-from blackboard import Board, Conflict
+from blackboard import Board, Conflict, Invalid
 
 CANARY = "CANARY-7f3a"
 
@@ -89,3 +89,12 @@ def test_the_key_of_an_erased_write_serves_no_other(board):
     ):
         with pytest.raises(Conflict, match="different request"):
             other()
+
+
+def test_a_later_event_is_erased_with_its_record(board):
+    task = board.tasks.claim(board.tasks.add("Rotate the key")).done(CANARY)
+    with pytest.raises(Invalid, match=task.id):
+        board.erase(board.events("task.done")[0], reason="a secret")
+    board.erase(task, reason="a secret")
+    assert CANARY not in repr([board.get(task), list(board.events())])
+    assert board.verify().ok

@@ -70,14 +70,17 @@ def test_a_stopped_chain_does_not_stop_the_next(board):
     assert [event.topic for event in board.events("breaker.>")] == ["breaker.a__b_"] * 2
 
 
-def test_a_breakers_event_wakes_agents_but_cannot_restart_a_loop_for_ever(board):
+def test_a_breakers_event_wakes_only_agents_that_ask_for_it(board):
     team = Team("ops")
     relay(team, "a", ">", "x", max_depth=4)
     relay(team, "b", ">", "x", max_depth=4)
+    heard = []
+    team.agent(on="breaker.>", name="supervisor")(lambda wake: heard.extend(wake.events))
     board.observe("x", "loop")
     team.run(board, until_idle=True)
     [opened] = board.events("breaker.>")
-    assert any(event.cause == opened.id for event in board.events("x"))
+    assert heard == [opened]
+    assert not any(event.cause == opened.id for event in board.events("x"))
 
 
 def test_a_loop_in_a_batch_neither_drags_other_events_nor_hides_behind_them(board):
