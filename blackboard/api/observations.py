@@ -20,6 +20,7 @@ from blackboard.model.values import (
     Names,
     Ref,
     Refs,
+    Relations,
     Text,
     Time,
     Topic,
@@ -50,6 +51,8 @@ class ObservationVerbs(Verbs):
         thread: Name | None = None,
         observed_at: Time | None = None,
         valid_for: Duration | None = None,
+        entities: Names = (),
+        relations: Relations = (),
         supports: Refs = (),
         contradicts: Refs = (),
         supersedes: Ref | None = None,
@@ -69,6 +72,8 @@ class ObservationVerbs(Verbs):
             thread: A sequence that it belongs to; by default, the run.
             observed_at: When it was seen, if not now.
             valid_for: How long it holds after it was seen.
+            entities: Things that it is about, such as services or people.
+            relations: What it says of them, each as "checkout depends_on orders-db".
             supports: Records that it agrees with.
             contradicts: Records that it disputes.
             supersedes: An observation that it replaces.

@@ -34,6 +34,10 @@ class Observation(Record, kind="observation"):
     observed_at: datetime | None = Field(default=None, description="When it was seen, if stated")
     valid_for: timedelta | None = Field(default=None, description="How long it holds")
     expires_at: datetime | None = Field(default=None, description="When it stops holding")
+    entities: list[str] = Field(default_factory=list, description="Things that it is about")
+    relations: list[list[str]] = Field(
+        default_factory=list, description="Triples that it states: subject, relation, object"
+    )
     supports: list[str] = Field(default_factory=list, description="Records that it agrees with")
     contradicts: list[str] = Field(default_factory=list, description="Records that it disputes")
     supersedes: str | None = Field(default=None, description="The observation that it replaces")
@@ -48,7 +52,7 @@ class Observation(Record, kind="observation"):
 class ObservationRecorded(Payload, type="observation.recorded"):
     """Something that an agent saw."""
 
-    CONTENT = frozenset({"text", "value", "tags", "data", "source"})
+    CONTENT = frozenset({"text", "value", "tags", "data", "source", "entities", "relations"})
     RECORD = Observation
 
     text: str = ""
@@ -61,6 +65,8 @@ class ObservationRecorded(Payload, type="observation.recorded"):
     thread: str | None = None
     observed_at: AwareDatetime | None = None
     valid_for: float | None = None
+    entities: list[str] = Field(default_factory=list)
+    relations: list[list[str]] = Field(default_factory=list)
     supports: list[str] = Field(default_factory=list)
     contradicts: list[str] = Field(default_factory=list)
     supersedes: str | None = None

@@ -163,6 +163,13 @@ def _each(check: Any) -> PlainValidator:
     return PlainValidator(validate, json_schema_input_type=list[str])
 
 
+def _relation(value: object) -> tuple[str, ...]:
+    parts = value.split("|" if "|" in value else None) if isinstance(value, str) else value
+    if not isinstance(parts, list | tuple) or len(parts) != 3:
+        raise ValueError('must each be three names, as "api uses db" or "the api | uses | the db"')
+    return tuple(checked_name(part).strip() for part in parts)
+
+
 def _as(check: Any, wire: Any = str) -> PlainValidator:
     return PlainValidator(check, json_schema_input_type=wire)
 
@@ -196,6 +203,7 @@ Json = Annotated[Any, _as(plain_json, Any)]
 Data = Annotated[Mapping[str, Any] | BaseModel, _as(_data, dict[str, Any])]
 Ref = Annotated[str | Record, _as(_ref)]
 Refs = Annotated[Sequence[str | Record] | Record, _each(_ref)]
+Relations = Annotated[Sequence[str | Sequence[str]], _each(_relation)]
 Duration = Annotated[float | timedelta | str, _as(parse_seconds, float | str)]
 """Becomes seconds."""
 Time = Annotated[datetime | date | str, _as(parse_time)]

@@ -1,0 +1,122 @@
+"""The texts that can be recalled, indexed as they are first searched for, off the write path.
+
+Invariant: the rows reflect every version up to the saved position. Memories are numbered in the
+log's order, so a number means the same in every process and after a rebuild.
+"""
+
+import heapq
+import json
+import sqlite3
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+from hashlib import blake2b
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+from blackboard.model.catalog import KINDS
+from blackboard.model.observations import DEFAULT_CONFIDENCE
+from blackboard.model.records import Record
+from blackboard.model.terms import headline_and_rest, terms
+
+from .sidecar import transaction
+from .view import View
+
+NAME = "memories1"
+"""Its number goes up whenever the same records would give other rows."""
+SCHEMA = """
+CREATE TABLE IF NOT EXISTS reached (one INTEGER PRIMARY KEY, position INTEGER);
+CREATE TABLE IF NOT EXISTS memories (
+    number INTEGER PRIMARY KEY, position INTEGER, hidden_at INTEGER, origin INTEGER, kind TEXT,
+    agent TEXT, source TEXT, thread INTEGER, place INTEGER, day INTEGER, length INTEGER,
+    asks INTEGER, confidence REAL, fingerprint INTEGER, topic TEXT, time REAL, tags TEXT);
+CREATE INDEX IF NOT EXISTS by_origin ON memories (origin);
+CREATE INDEX IF NOT EXISTS by_fingerprint ON memories (fingerprint);
+CREATE INDEX IF NOT EXISTS by_day ON memories (day);
+CREATE INDEX IF NOT EXISTS by_thread ON memories (thread, place) WHERE thread IS NOT NULL;
+CREATE TABLE IF NOT EXISTS sources (source TEXT PRIMARY KEY) WITHOUT ROWID;
+CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5(
+    headline, rest, content = '', tokenize = 'porter ascii');
+"""
+_BATCH = 5000
+_QUESTION_CHARS = 80
+
+
+def text_of(kind: type[Record], fields: Mapping[str, Any]) -> str:
+    """What is searched, and shown in a hit."""
+    parts = []
+    for name, label in kind._MEMORY.items():
+        if value := fields.get(name):
+            parts.append(label + (value if isinstance(value, str) else "; ".join(value)))
+    return "\n".join(parts)
+
+
+def catch_up(db: sqlite3.Connection, view: View) -> None:
+    while _reached(db) < view.position:
+        with transaction(db):
+            position, count = _reached(db), 0
+            for position, rows in groupby(_versions(view, position), itemgetter(0)):  # noqa: B020
+                for _, kind, fields in rows:
+                    _index(db, position, kind, fields)
+                if (count := count + 1) == _BATCH:
+                    break
+            else:
+                position = max(position, view.position)
+            db.execute("REPLACE INTO reached VALUES (1, ?)", [position])
+
+
+def _reached(db: sqlite3.Connection) -> int:
+    return int(db.execute("SELECT coalesce(max(position), 0) FROM reached").fetchone()[0])
+
+
+def _versions(view: View, after: int) -> Iterator[tuple[int, type[Record], dict[str, Any]]]:
+    def of(kind: type[Record]) -> Iterator[tuple[int, type[Record], dict[str, Any]]]:
+        return ((row["valid_from"], kind, row) for row in view.version_rows(kind, after))
+
+    kinds = [kind for _, kind in sorted(KINDS.items()) if kind._MEMORY]
+    return heapq.merge(*map(of, kinds), key=itemgetter(0))
+
+
+def _index(
+    db: sqlite3.Connection, position: int, kind: type[Record], fields: dict[str, Any]
+) -> None:
+    text = text_of(kind, fields)
+    live = fields.get("status", kind._RECALLED[0]) in kind._RECALLED
+    fingerprint = _hashed(" ".join(text.split()))
+    if fields["replaces"] is not None:
+        record = (fields["position"], kind._KIND)
+        mine = "WHERE origin = ? AND kind = ?"
+        db.execute(
+            f"UPDATE memories SET hidden_at = ? {mine} AND hidden_at IS NULL", (position, *record)
+        )
+        again = f"UPDATE memories SET hidden_at = NULL {mine} AND fingerprint = ?"
+        if live and db.execute(again, (*record, fingerprint)).rowcount:
+            return
+    if not (live and text):
+        return
+    headline, rest = headline_and_rest(text)
+    length = len(headline) + len(rest)
+    value = fields.get("value")
+    rest += terms(" ".join([*fields.get("tags", ()), value if isinstance(value, str) else ""]))
+    time = fields.get("observed_at")
+    time = datetime.fromisoformat(time) if time else fields["recorded_at"]
+    thread, place = fields.get("thread"), 0
+    if thread is not None:
+        thread = _hashed(thread)
+        last = "SELECT coalesce(max(place), 0) + 1 FROM memories WHERE thread = ?"
+        place = db.execute(last, [thread]).fetchone()[0]
+    if source := " ".join(terms(fields.get("source") or "")[:4]):
+        db.execute("INSERT OR IGNORE INTO sources VALUES (?)", [source])
+    row = (
+        *(position, fields["position"], kind._KIND, fields["agent"], source, thread, place),
+        *(time.toordinal(), length, int("?" in text[-_QUESTION_CHARS:])),
+        *(fields.get("confidence", DEFAULT_CONFIDENCE), fingerprint, fields["topic"]),
+        *(time.timestamp(), json.dumps(fields.get("tags") or fields.get("labels") or [])),
+    )
+    number = db.execute(f"INSERT INTO memories VALUES (NULL, ?, NULL{', ?' * 14})", row).lastrowid
+    words = (number, " ".join(headline), " ".join(rest))
+    db.execute("INSERT INTO words (rowid, headline, rest) VALUES (?, ?, ?)", words)
+
+
+def _hashed(text: str) -> int:
+    return int.from_bytes(blake2b(text.encode(), digest_size=7).digest())

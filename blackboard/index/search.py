@@ -1,0 +1,160 @@
+"""Finding candidates for a query: by words, by meaning, and by being near those that match.
+
+Filters are part of every look-up, so they apply before any cut. The work for one query is bounded:
+terms that are too common to be worth scoring are dropped, the commonest first.
+"""
+
+import json
+import sqlite3
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from blackboard.model.periods import DAYS_AFTER, DAYS_BEFORE, Period
+from blackboard.model.ranking import Memory
+
+from .selections import matching
+
+POSTINGS = 4000
+"""About how many occurrences of a query's terms are scored."""
+HEADLINE = 1.5
+_COLUMNS = ", ".join(f"m.{name}" for name in Memory._fields)
+
+
+@dataclass(frozen=True)
+class Filter:
+    position: int
+    topic: str = ">"
+    by: Sequence[str] = ()
+    not_by: Sequence[str] = ()
+    tags: Sequence[str] = ()
+    kinds: Sequence[str] = ()
+    since: datetime | None = None
+    until: datetime | None = None
+    hidden_too: bool = False
+
+    def sql(self) -> tuple[str, list[Any]]:
+        tests: list[str] = ["m.position <= ?"]
+        args: list[Any] = [self.position]
+
+        def add(test: str, *values: Any) -> None:
+            tests.append(test)
+            args.extend(values)
+
+        if not self.hidden_too:
+            add("(m.hidden_at IS NULL OR m.hidden_at > ?)", self.position)
+        if self.topic != ">":
+            tests.append(matching("m.topic", [self.topic], args))
+        for test, names in (
+            ("agent IN", self.by),
+            ("agent NOT IN", self.not_by),
+            ("kind IN", self.kinds),
+        ):
+            if names:
+                add(f"m.{test} ({', '.join('?' * len(names))})", *names)
+        for tag in self.tags:
+            add("? IN (SELECT value FROM json_each(m.tags))", tag)
+        for test, time in ((">=", self.since), ("<=", self.until)):
+            if time:
+                add(f"m.time {test} ?", time.timestamp())
+        return " AND ".join(tests), args
+
+
+class Finder:
+    def __init__(self, db: sqlite3.Connection, filter: Filter) -> None:
+        self._db = db
+        self._where, self._args = filter.sql()
+
+    def sources(self, terms: Sequence[str]) -> set[str]:
+        """The sources that these terms name."""
+        runs = [" ".join(terms[at : at + n]) for at in range(len(terms)) for n in (1, 2, 3, 4)]
+        sql = "SELECT source FROM sources WHERE source IN (SELECT value FROM json_each(?))"
+        return {source for (source,) in self._db.execute(sql, [json.dumps(runs)])}
+
+    def by_words(
+        self, terms: Sequence[str], most: int, postings: int
+    ) -> tuple[dict[int, float], bool]:
+        """Matches from 0 to 1 by number, and whether a wider search could find more."""
+        count = "SELECT count(*) FROM (SELECT 1 FROM words WHERE words MATCH ? LIMIT ?)"
+        quoted = [f'"{term}"' for term in terms]
+        counted = sorted(
+            (self._db.execute(count, (t, postings + 1)).fetchone()[0], t) for t in quoted
+        )
+        counted = [each for each in counted if each[0]]
+        kept, total = [], 0
+        for occurrences, term in counted:
+            if (total := total + occurrences) <= postings:
+                kept.append(term)
+        if not counted:
+            return {}, False
+        found = self._scored(" OR ".join(kept), most) if kept else {}
+        if not kept:  # all are common: the newest that have the most of them will do
+            common = [term for _, term in counted]
+            for needed in range(len(common), 0, -max(1, len(common) // 3)):
+                for number in self._newest(" AND ".join(common[:needed]), most):
+                    found.setdefault(number, needed)
+                if len(found) >= most:
+                    break
+            if len(found) < most:
+                found = dict.fromkeys(self._newest(" OR ".join(common), most), 0.5) | found
+        top = max(found.values(), default=1)
+        more = len(found) >= most or 0 < len(kept) < len(counted)
+        return {number: score / top for number, score in found.items()}, more
+
+    def holding(self, terms: Sequence[str], most: int) -> set[int]:
+        """The newest that have any of these terms."""
+        return set(self._newest(" OR ".join(f'"{t}"' for t in terms), most) if terms else ())
+
+    def numbered(self, numbers: Iterable[int]) -> list[Memory]:
+        source = "json_each(?) j CROSS JOIN memories m ON m.number = j.value WHERE"
+        return self._memories(source, json.dumps(list(numbers)))
+
+    def from_origins(self, origins: Iterable[int]) -> list[Memory]:
+        source = (
+            "json_each(?) j CROSS JOIN memories m INDEXED BY by_origin ON m.origin = j.value WHERE"
+        )
+        return self._memories(source, json.dumps(list(origins)))
+
+    def around(self, memories: Iterable[Memory]) -> list[Memory]:
+        """Those within two places of these in their threads."""
+        return self._memories(
+            "json_each(?) j CROSS JOIN memories a ON a.number = j.value"
+            " CROSS JOIN memories m INDEXED BY by_thread ON m.thread = a.thread"
+            " WHERE m.place BETWEEN a.place - 2 AND a.place + 2 AND m.place != a.place AND",
+            json.dumps([each.number for each in memories if each.thread is not None]),
+        )
+
+    def during(self, period: Period, most: int) -> list[Memory]:
+        if period.any_year or (period.last - period.first).days > 31:
+            return []
+        days = (
+            period.first.toordinal() - DAYS_BEFORE // 2,
+            period.last.toordinal() + DAYS_AFTER // 2,
+        )
+        return self._memories(
+            "memories m INDEXED BY by_day WHERE m.day BETWEEN ? AND ? AND", *days, limit=most
+        )
+
+    def copies(self, memory: Memory, most: int) -> list[Memory]:
+        """Those with the same text, the first first."""
+        source = "memories m INDEXED BY by_fingerprint WHERE m.fingerprint = ? AND"
+        return self._memories(source, memory.fingerprint, limit=most)
+
+    def _memories(self, source: str, *args: Any, limit: int = -1) -> list[Memory]:
+        sql = f"SELECT {_COLUMNS} FROM {source} {self._where} LIMIT {limit}"
+        return list(map(Memory._make, self._db.execute(sql, (*args, *self._args))))
+
+    def _scored(self, match: str, most: int) -> dict[int, float]:
+        return dict(self._matching(match, f"-bm25(words, {HEADLINE}, 1)", "2 DESC, 1 DESC", most))
+
+    def _newest(self, match: str, most: int) -> list[int]:
+        return [number for number, _ in self._matching(match, "0", "words.rowid DESC", most)]
+
+    def _matching(self, match: str, score: str, order: str, most: int) -> list[Any]:
+        return self._db.execute(
+            f"SELECT words.rowid, {score} FROM words"
+            " CROSS JOIN memories m ON m.number = words.rowid"
+            f" WHERE words MATCH ? AND {self._where} ORDER BY {order} LIMIT {most}",
+            (match, *self._args),
+        ).fetchall()

@@ -1,0 +1,121 @@
+"""How well a memory answers a query: evidence that adds up, and weights that multiply it.
+
+The constants were fitted on conversations and bug reports together, and kept round. Only signals
+that make sense for any agent's notes are here.
+"""
+
+import math
+from collections.abc import Collection, Iterable, Mapping
+from datetime import date
+from typing import NamedTuple
+
+from .periods import Period
+
+MEANING = 0.35
+"""The share of a match that comes from vectors, when there are any."""
+NEIGHBOURS = {-2: 0.2, -1: 0.1, 1: 0.4, 2: 0.1}
+"""How much of its match a memory this many places away in the thread lends."""
+ANSWER = 0.4
+"""What is lent besides by a question just before."""
+QUESTION = 0.9
+THREAD = 0.3
+IN_PERIOD, PERIOD, SOURCE = 0.2, 1.5, 0.8
+IDENTIFIER = 2
+LENGTH, SHORT, LONG = 0.3, 10, 66
+RECENCY = {"fast": (1.0, 3), "normal": (0.04, 90), "slow": (0.01, 730)}
+"""For each profile, the extra weight of something new, and the days in which that halves."""
+
+
+class Memory(NamedTuple):
+    """What the search index knows of a text."""
+
+    number: int
+    origin: int
+    kind: str
+    agent: str
+    source: str | None
+    """Its source's terms."""
+    thread: int | None
+    place: int
+    day: int
+    """An ordinal."""
+    length: int
+    asks: int
+    confidence: float
+    fingerprint: int
+
+
+class Asked(NamedTuple):
+    sources: Collection[str]
+    period: Period | None
+    today: int
+    recency: str
+    exact: Collection[int]
+    """The memories that hold, whole, an identifier from the query."""
+
+
+class Rated(NamedTuple):
+    memory: Memory
+    evidence: dict[str, float]
+    weights: dict[str, float]
+
+    @property
+    def score(self) -> float:
+        return sum(self.evidence.values()) * math.prod(self.weights.values())
+
+    def why(self) -> str:
+        parts = " + ".join(f"{name} {v:.2f}" for name, v in self.evidence.items() if v >= 0.005)
+        weights = [f"{name} {v:.2f}" for name, v in self.weights.items() if abs(v - 1) >= 0.005]
+        return " × ".join([f"({parts})", *weights])
+
+
+def rate(
+    memories: Iterable[Memory],
+    words: Mapping[int, float],
+    meaning: Mapping[int, float] | None,
+    asked: Asked,
+) -> list[Rated]:
+    """Best first. `words` and `meaning` give matches from 0 to 1 by number."""
+    share = 0 if meaning is None else MEANING
+    matched: dict[tuple[int | None, int], tuple[float, int]] = {}
+    best: dict[int | None, float] = {}
+    own = []
+    for memory in memories:
+        by_words = (1 - share) * words.get(memory.number, 0)
+        by_meaning = share * meaning.get(memory.number, 0) if meaning else 0
+        own.append((memory, by_words, by_meaning))
+        if memory.thread is not None and (match := by_words + by_meaning):
+            matched[memory.thread, memory.place] = match, memory.asks
+            best[memory.thread] = max(match, best.get(memory.thread, 0))
+    rated = []
+    for memory, by_words, by_meaning in own:
+        keep = QUESTION if memory.asks and memory.thread is not None else 1
+        evidence = {"words": keep * by_words, "meaning": keep * by_meaning}
+        if memory.thread in best:
+            lent = 0.0
+            for distance, weight in NEIGHBOURS.items():
+                if near := matched.get((memory.thread, memory.place + distance)):
+                    lent += near[0] * (weight + ANSWER * (distance == -1 and near[1]))
+            evidence |= {"neighbours": lent, "thread": THREAD * best[memory.thread]}
+        weights = _weights(memory, asked)
+        if "date" in weights:
+            evidence["date"] = IN_PERIOD * (weights["date"] - 1) / PERIOD
+        rated.append(Rated(memory, evidence, weights))
+    scored = [(each.score, each.memory.number, each) for each in rated]
+    return [each for score, _, each in sorted(scored, reverse=True) if score > 0]
+
+
+def _weights(memory: Memory, asked: Asked) -> dict[str, float]:
+    extra, half_life = RECENCY[asked.recency]
+    weights = {
+        "length": (min(max(memory.length, SHORT), LONG) / SHORT) ** LENGTH,
+        "confidence": 0.65 + memory.confidence / 2,
+        "recency": 1 + extra * 0.5 ** (max(asked.today - memory.day, 0) / half_life),
+    }
+    if memory.number in asked.exact:
+        weights["identifier"] = IDENTIFIER
+    if memory.source in asked.sources:
+        weights["source"] = 1 + SOURCE
+    if asked.period:
+        weights["date"] = 1 + PERIOD * asked.period.nearness(date.fromordinal(memory.day))
+    return weights

@@ -1,0 +1,172 @@
+"""Text into search terms, alike for what is stored and what is asked.
+
+Words are folded in case and accents. An identifier, path or version is a term whole and in its
+parts. Scripts that have no spaces are cut into single characters and pairs. Terms hold no ASCII
+punctuation, so none can act as FTS5 syntax, whose own tokeniser only splits at spaces and stems.
+"""
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterable
+
+MAX_TERM_CHARS = 100
+MAX_QUERY_TERMS = 64
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s|[\n。]")
+_UNSPACED = (
+    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
+)
+_LETTER = f"[^\\s\\x00-\\x2f\\x3a-\\x40\\x5b-\\x60\\x7b-\\xbf\u2000-\u2bff\u3000-\u303f{_UNSPACED}]"
+_PIECE = re.compile(f"{_LETTER}+(?:(?:[-_./\\\\@]+|::){_LETTER}+)*(?:\\+\\+|#)?|[{_UNSPACED}]+")
+_IS_UNSPACED = re.compile(f"[{_UNSPACED}]")
+_PARTS = re.compile(f"{_LETTER}+")
+_HUMPS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
+_ACCENTS = re.compile("[\u0300-\u036f]")
+_WIDENED = {code: code + 0xFEE0 for code in b"-_./\\@:+#"}
+STOP_WORDS = frozenset(
+    [
+        "a",
+        "about",
+        "after",
+        "all",
+        "also",
+        "am",
+        "an",
+        "and",
+        "any",
+        "are",
+        "as",
+        "at",
+        "be",
+        "because",
+        "been",
+        "before",
+        "being",
+        "but",
+        "by",
+        "can",
+        "could",
+        "d",
+        "did",
+        "do",
+        "does",
+        "doing",
+        "don",
+        "for",
+        "from",
+        "had",
+        "has",
+        "have",
+        "having",
+        "he",
+        "her",
+        "here",
+        "hers",
+        "him",
+        "his",
+        "how",
+        "i",
+        "if",
+        "in",
+        "into",
+        "is",
+        "it",
+        "its",
+        "just",
+        "ll",
+        "m",
+        "me",
+        "might",
+        "my",
+        "no",
+        "nor",
+        "not",
+        "of",
+        "on",
+        "or",
+        "our",
+        "ours",
+        "re",
+        "s",
+        "shall",
+        "she",
+        "should",
+        "so",
+        "some",
+        "such",
+        "t",
+        "than",
+        "that",
+        "the",
+        "their",
+        "theirs",
+        "them",
+        "then",
+        "there",
+        "these",
+        "they",
+        "this",
+        "those",
+        "to",
+        "too",
+        "us",
+        "ve",
+        "very",
+        "was",
+        "we",
+        "were",
+        "what",
+        "when",
+        "where",
+        "which",
+        "while",
+        "who",
+        "whom",
+        "whose",
+        "why",
+        "will",
+        "with",
+        "would",
+        "you",
+        "your",
+        "yours",
+    ]
+)
+
+
+def terms(text: str) -> list[str]:
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text)))
+    found: list[str] = []
+    for piece in _PIECE.findall(text):
+        if piece.isascii() and piece.isalpha() and (piece.islower() or piece.istitle()):
+            found.append(piece.lower())
+        elif _IS_UNSPACED.match(piece):
+            found += [*piece, *(piece[at : at + 2] for at in range(len(piece) - 1))]
+        else:
+            parts = [] if piece[-1] in "+#" else _PARTS.findall(piece)  # C++ is not C
+            humps = [h for part in parts if part.isascii() for h in _HUMPS.findall(part)]
+            whole = piece[:MAX_TERM_CHARS].translate(_WIDENED)
+            found += dict.fromkeys(each.casefold() for each in (whole, *parts, *humps))
+    return found
+
+
+def is_identifier(term: str) -> bool:
+    """Whether a term is a whole path, version or the like, and not just hyphenated words."""
+    spelled = unicodedata.normalize("NFKC", term)
+    return spelled != term and not spelled.replace("-", "").isalpha()
+
+
+def headline_and_rest(text: str) -> tuple[list[str], list[str]]:
+    """The terms of the first sentence, which usually says what a note is about, and the others."""
+    headline, *rest = _SENTENCE_END.split(text, maxsplit=1)
+    return terms(headline), terms(rest[0]) if rest else []
+
+
+def telling(found: Iterable[str], also_common: Collection[str] = ()) -> list[str]:
+    """A query's terms, once each, less the common ones unless nothing else is left."""
+    every = list(dict.fromkeys(found))
+    # A pair of characters says more than either, so single ones count only where there is no pair.
+    pairs = "".join(term for term in every if len(term) == 2 and _IS_UNSPACED.match(term))
+    every = [term for term in every if len(term) > 1 or term not in pairs]
+    rare = [term for term in every if term not in STOP_WORDS] or every
+    return ([term for term in rare if term not in also_common] or rare)[:MAX_QUERY_TERMS]
