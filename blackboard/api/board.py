@@ -24,6 +24,7 @@ from .observations import ObservationVerbs
 from .opening import Location, identify, open_session, open_writer
 from .orienting import OrientingVerbs
 from .queries import QueryVerbs
+from .recall import RecallVerbs
 from .runs import RunVerbs
 from .state import StateVerbs
 from .status import StatusVerbs
@@ -44,6 +45,7 @@ class Board(
     VerifyingVerbs,
     DiffVerbs,
     OrientingVerbs,
+    RecallVerbs,
     StatusVerbs,
 ):
     """A shared, durable memory. Make one with `Board.open`; any number of threads may use it."""
