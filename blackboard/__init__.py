@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from blackboard.api.moving import Copy as Copy
     from blackboard.api.orchestrating import Assignment as Assignment
     from blackboard.api.pages import Page as Page
+    from blackboard.api.recall import Hit as Hit
+    from blackboard.api.recall import Hits as Hits
     from blackboard.api.runs import ActiveRun as ActiveRun
     from blackboard.api.status import Status as Status
     from blackboard.api.verifying import Verification as Verification
@@ -76,6 +78,7 @@ _EXPORTS = {
     "api.moving": "Copy",
     "api.orchestrating": "Assignment",
     "api.pages": "Page",
+    "api.recall": "Hit Hits",
     "api.runs": "ActiveRun",
     "api.status": "Status",
     "api.verifying": "Verification",
