@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from blackboard.control.team import Team as Team
     from blackboard.control.wake import Wake as Wake
     from blackboard.control.worker import Outcome as Outcome
+    from blackboard.index.embedders import Embedder as Embedder
     from blackboard.model.access import Grant as Grant
     from blackboard.model.access import Key as Key
     from blackboard.model.activations import Activation as Activation
@@ -86,6 +87,7 @@ _EXPORTS = {
     "control.team": "Team",
     "control.wake": "Wake",
     "control.worker": "Outcome",
+    "index.embedders": "Embedder",
     "model.access": "Grant Key",
     "model.activations": "Activation",
     "model.agenda": "Candidate Policy",
