@@ -33,13 +33,22 @@ class Crew:
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
 
     def start(self, role: str) -> None:
+        self.launch(role, __name__, role, self._case)
+
+    def launch(self, role: str, module: str, *arguments: str) -> None:
         self.processes[role] = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, role, self._case],
+            [sys.executable, "-P", "-m", module, *arguments],
             env=self._environment,
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             start_new_session=True,
         )
+
+    def kill(self, role: str) -> int:
+        """End a process with SIGKILL, and give the id that it had."""
+        with self.processes.pop(role) as process:
+            process.kill()
+        return process.pid
 
     def check(self) -> None:
         for role, process in self.processes.items():

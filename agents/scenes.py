@@ -1,20 +1,22 @@
 """The demo's scenes. Each sets something off, tells what the board then shows, and reports it."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from blackboard import Board, Decision, Event, Observation, Unavailable
+from blackboard import Board, Checkpoint, Decision, Event, Observation, Step, Task, Unavailable
 
-from . import evidence
-from .crew import Crew, role_of
+from . import evidence, reckoner
+from .crew import Crew, agent_name, role_of
 from .narrator import Narrator
 
 _PATIENCE_SECONDS = 60
 _CHECK_SECONDS = 0.5
 _TOLD = ("observation.recorded", "decision.made", "breaker.opened")
+_WORK = ("task.claimed", "task.noted", "task.stepped", "checkpoint.saved", "task.done")
+_STEPS_BEFORE_DEATH = 3
 _KNOWLEDGE = """select source, value ->> '$' as suspect, confidence, status
 from observations_at($position) where about = $question order by position"""
 
@@ -27,11 +29,11 @@ class Stage:
     crew: Crew
     narrator: Narrator
 
-    def follow(self, start: Observation) -> Iterator[Event]:
+    def follow(self, start: Observation | Task, types: Sequence[str] = _TOLD) -> Iterator[Event]:
         """What this case's agents write after `start`, as it happens."""
         after, deadline = start.position, time.monotonic() + _PATIENCE_SECONDS
         while time.monotonic() < deadline:
-            for event in self.board.watch(after=after, types=_TOLD, timeout=_CHECK_SECONDS):
+            for event in self.board.watch(after=after, types=types, timeout=_CHECK_SECONDS):
                 after = event.position
                 if event.agent.endswith(self.case):
                     yield event
@@ -115,4 +117,36 @@ def hindsight(stage: Stage) -> dict[str, Any]:
     return knew
 
 
-SCENES = [investigation, runaway_loop, hindsight]
+def succession(stage: Stage) -> dict[str, Any]:
+    board, narrator, role = stage.board, stage.narrator, reckoner.ROLE
+    narrator.scene(
+        "Work survives its worker",
+        "A successor makes one call, `orient`, and carries on where the last one stopped.",
+    )
+    task = board.tasks.add(
+        "Count the slow requests", labels=[stage.case], metadata={"files": str(stage.files)}
+    )
+    narrator.line("pager", f"Adds a task: {task.title}.")
+    worker = (role, reckoner.__name__, agent_name(role, stage.case), stage.case)
+    stage.crew.launch(*worker, str(_STEPS_BEFORE_DEATH))
+    speaker, killed = role, None
+    for event in stage.follow(task, _WORK):
+        record = board.get(event.id)
+        if event.type == "task.claimed" and not killed:
+            narrator.line(speaker, "Claims the task.")
+        elif event.type == "task.noted":
+            narrator.line(speaker, "Orients, reads this, and takes the task over:", event.text)
+        elif isinstance(record, Step):
+            narrator.line(speaker, f"Ten minutes from {record.name}: {record.result} slow.")
+        elif isinstance(record, Checkpoint) and len(record.done) == _STEPS_BEFORE_DEATH:
+            narrator.line(speaker, f"Has saved a checkpoint, with {record.pending[0]} next. Hangs.")
+            speaker, killed = "successor", stage.crew.kill(role)
+            narrator.line("pager", f"kill -9 {killed}", "and starts a new process", strong=True)
+            stage.crew.launch(*worker)
+        elif event.type == "task.done":
+            narrator.line(speaker, f"Done: {event.text}", strong=True)
+            break
+    return {"task": task.id, "killed": killed}
+
+
+SCENES = [investigation, runaway_loop, hindsight, succession]

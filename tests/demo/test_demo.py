@@ -56,7 +56,12 @@ def test_the_team_finds_each_seeds_cause_on_a_board_that_is_in_use(board, locati
             (cause, "current"),
         ]
         assert len({event.run for event in board.events(report["topics"])}) == 7
-        assert not any(map(exists, report["processes"].values()))
+        assert not any(map(exists, [report["killed"], *report["processes"].values()]))
+        task, steps = board.get(report["task"]), board.tasks.steps(report["task"])
+        assert (task.status, task.attempts) == ("done", 2)
+        assert task.summary.startswith(f"{sum(step.result for step in steps):,} requests")
+        by_the_dead = [step.run.endswith(f"-{report['killed']}") for step in steps]
+        assert by_the_dead == [True] * 3 + [False] * 3
     assert board.decisions("incident.>") == [ours]
 
 
@@ -68,7 +73,7 @@ def test_by_default_it_tells_its_story_and_leaves_nothing_behind(tmp_path, flags
         env["NATS_SERVER"] = str(server_binary())
     story = demo(*flags, cwd=tmp_path, env=env)
     assert ("nats://" in story) == bool(flags)
-    for part in ("woken by triage", "Supersedes", "breaker", "The team found: database"):
+    for part in ("woken by triage", "Supersedes", "breaker", "kill -9", "The team found: database"):
         assert part in story
     assert list(tmp_path.iterdir()) == []
 
