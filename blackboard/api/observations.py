@@ -56,6 +56,7 @@ class ObservationVerbs(Verbs):
         supports: Refs = (),
         contradicts: Refs = (),
         supersedes: Ref | None = None,
+        working: bool = False,
         idempotency_key: Name | None = None,
     ) -> Observation:
         """Record something that you saw or found out.
@@ -77,11 +78,14 @@ class ObservationVerbs(Verbs):
             supports: Records that it agrees with.
             contradicts: Records that it disputes.
             supersedes: An observation that it replaces.
+            working: Let it expire when your run ends, unless it is promoted.
 
         Example:
             blackboard observe incident.db "Pool exhausted" --confidence 0.9 --tags db
         """
         item = _given(locals())
+        if working:
+            self._check_in_run()
         return self._session.record(
             Observation,
             command("observe", observations.observe, idempotency_key, blind=True, items=[item]),
@@ -146,6 +150,13 @@ class ObservationVerbs(Verbs):
             Event, command("publish", rule, idempotency_key, blind=True, topic=topic, data=data)
         )
 
+    def _check_in_run(self) -> None:
+        if not self._session.author.run:
+            raise Invalid(
+                "Working memory ends with its run, and this is written outside any.",
+                "Write it inside one (`runs start`), or use `valid_for`.",
+            )
+
     def _checked(self, items: Iterable[Mapping[str, Any]], key: str | None) -> Iterator[Item]:
         view = self._session.view()
         # What an earlier call stored under this key may no longer pass rules that it passed then.
@@ -161,6 +172,8 @@ class ObservationVerbs(Verbs):
                         "One `idempotency_key` serves the whole call.",
                     )
                 item = _given(check(raw))
+                if "working" in item:
+                    self._check_in_run()
                 try:
                     linked = observations.linked(view, schemas, item)
                 except NotFound:  # an iterator may name what was written since it began

@@ -9,6 +9,7 @@ import msgspec
 
 from blackboard.model.catalog import TYPES
 from blackboard.model.errors import Corrupt, Invalid
+from blackboard.model.lifecycle import as_seen
 from blackboard.model.records import Event, Record
 from blackboard.model.rules import R, unknown
 from blackboard.model.times import from_micros, to_micros
@@ -117,7 +118,7 @@ class View:
             )
         kind = TYPES[type].RECORD if type in TYPES else None
         record = self.record_at(kind, position) if kind else None
-        return record._as_of(self.now) if record else self.events_at([position])[0]
+        return as_seen(self, record) if record else self.events_at([position])[0]
 
     def record(self, kind: type[R], id: str) -> R | None:
         where = "WHERE e.position = (SELECT min(position) FROM events WHERE id = ?3)"

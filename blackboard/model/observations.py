@@ -42,7 +42,15 @@ class Observation(Record, kind="observation"):
     contradicts: list[str] = Field(default_factory=list, description="Records that it disputes")
     supersedes: str | None = Field(default=None, description="The observation that it replaces")
     superseded_by: str | None = Field(default=None, description="The observation that replaced it")
-    status: str = Field(default="current", description="current or superseded")
+    working: bool = Field(default=False, description="Whether it expires when its run ends")
+    pinned: bool = Field(default=False, description="Whether it is kept from being archived")
+    merged_into: str | None = Field(default=None, description="The observation kept in its place")
+    promoted_from: str | None = Field(default=None, description="The observation that it shares")
+    promoted_to: str | None = Field(default=None, description="Its copy on a shared topic")
+    status: str = Field(
+        default="current",
+        description="current, superseded, retracted, expired, archived, merged or withdrawn",
+    )
 
     def _as_of(self, now: datetime) -> Self:
         over = self.status == "current" and self.expires_at is not None and self.expires_at <= now
@@ -70,6 +78,7 @@ class ObservationRecorded(Payload, type="observation.recorded"):
     supports: list[str] = Field(default_factory=list)
     contradicts: list[str] = Field(default_factory=list)
     supersedes: str | None = None
+    working: bool = False
 
     def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
         derived: dict[str, Any] = {}
