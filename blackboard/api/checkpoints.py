@@ -10,7 +10,7 @@ from blackboard.index import selections
 from blackboard.index.selections import Selection
 from blackboard.index.view import View
 from blackboard.model import checkpoints
-from blackboard.model.checkpoints import Checkpoint, CheckpointDiff
+from blackboard.model.checkpoints import Checkpoint, CheckpointDiff, Items
 from blackboard.model.claims import Claimant
 from blackboard.model.records import Record
 from blackboard.model.rules import Proposal, State
@@ -52,8 +52,8 @@ class CheckpointVerbs(Verbs):
         work: Work,
         *,
         objective: Prose | None = None,
-        done: Texts = (),
-        pending: Texts = (),
+        done: Items = (),
+        pending: Items = (),
         constraints: Texts | None = None,
         decisions: Refs | None = None,
         resume: Prose = "",

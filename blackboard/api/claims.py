@@ -1,15 +1,16 @@
 """A claim in its holder's hands, and what a holder may do."""
 
+import inspect
 import threading
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any, Self
 
 from blackboard.model import claims, planning
-from blackboard.model.checkpoints import Checkpoint
+from blackboard.model.checkpoints import Checkpoint, Items
 from blackboard.model.claims import Claimant
-from blackboard.model.errors import BlackboardError, LeaseLost, Unavailable
+from blackboard.model.errors import BlackboardError, Invalid, LeaseLost, Unavailable
 from blackboard.model.rules import Proposal, State
 from blackboard.model.tasks import Note, Task, claim_stream
 from blackboard.model.values import Duration, Json, Name, Prose, Refs, Text, Texts
@@ -72,6 +73,7 @@ class Claim(Verbs):
         self._lease = lease
         self._over = threading.Event()
         self._lost = False
+        self._loop: Any = None
         session.writer.tokens[session.author.agent, session.author.run, task.id] = task.token
 
     @property
@@ -126,17 +128,20 @@ class Claim(Verbs):
 
         view = self._session.view()
         known = claims.recorded_step(view, claims.held(view, self.task.id, self._claimant), name)
-        return (
-            known or TaskVerbs(self._session).step(self.task, name, fn(), token=self.token)
-        ).result
+        if known:
+            return known.result
+        result = fn()
+        if inspect.isawaitable(result):
+            result = self._awaited(result)
+        return TaskVerbs(self._session).step(self.task, name, result, token=self.token).result
 
     @verb
     def checkpoint(
         self,
         *,
         objective: Prose | None = None,
-        done: Texts = (),
-        pending: Texts = (),
+        done: Items = (),
+        pending: Items = (),
         constraints: Texts | None = None,
         decisions: Refs | None = None,
         resume: Prose = "",
@@ -175,6 +180,9 @@ class Claim(Verbs):
                 self.release()
 
     async def __aenter__(self) -> Self:
+        import asyncio
+
+        self._loop = asyncio.get_running_loop()
         return self.__enter__()
 
     async def __aexit__(self, kind: type[BaseException] | None, *rest: object) -> None:
@@ -204,6 +212,25 @@ class Claim(Verbs):
             self._over.set()
         self.task = task
         return task
+
+    def _awaited(self, work: Awaitable[Any]) -> Any:
+        """An async step's result. It runs on the loop of `async with`, or else on its own."""
+        import asyncio
+
+        async def finish() -> Any:
+            return await work
+
+        with suppress(RuntimeError):
+            asyncio.get_running_loop()
+            if inspect.iscoroutine(work):
+                work.close()
+            raise Invalid(
+                "`step` cannot wait for an async function inside an event loop.",
+                "Use `await claim.step.aio(name, fn)`.",
+            )
+        if self._loop and self._loop.is_running():
+            return asyncio.run_coroutine_threadsafe(finish(), self._loop).result()
+        return asyncio.run(finish())
 
     def _keep(self) -> None:
         ends, now = plain(self.task.lease_ends_at), self._session.writer.replica.log.now()

@@ -70,10 +70,10 @@ def _gist(head: Checkpoint, forked: bool, width: int) -> Iterator[str]:
     remarks += ", one of several heads to merge" * forked + ", erased" * head.erased
     following = f" Next: {quoted(head.pending[0], width // 2)}" if head.pending else ""
     yield f"- Checkpoint {head.id} by {name(head.agent)}{remarks}.{following}"
-    if head.resume:
-        yield f"  Resume: {quoted(head.resume, width)}"
     if head.constraints:
         yield f"  Constraints: {listing(head.constraints, width)}"
+    if head.resume:
+        yield f"  Resume: {quoted(head.resume, width)}"
 
 
 def _details(view: View, head: Checkpoint, width: int) -> Iterator[str]:

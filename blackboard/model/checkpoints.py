@@ -5,11 +5,11 @@ shows as a second head until a checkpoint supersedes both. Order is position, ne
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, WrapValidator
 
 from . import claims
 from .claims import Claimant
@@ -21,10 +21,20 @@ from .records import Record
 from .rules import Change, Draft, Payload, Proposal, Stamp, State, changed, created, require
 from .tasks import Task
 from .topics import check_schema, misfit
+from .values import Texts
 
 _LIKE_AN_ID = re.compile(r"[0-9a-f]{6,}")
 _LISTS = ("done", "pending", "constraints", "decisions")
 _VALUES = ("objective", "resume", "json_schema", "successor")
+
+
+def _with_repeats(value: object, check: Callable[[object], list[str]]) -> list[str]:
+    distinct = check(value)
+    return [check(item)[0] for item in value] if isinstance(value, list | tuple) else distinct
+
+
+Items = Annotated[Texts, WrapValidator(_with_repeats)]
+"""Things to do or done, in order. The same one may come twice."""
 
 
 class Checkpoint(Record, kind="checkpoint"):

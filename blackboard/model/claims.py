@@ -31,6 +31,8 @@ from .tasks import (
     unsubmitted,
 )
 
+_MOST_OUSTED = 100
+
 
 class Claimant(NamedTuple):
     agent: str
@@ -54,13 +56,21 @@ def steps_slot(task: str, round: int) -> str:
     return f"{task}/{round}"
 
 
+def _holder(agent: str, run: str | None) -> str:
+    return f"{agent} (run {run})" if run else agent
+
+
 class TaskClaimed(TaskEvent, type="task.claimed"):
     """Its author holds the task for `lease` seconds. The event's id is the claim's token."""
 
     lease: float
 
     def effects(self, task: Task, event: Stamp, state: State) -> Iterator[Change]:
-        namesake = (task.holder, task.holder_run) == (event.agent, event.run)
+        claimer = _holder(event.agent, event.run)
+        ousted = (
+            [*task.ousted, _holder(task.holder, task.holder_run)] if task.holder else task.ousted
+        )
+        others = [each for each in ousted if each != claimer][-_MOST_OUSTED:]
         yield from unsubmitted(state, task, event)
         yield changed(
             task,
@@ -69,8 +79,9 @@ class TaskClaimed(TaskEvent, type="task.claimed"):
             holder_run=event.run,
             token=event.id,
             lease_ends_at=event.recorded_at + timedelta(seconds=self.lease),
-            needs_token=namesake,
+            needs_token=claimer in ousted,
             attempts=task.attempts + 1,
+            **({"ousted": others} if others != task.ousted else {}),
         )
 
 
@@ -170,8 +181,8 @@ def taking(task: Task, lease: float) -> Proposal:
 def held(state: State, id: str, who: Claimant) -> Task:
     """The task, if this claimant holds it now. A write that depends on that rests on its claim."""
     task = require(state, Task, id)
-    by_name = (task.holder, task.holder_run) == (who.agent, who.run)
-    mine = (task.token or "").startswith(who.token) if who.token else by_name
+    shown = (task.token or "").startswith(who.token) if who.token else task.holder_run == who.run
+    mine = shown and task.holder == who.agent  # anyone can read a token
     if not (mine and is_held(task, state)):
         now = _held_by(task) if is_held(task, state) else task._as_of(state.now).status
         raise LeaseLost(
@@ -189,7 +200,8 @@ def held(state: State, id: str, who: Claimant) -> Task:
 
 def fence(state: State, task: Task, who: Claimant) -> list[str]:
     """Streams for a write to rest on that anyone may make while the task is nobody's."""
-    if who.token or is_held(task, state) or (task.holder, task.holder_run) == who[:2]:
+    late = (task.holder, task.holder_run) == who[:2] or _holder(*who[:2]) in task.ousted
+    if who.token or late or is_held(task, state):
         held(state, task.id, who)
     return [claim_stream(task.id)]
 
@@ -267,6 +279,6 @@ def check_unblocked(state: State, task: Task) -> None:
 
 
 def _held_by(task: Task) -> str:
-    assert task.lease_ends_at is not None
-    run = f" (run {task.holder_run})" if task.holder_run else ""
-    return f"held by {task.holder}{run} until {task.lease_ends_at:%Y-%m-%dT%H:%M:%SZ}"
+    assert task.holder is not None and task.lease_ends_at is not None
+    holder = _holder(task.holder, task.holder_run)
+    return f"held by {holder} until {task.lease_ends_at:%Y-%m-%dT%H:%M:%SZ}"

@@ -52,6 +52,9 @@ class Task(Record, kind="task"):
     needs_token: bool = Field(
         default=False, repr=False, description="Whether an ousted holder has the holder's name"
     )
+    ousted: list[str] = Field(
+        default_factory=list, repr=False, description="Holders that lost it to a later claim"
+    )
     attempts: int = Field(default=0, description="How often it has been claimed")
     summary: str = Field(default="", description="What was done")
     evidence: list[str] = Field(default_factory=list, description="Records that show it is done")

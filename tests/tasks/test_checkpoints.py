@@ -123,3 +123,9 @@ def test_a_hand_off_shows_in_the_chain_reaches_the_inbox_and_frees_the_task(boar
         [message] = night.inbox.list()
         assert (message.text, message.work, message.about) == ("Yours", claim.task.id, [handed.id])
         assert night.tasks.claim(message.work).task.holder == "night"
+
+
+def test_a_step_that_comes_twice_is_kept_twice(board):
+    steps = ["Test", "Fix", "Test"]
+    assert board.checkpoints.save("job", pending=steps).pending == steps
+    assert board.tasks.claim(board.tasks.add("Job")).checkpoint(done=steps).done == steps

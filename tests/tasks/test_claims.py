@@ -1,3 +1,4 @@
+import asyncio
 import threading
 import time
 from datetime import UTC, datetime, timedelta
@@ -5,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from support.processes import outputs, processes, release
 
-from blackboard import Board, Conflict, LeaseLost
+from blackboard import Board, Conflict, Invalid, LeaseLost
 
 
 def assert_fenced(claim):
@@ -105,3 +106,21 @@ def test_of_processes_that_race_for_a_task_one_wins(board, location, count, roun
         release(started)
         won = [id for said in outputs(started) for id in said]
     assert sorted(won) == sorted(ids + spare)
+
+
+def test_an_async_step_runs_once_on_the_callers_loop(board):
+    loops = []
+
+    async def count():
+        loops.append(asyncio.get_running_loop())
+        return 3
+
+    async def work():
+        async with board.tasks.claim(board.tasks.add("Job")) as claim:
+            with pytest.raises(Invalid, match="aio"):
+                claim.step("count", count)
+            assert [await claim.step.aio("count", count) for _ in range(2)] == [3, 3]
+        assert loops == [asyncio.get_running_loop()]
+
+    asyncio.run(work())
+    assert board.tasks.claim_next().step("again", count) == 3
