@@ -133,7 +133,7 @@ class Fold:
         return progress
 
     def _vacate(self, entry: Entry) -> Progress:
-        for table in ("commits", "events", "versions", "streams"):
+        for table in ("commits", "events", "versions", "links", "streams"):
             self._view.query(f"DELETE FROM {table}")
         return Progress(entry.sequence, entry.time)
 
@@ -210,6 +210,8 @@ class Fold:
         self._last = self.accepted, payload, stamp, changes
         for change in changes:
             self._version(change, stamp.position)
+        if payload is not None and not facts.keys().isdisjoint(payload.LINKS):
+            self._link(payload, stamp)
         if heading.type.startswith(_ACCESS):
             progress.access_at = stamp.position
             if isinstance(payload, access.ReaderRequired) and payload.min_reader > access.READER:
@@ -222,6 +224,17 @@ class Fold:
             self._erase(payload, stamp.position)
             progress.erased_at = stamp.position
         return payload is not None
+
+    def _link(self, payload: Payload, stamp: Stamp) -> None:
+        """A link's `author` is the agent whose finding it puts to the test, if any."""
+        for relation in payload.LINKS:
+            named = getattr(payload, relation) or []
+            for target in [named] if isinstance(named, str) else named:
+                author = stamp.agent if relation == "about" else None
+                if relation in ("supports", "contradicts") and (cited := self._view.event(target)):
+                    author = cited.agent
+                row = (stamp.position, relation, target, author)
+                self._tables.query("INSERT OR IGNORE INTO links VALUES (?,?,?,?)", row)
 
     def _version(self, change: Change, position: int) -> None:
         kind, origin, fields, replaces = change.kind._KIND, change.origin, change.fields, None

@@ -20,6 +20,7 @@ _WITHOUT_HISTORY = ("streams", "lanes", "set_aside")
 _CONTENTS = (
     "SELECT last, * FROM commits WHERE last > ?1 AND last <= ?2 ORDER BY last",
     "SELECT position, * FROM events WHERE position > ?1 AND position <= ?2 ORDER BY position",
+    "SELECT origin, * FROM links WHERE origin > ?1 AND origin <= ?2 ORDER BY 1, 3, 4",
     "SELECT valid_from, kind, origin, replaces, slot, rank, changes,"
     " CASE WHEN valid_to <= ?3 THEN valid_to END FROM versions"
     " WHERE kind IN (SELECT value FROM json_each(?4)) AND valid_from > ?1 AND valid_from <= ?2"

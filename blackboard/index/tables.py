@@ -18,7 +18,7 @@ from blackboard.log.frames import FIRST_DIGEST
 from blackboard.model.errors import BlackboardError, Corrupt, Invalid, Unavailable
 from blackboard.model.patterns import matches
 
-FOLD_VERSION = 1
+FOLD_VERSION = 2
 """Raise it whenever the same log would fold to other rows. It names the index's file."""
 OPEN = 2**62
 """The `valid_to` of a version that nothing has replaced."""
@@ -48,6 +48,11 @@ CREATE TABLE IF NOT EXISTS versions (
 CREATE INDEX IF NOT EXISTS versions_by_origin ON versions (origin, kind, valid_from);
 CREATE INDEX IF NOT EXISTS versions_by_slot ON versions (kind, slot, valid_to, rank, origin)
     WHERE slot IS NOT NULL;
+CREATE TABLE IF NOT EXISTS links (
+    origin INTEGER, relation TEXT, target TEXT, author TEXT,
+    PRIMARY KEY (origin, relation, target)) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS links_by_target ON links (relation, target, origin);
+CREATE INDEX IF NOT EXISTS links_by_author ON links (author, origin) WHERE author IS NOT NULL;
 CREATE TABLE IF NOT EXISTS streams (
     name TEXT PRIMARY KEY, head TEXT, unreadable INTEGER, position INTEGER) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS lanes (lane TEXT PRIMARY KEY, sequence INTEGER) WITHOUT ROWID;

@@ -8,11 +8,15 @@ from pydantic import Field
 
 from .approvals import EXPIRED, PENDING, request
 from .errors import Conflict
+from .observations import Observation
 from .quoting import quoted
 from .records import Record
 from .rules import Change, Draft, Payload, Proposal, Stamp, State, changed, created
 
 IN_FORCE = "in_force"
+RETRACTED = "retracted"
+GROUNDS_STREAM = "grounds"
+"""Moved by retractions, and by decisions that rest on anything."""
 
 
 class Decision(Record, kind="decision"):
@@ -30,7 +34,10 @@ class Decision(Record, kind="decision"):
     superseded_by: str | None = Field(default=None, description="The decision that replaced it")
     status: str = Field(
         default=IN_FORCE,
-        description="in_force or superseded; or pending, rejected, expired or withdrawn",
+        description="in_force, superseded or retracted; or pending, rejected, expired or withdrawn",
+    )
+    shaken_by: list[str] = Field(
+        default_factory=list, description="Retracted records that it rests on, however indirectly"
     )
     approver: str | None = Field(default=None, description="Whose verdict it needs")
     approval: str | None = Field(default=None, description="The request for that verdict")
@@ -56,12 +63,29 @@ class _Minute(Payload):
     CONTENT = frozenset({"choice", "reason", "rejected"})
     TEXT = "choice"
     RECORD = Decision
+    LINKS = ("because",)
 
     choice: str = ""
     reason: str = ""
     rejected: list[str] = Field(default_factory=list)
     because: list[str] = Field(default_factory=list)
     supersedes: str | None = None
+
+    def _shaken(self, state: State) -> dict[str, list[str]]:
+        """The flag of a decision whose grounds were retracted before it was made."""
+        found, queue, seen = [], list(self.because), set()
+        for id in queue:
+            if id in seen:
+                continue
+            seen.add(id)
+            ground = state.record(Observation, id) or state.record(Decision, id)
+            if ground and ground.status == RETRACTED:
+                found.append(id)
+            if isinstance(ground, Observation):
+                queue += ground.supports
+            elif ground:
+                found += ground.shaken_by
+        return {"shaken_by": list(dict.fromkeys(found))} if found else {}
 
 
 class DecisionMade(_Minute, type="decision.made"):
@@ -70,7 +94,7 @@ class DecisionMade(_Minute, type="decision.made"):
     def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
         if standing := state.occupant(Decision, event.topic):
             yield changed(standing, status="superseded", superseded_by=event.id)
-        yield created(Decision, event, event.topic)
+        yield created(Decision, event, event.topic, **self._shaken(state))
 
 
 class DecisionProposed(_Minute, type="decision.proposed"):
@@ -79,7 +103,7 @@ class DecisionProposed(_Minute, type="decision.proposed"):
     approver: str
 
     def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
-        yield created(Decision, event, status=PENDING)
+        yield created(Decision, event, status=PENDING, **self._shaken(state))
 
 
 def _judged(topic: str, minute: Decision | _Minute) -> list[Any]:
@@ -113,7 +137,8 @@ def decide(
     made = DecisionMade(
         choice=choice, reason=reason, rejected=rejected, because=grounds, supersedes=named
     )
-    return Proposal([Draft(made, topic)], advances=[decision_stream(topic)])
+    streams = [decision_stream(topic), GROUNDS_STREAM] if grounds else [decision_stream(topic)]
+    return Proposal([Draft(made, topic)], advances=streams)
 
 
 def propose(

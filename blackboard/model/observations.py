@@ -62,6 +62,7 @@ class ObservationRecorded(Payload, type="observation.recorded"):
 
     CONTENT = frozenset({"text", "value", "tags", "data", "source", "entities", "relations"})
     RECORD = Observation
+    LINKS = ("about", "supports", "contradicts", "supersedes")
 
     text: str = ""
     confidence: float

@@ -105,6 +105,8 @@ class Payload(BaseModel):
     """The kind of record that goes by this event's id."""
     SUBJECT: ClassVar[str | None] = None
     """The fact that names the record which this event adds to, and is erased with."""
+    LINKS: ClassVar[tuple[str, ...]] = ()
+    """The facts, each a name or a list of them, by which the event can be looked up."""
     BOOKKEEPING: ClassVar[bool] = False
     """Whether the event matches no pattern unless it is asked for by type."""
 
