@@ -15,6 +15,7 @@ from .checkpoints import CheckpointVerbs
 from .compacting import CompactingVerbs
 from .decisions import DecisionVerbs
 from .diffs import DiffVerbs
+from .entities import EntityVerbs
 from .erasing import ErasingVerbs
 from .events import EventVerbs
 from .importing import Progressed
@@ -57,6 +58,7 @@ class Board(
     inbox = Group(InboxVerbs)
     approvals = Group(ApprovalVerbs)
     runs = Group(RunVerbs)
+    entities = Group(EntityVerbs)
     state = Group(StateVerbs)
     topics = Group(TopicVerbs)
 
