@@ -108,10 +108,15 @@ class TaskVerbs(PlanningVerbs):
         """
         session, deadline = self._session, time.monotonic() + plain(wait)
         looks: builtins.list[View] = []
+        chosen: builtins.list[Task] = []
 
         def choose(view: View) -> Proposal:
-            best = ready.ready(view, labels, session.author.agent).first(_RIVALS if looks else 1)
+            found = ready.ready(view, labels, session.author.agent)
             looks.append(view)
+            best = found.first(1)
+            if best and chosen and best[0].id != chosen[0].id:  # a rival took our first choice
+                best = found.first(_RIVALS)
+            chosen[:] = chosen or best[:1]
             best = [task for task in best if task.priority == best[0].priority]
             return claims.taking(random.choice(best), plain(lease)) if best else Proposal()
 

@@ -168,7 +168,7 @@ def claim(state: State, *, id: str, lease: float, takeover: bool) -> Proposal:
             f"Task {named(task)} is {_held_by(task)}.",
             "Choose another, wait for the lease to end, or claim it with `takeover`.",
         )
-    if task.status == OPEN or not takeover:
+    if not is_held(task, state):
         check_unblocked(state, task)
     return taking(task, lease)
 

@@ -124,3 +124,10 @@ def test_an_async_step_runs_once_on_the_callers_loop(board):
 
     asyncio.run(work())
     assert board.tasks.claim_next().step("again", count) == 3
+
+
+def test_an_agents_first_claim_is_of_the_best_task(board, location):
+    added = [board.tasks.add(str(n)).id for n in range(12)]
+    for number in range(4):
+        with Board.open(location, agent=f"new{number}") as newcomer:
+            assert newcomer.tasks.claim_next().task.id == added[number]
