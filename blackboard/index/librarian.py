@@ -3,6 +3,7 @@
 import logging
 import sqlite3
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary, finalize
 
@@ -15,6 +16,7 @@ from blackboard.model.terms import STOP_WORDS, is_identifier, telling, terms
 
 from . import embedders, memories
 from .embedders import Embedder
+from .graph import Graph
 from .replica import Replica
 from .search import POSTINGS, Filter, Finder
 from .sidecar import Sidecar
@@ -72,7 +74,9 @@ class Librarian:
             sources = finder.sources(every) - STOP_WORDS
             wanted = telling(every, " ".join(sources).split())
             exact = finder.holding([term for term in wanted if is_identifier(term)], CANDIDATES)
-            asked = Asked(sources, period, today.toordinal(), recency, exact)
+            linked = Graph(db, filter, partial(memories.stands, view)).links(query, finder)
+            links = {memory.number: link for memory, link in linked.items()}
+            asked = Asked(sources, period, today.toordinal(), recency, exact, links)
             for widening in WIDENINGS:
                 most = CANDIDATES * widening
                 words, more = finder.by_words(wanted, most, POSTINGS * widening)
@@ -88,7 +92,8 @@ class Librarian:
                 anchors = sorted(both, key=both.__getitem__, reverse=True)[:ANCHORS]
                 found |= _by_number(finder.around(found[number] for number in anchors))
                 found |= _by_number(finder.during(period, CANDIDATES) if period else ())
-                result, enough = choose(finder, ranking.rate(found.values(), words, meaning, asked))
+                found |= _by_number(linked)
+                result, enough = choose(finder, _rated(finder, found, words, meaning, asked))
                 if enough or not more:
                     break
             return result
@@ -154,6 +159,32 @@ _LIBRARIANS: WeakKeyDictionary[Replica, Librarian] = WeakKeyDictionary()
 
 def _by_number(found: Iterable[Memory]) -> dict[int, Memory]:
     return {memory.number: memory for memory in found}
+
+
+def _rated(
+    finder: Finder,
+    found: dict[int, Memory],
+    words: dict[int, float],
+    meaning: dict[int, float] | None,
+    asked: Asked,
+) -> list[Rated]:
+    """A text is rated as its first copy, so that saying it again, surer or later, gains nothing."""
+    firsts: dict[int, Memory] = {}
+    links, later = dict(asked.links), set()
+    tables: list[dict[int, Any]] = [words, meaning or {}, links]
+    for copy in [memory for memory in found.values() if memory.repeats]:
+        if copy.fingerprint not in firsts:
+            [firsts[copy.fingerprint]] = finder.copies(copy, 1)
+        if (first := firsts[copy.fingerprint]) != copy:
+            found[first.number] = first
+            later.add(copy.number)
+            for table in tables:
+                if copy.number in table:
+                    table.setdefault(first.number, table[copy.number])
+            if not copy.asks:  # a question asked again still leads to its new answer
+                del found[copy.number]
+    rated = ranking.rate(found.values(), words, meaning, asked._replace(links=links))
+    return [each for each in rated if each.memory.number not in later]
 
 
 def _nearest(

@@ -16,20 +16,24 @@ from typing import Any
 
 from blackboard.model.catalog import KINDS
 from blackboard.model.observations import DEFAULT_CONFIDENCE
+from blackboard.model.ranking import Memory
 from blackboard.model.records import Record
 from blackboard.model.terms import headline_and_rest, terms
 
+from . import graph
+from .lifecycle import as_seen
 from .sidecar import transaction
 from .view import View
 
-NAME = "memories1"
+NAME = "memories2"
 """Its number goes up whenever the same records would give other rows."""
-SCHEMA = """
+SCHEMA = f"""{graph.SCHEMA}
 CREATE TABLE IF NOT EXISTS reached (one INTEGER PRIMARY KEY, position INTEGER);
 CREATE TABLE IF NOT EXISTS memories (
     number INTEGER PRIMARY KEY, position INTEGER, hidden_at INTEGER, origin INTEGER, kind TEXT,
     agent TEXT, source TEXT, thread INTEGER, place INTEGER, day INTEGER, length INTEGER,
-    asks INTEGER, confidence REAL, fingerprint INTEGER, topic TEXT, time REAL, tags TEXT);
+    asks INTEGER, confidence REAL, fingerprint INTEGER, topic TEXT, time REAL, tags TEXT,
+    repeats INTEGER, expires REAL, run TEXT, kept_at INTEGER);
 CREATE INDEX IF NOT EXISTS by_origin ON memories (origin);
 CREATE INDEX IF NOT EXISTS by_fingerprint ON memories (fingerprint);
 CREATE INDEX IF NOT EXISTS by_day ON memories (day);
@@ -49,6 +53,16 @@ def text_of(kind: type[Record], fields: Mapping[str, Any]) -> str:
         if value := fields.get(name):
             parts.append(label + (value if isinstance(value, str) else "; ".join(value)))
     return "\n".join(parts)
+
+
+def record_of(view: View, memory: Memory) -> Record | None:
+    record = view.record_at(KINDS[memory.kind], memory.origin)
+    return record and as_seen(view, record)
+
+
+def stands(view: View, memory: Memory) -> bool:
+    record = record_of(view, memory)
+    return record is not None and vars(record)["status"] in record._RECALLED
 
 
 def catch_up(db: sqlite3.Connection, view: View) -> None:
@@ -89,6 +103,9 @@ def _index(
         db.execute(
             f"UPDATE memories SET hidden_at = ? {mine} AND hidden_at IS NULL", (position, *record)
         )
+        if not fields.get("working"):
+            kept = f"UPDATE memories SET kept_at = ? {mine} AND run NOT NULL AND kept_at IS NULL"
+            db.execute(kept, (position, *record))
         again = f"UPDATE memories SET hidden_at = NULL {mine} AND fingerprint = ?"
         if live and db.execute(again, (*record, fingerprint)).rowcount:
             return
@@ -97,7 +114,8 @@ def _index(
     headline, rest = headline_and_rest(text)
     length = len(headline) + len(rest)
     value = fields.get("value")
-    rest += terms(" ".join([*fields.get("tags", ()), value if isinstance(value, str) else ""]))
+    labels = [*fields.get("tags", ()), *dict.fromkeys(graph.stated_names(fields))]
+    rest += terms(" ".join([*labels, value if isinstance(value, str) else ""]))
     time = fields.get("observed_at")
     time = datetime.fromisoformat(time) if time else fields["recorded_at"]
     thread, place = fields.get("thread"), 0
@@ -107,15 +125,23 @@ def _index(
         place = db.execute(last, [thread]).fetchone()[0]
     if source := " ".join(terms(fields.get("source") or "")[:4]):
         db.execute("INSERT OR IGNORE INTO sources VALUES (?)", [source])
+    seen = db.execute("SELECT 1 FROM memories WHERE fingerprint = ? LIMIT 1", [fingerprint])
+    expires = fields.get("expires_at")
     row = (
         *(position, fields["position"], kind._KIND, fields["agent"], source, thread, place),
         *(time.toordinal(), length, int("?" in text[-_QUESTION_CHARS:])),
         *(fields.get("confidence", DEFAULT_CONFIDENCE), fingerprint, fields["topic"]),
         *(time.timestamp(), json.dumps(fields.get("tags") or fields.get("labels") or [])),
+        seen.fetchone() is not None,
+        expires and datetime.fromisoformat(str(expires)).timestamp(),
+        fields["run"] if fields.get("working") else None,
     )
-    number = db.execute(f"INSERT INTO memories VALUES (NULL, ?, NULL{', ?' * 14})", row).lastrowid
+    number = db.execute(
+        f"INSERT INTO memories VALUES (NULL, ?, NULL{', ?' * 17}, NULL)", row
+    ).lastrowid
     words = (number, " ".join(headline), " ".join(rest))
     db.execute("INSERT INTO words (rowid, headline, rest) VALUES (?, ?, ?)", words)
+    graph.index(db, number or 0, text, fields)
 
 
 def _hashed(text: str) -> int:

@@ -19,20 +19,27 @@ from .selections import matching
 POSTINGS = 4000
 """About how many occurrences of a query's terms are scored."""
 HEADLINE = 1.5
-_COLUMNS = ", ".join(f"m.{name}" for name in Memory._fields)
+COLUMNS = ", ".join(f"m.{name}" for name in Memory._fields)
 
 
 @dataclass(frozen=True)
 class Filter:
     position: int
+    now: datetime
     topic: str = ">"
     by: Sequence[str] = ()
-    not_by: Sequence[str] = ()
     tags: Sequence[str] = ()
     kinds: Sequence[str] = ()
     since: datetime | None = None
     until: datetime | None = None
     hidden_too: bool = False
+    run: str | None = None
+    """The run whose working memory is let through."""
+    all_runs: bool = False
+
+    def standing(self) -> "Filter":
+        """All that stands and that the same reader may be shown, whatever it asked for."""
+        return Filter(self.position, self.now, run=self.run, all_runs=self.all_runs)
 
     def sql(self) -> tuple[str, list[Any]]:
         tests: list[str] = ["m.position <= ?"]
@@ -44,13 +51,12 @@ class Filter:
 
         if not self.hidden_too:
             add("(m.hidden_at IS NULL OR m.hidden_at > ?)", self.position)
+            add("(m.expires IS NULL OR m.expires > ?)", self.now.timestamp())
+        if not self.all_runs:
+            add("(m.run IS NULL OR m.run = ? OR m.kept_at <= ?)", self.run, self.position)
         if self.topic != ">":
             tests.append(matching("m.topic", [self.topic], args))
-        for test, names in (
-            ("agent IN", self.by),
-            ("agent NOT IN", self.not_by),
-            ("kind IN", self.kinds),
-        ):
+        for test, names in (("agent IN", self.by), ("kind IN", self.kinds)):
             if names:
                 add(f"m.{test} ({', '.join('?' * len(names))})", *names)
         for tag in self.tags:
@@ -106,6 +112,15 @@ class Finder:
         """The newest that have any of these terms."""
         return set(self._newest(" OR ".join(f'"{t}"' for t in terms), most) if terms else ())
 
+    def saying(self, terms: Sequence[str], most: int) -> list[Memory]:
+        """The newest that have all of these terms close together."""
+        near = " ".join(f'"{term}"' for term in terms)
+        return self.numbered(self._newest(f"NEAR({near}, {2 * len(terms)})", most) if terms else ())
+
+    def mentioning(self, entity: str, most: int) -> list[Memory]:
+        source = "mentions e CROSS JOIN memories m USING (number) WHERE e.entity = ? AND"
+        return self._memories(source, entity, limit=most, order="ORDER BY e.number DESC")
+
     def numbered(self, numbers: Iterable[int]) -> list[Memory]:
         source = "json_each(?) j CROSS JOIN memories m ON m.number = j.value WHERE"
         return self._memories(source, json.dumps(list(numbers)))
@@ -141,8 +156,8 @@ class Finder:
         source = "memories m INDEXED BY by_fingerprint WHERE m.fingerprint = ? AND"
         return self._memories(source, memory.fingerprint, limit=most)
 
-    def _memories(self, source: str, *args: Any, limit: int = -1) -> list[Memory]:
-        sql = f"SELECT {_COLUMNS} FROM {source} {self._where} LIMIT {limit}"
+    def _memories(self, source: str, *args: Any, limit: int = -1, order: str = "") -> list[Memory]:
+        sql = f"SELECT {COLUMNS} FROM {source} {self._where} {order} LIMIT {limit}"
         return list(map(Memory._make, self._db.execute(sql, (*args, *self._args))))
 
     def _scored(self, match: str, most: int) -> dict[int, float]:

@@ -60,7 +60,10 @@ class Vectors:
         total = _count(db)
         sql = "SELECT first, last, data FROM vectors WHERE first > ? AND last <= ? ORDER BY first"
         for first, last, data in db.execute(sql, (self._filled, total)):
-            rows = numpy.frombuffer(data, numpy.float32).reshape(last - first + 1, -1)
+            try:
+                rows = numpy.frombuffer(data, numpy.float32).reshape(last - first + 1, -1)
+            except (TypeError, ValueError) as error:
+                raise sqlite3.DatabaseError("the vectors are damaged") from error
             if len(self._matrix) < total:
                 grown = numpy.empty((total + total // 8, rows.shape[1]), numpy.float32)
                 with suppress(ValueError):  # nothing to keep

@@ -21,6 +21,9 @@ QUESTION = 0.9
 THREAD = 0.3
 IN_PERIOD, PERIOD, SOURCE = 0.2, 1.5, 0.8
 IDENTIFIER = 2
+RELATIONS = (0.3, 0.15)
+"""What a memory gains by being about an entity one, or two, relations from one in the query."""
+SHARED_IDENTIFIER = 0.05
 LENGTH, SHORT, LONG = 0.3, 10, 66
 RECENCY = {"fast": (1.0, 3), "normal": (0.04, 90), "slow": (0.01, 730)}
 """For each profile, the extra weight of something new, and the days in which that halves."""
@@ -43,6 +46,15 @@ class Memory(NamedTuple):
     asks: int
     confidence: float
     fingerprint: int
+    repeats: int
+    """Whether an earlier memory has the same text."""
+
+
+class Link(NamedTuple):
+    """How the entity graph leads to a memory."""
+
+    how: str
+    weight: float
 
 
 class Asked(NamedTuple):
@@ -52,6 +64,7 @@ class Asked(NamedTuple):
     recency: str
     exact: Collection[int]
     """The memories that hold, whole, an identifier from the query."""
+    links: Mapping[int, Link]
 
 
 class Rated(NamedTuple):
@@ -97,6 +110,8 @@ def rate(
                 if near := matched.get((memory.thread, memory.place + distance)):
                     lent += near[0] * (weight + ANSWER * (distance == -1 and near[1]))
             evidence |= {"neighbours": lent, "thread": THREAD * best[memory.thread]}
+        if link := asked.links.get(memory.number):
+            evidence[link.how] = link.weight
         weights = _weights(memory, asked)
         if "date" in weights:
             evidence["date"] = IN_PERIOD * (weights["date"] - 1) / PERIOD

@@ -11,6 +11,8 @@ from collections.abc import Collection, Iterable
 
 MAX_TERM_CHARS = 100
 MAX_QUERY_TERMS = 64
+MAX_IDENTIFIERS = 16
+MAX_NAME_WORDS = 8
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s|[\n。]")
 _UNSPACED = (
     "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
@@ -18,8 +20,10 @@ _UNSPACED = (
 _LETTER = f"[^\\s\\x00-\\x2f\\x3a-\\x40\\x5b-\\x60\\x7b-\\xbf\u2000-\u2bff\u3000-\u303f{_UNSPACED}]"
 _PIECE = re.compile(f"{_LETTER}+(?:(?:[-_./\\\\@]+|::){_LETTER}+)*(?:\\+\\+|#)?|[{_UNSPACED}]+")
 _IS_UNSPACED = re.compile(f"[{_UNSPACED}]")
+_GAP = re.compile(f"(?<=[{_UNSPACED}]) (?=[{_UNSPACED}])")
 _PARTS = re.compile(f"{_LETTER}+")
 _HUMPS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
+_CODE_LIKE = re.compile(r"[_\\@:]|\w\w\.\w|/.*/|[a-z][A-Z]|[A-Za-z]-?\d|\d\.\d+\.\d")
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _WIDENED = {code: code + 0xFEE0 for code in b"-_./\\@:+#"}
 STOP_WORDS = frozenset(
@@ -134,10 +138,8 @@ STOP_WORDS = frozenset(
 
 
 def terms(text: str) -> list[str]:
-    if not text.isascii():
-        text = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text)))
     found: list[str] = []
-    for piece in _PIECE.findall(text):
+    for piece in _pieces(text):
         if piece.isascii() and piece.isalpha() and (piece.islower() or piece.istitle()):
             found.append(piece.lower())
         elif _IS_UNSPACED.match(piece):
@@ -154,6 +156,41 @@ def is_identifier(term: str) -> bool:
     """Whether a term is a whole path, version or the like, and not just hyphenated words."""
     spelled = unicodedata.normalize("NFKC", term)
     return spelled != term and not spelled.replace("-", "").isalpha()
+
+
+def identifiers(text: str) -> list[str]:
+    """The first few paths, versions, codes and names from source code, as they are spelled."""
+    likely = " ".join(word for word in text.split() if not (word.isalpha() and word.islower()))
+    found = (p for p in _pieces(likely) if 4 <= len(p) <= MAX_TERM_CHARS and _CODE_LIKE.search(p))
+    return list(dict.fromkeys(found))[:MAX_IDENTIFIERS]
+
+
+def entity_key(name: str) -> str:
+    """The same for all spellings of a name that differ in case, accents or spacing."""
+    return _joined(_words(name)) or name.strip()
+
+
+def phrases(text: str) -> list[str]:
+    """The key of every run of words in a query that could be an entity's name."""
+    words = _words(text)[:MAX_QUERY_TERMS]
+    runs = (words[at : at + n + 1] for at in range(len(words)) for n in range(MAX_NAME_WORDS))
+    return list({_joined(run) for run in runs if not STOP_WORDS.issuperset(run)})
+
+
+def _pieces(text: str) -> list[str]:
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text)))
+    return _PIECE.findall(text)
+
+
+def _words(text: str) -> list[str]:
+    pieces = _pieces(text.casefold())
+    return [word for p in pieces for word in (p if _IS_UNSPACED.match(p) else [p])]
+
+
+def _joined(words: list[str]) -> str:
+    text = " ".join(words)
+    return text if text.isascii() else _GAP.sub("", text)
 
 
 def headline_and_rest(text: str) -> tuple[list[str], list[str]]:

@@ -77,6 +77,13 @@ def _list(cell: Any) -> Any:
         raise ValueError('is not a list such as ["a", "b"] or a; b') from error
 
 
+def _relations(cell: Any) -> Any:
+    """Each is a sentence of three words or a list of three names; one such list may stand alone."""
+    found = _list(cell)
+    words = all(isinstance(part, str) and len(part.split()) < 3 for part in found)
+    return [found] if words and len(found) == 3 else found
+
+
 def _data(cell: Any) -> Any:
     """A mapping to merge. Anything else is kept as an ordinary column would be."""
     if isinstance(cell, str) and cell.lstrip().startswith("{"):
@@ -98,6 +105,8 @@ CONVERTERS: dict[str, Callable[[Any], Any]] = {
     "source": _name,
     "thread": _name,
     "valid_for": _duration,
+    "entities": _list,
+    "relations": _relations,
     "supports": _list,
     "contradicts": _list,
     "supersedes": _list,

@@ -20,6 +20,8 @@ PARAMETERS = (
     "thread",
     "observed_at",
     "valid_for",
+    "entities",
+    "relations",
     "supports",
     "contradicts",
     "supersedes",
