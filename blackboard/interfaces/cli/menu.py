@@ -20,6 +20,7 @@ HAND_WRITTEN = {
     "nats": "nats:nats",
     "observe": "observe:observe",
     "rebuild": "checking:rebuild",
+    "recall": "recall:recall",
     "run": "run:run",
     "sql": "sql:sql",
     "tasks claim-next": "tasks:claim_next",
