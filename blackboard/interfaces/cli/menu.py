@@ -12,6 +12,7 @@ HAND_WRITTEN = {
     "demo": "demo:demo",
     "diff": "diff:diff",
     "doctor": "doctor:doctor",
+    "embed": "recall:embed",
     "events": "events:events",
     "export": "moving:export",
     "fork": "moving:fork",
