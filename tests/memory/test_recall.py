@@ -250,4 +250,4 @@ def test_only_a_recall_inside_a_run_leaves_a_receipt(board, location):
     assert board.head() == seen.position
     with Board.open(location, run="r1") as inside:
         inside.recall("quota")
-    assert seen.id in json.dumps(board.events()[-1].details)
+    assert [each.details["shown"] for each in board.events(types="receipt.left")] == [[seen.id]]
