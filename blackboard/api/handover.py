@@ -100,6 +100,8 @@ def minute(decision: Decision, width: int) -> str:
     said += quoted(decision.choice, width // 2)
     if decision.reason:
         said += f" because {quoted(decision.reason, width // 4)}"
+    if decision.shaken_by:
+        said += f"; rests on the retracted {', '.join(map(short, decision.shaken_by[:3]))}"
     if decision.rejected:
         said += f"; rejected {listing(decision.rejected, width // 4)}"
     return said

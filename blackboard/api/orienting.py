@@ -22,6 +22,7 @@ from blackboard.model.tasks import Task
 
 from . import handover
 from .handover import clock
+from .provenance import before_receipts, leave_receipt, named_in
 from .verbs import Verbs, verb
 
 _MOST = 20
@@ -235,8 +236,10 @@ class OrientingVerbs(Verbs):
         Example:
             blackboard orient --max-chars 2000
         """
-        view = recent.frozen(self._session.view())
+        view = before_receipts(self._session.view())
         width = min(max(max_chars // 10, _WIDTHS[0]), _WIDTHS[1])
         look = Look(view, *self._session.author[:2], width)
         sections = [section for gather in SECTIONS for section in gather(look)]
-        return fitted(view.position, sections, max_chars)
+        briefing = fitted(view.position, sections, max_chars)
+        leave_receipt(self._session, "orient", named_in(view, briefing.text))
+        return briefing

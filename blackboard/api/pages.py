@@ -83,9 +83,8 @@ class Page(Sequence[R], Generic[R]):
         return loaded[1]
 
 
-def page(
-    session: Session, select: Callable[[View], Selection[R]], limit: int | None, cursor: str | None
-) -> Page[R]:
+def resumed(session: Session, cursor: str | None) -> tuple[View, int]:
+    """The view that a list is of, and how far into it the page begins."""
     view, offset = session.view(), 0
     if cursor is not None:
         parts = re.fullmatch(r"([0-9]{1,18})-([0-9]{1,18})", cursor)
@@ -94,6 +93,13 @@ def page(
                 f"{cursor!r} is not a cursor of this board.", "Pass the last page's `cursor` as is."
             )
         view, offset = view.at(int(parts[1])), int(parts[2])
+    return view, offset
+
+
+def page(
+    session: Session, select: Callable[[View], Selection[R]], limit: int | None, cursor: str | None
+) -> Page[R]:
+    view, offset = resumed(session, cursor)
     result = Page(select(view), offset, limit)
     if limit is not None or len(result) <= _BATCH:
         result[:1]  # a short list is read now, so that it outlives the board

@@ -38,3 +38,33 @@ def stands(view: View, record: Observation | Decision) -> bool:
 
 def claim(view: View, id: str) -> Observation | Decision | None:
     return view.record(Observation, id) or view.record(Decision, id)
+
+
+def targets(view: View, relation: str, least: int = 1) -> list[str]:
+    """All that at least so many records name in this way, in the order first named."""
+    found = view.query(
+        "SELECT target FROM links INDEXED BY links_by_target WHERE relation = ? AND origin <= ?"
+        " GROUP BY target HAVING count(*) >= ? ORDER BY min(origin), target",
+        (relation, view.position, least),
+    )
+    return [row[0] for row in found]
+
+
+def resting_on(view: View, record: Observation | Decision) -> list[Decision]:
+    """Later decisions that cite it, or cite what it backs or what was built on it."""
+    backed, queue = set(), [record.id]
+    for id in queue:
+        if id not in backed:
+            backed.add(id)
+            if each := view.record(Observation, id):
+                queue += each.supports
+    seen, decisions = set(backed), []
+    built, cited = {record.id}, backed
+    while cited:
+        citing = naming(view, Decision, "because", cited)
+        fresh = [each for each in citing if each.position > record.position and each.id not in seen]
+        decisions += fresh
+        built = {each.id for each in [*fresh, *naming(view, Observation, "supports", built)]} - seen
+        seen |= built
+        cited = built
+    return sorted(decisions, key=lambda each: each.position)

@@ -6,6 +6,7 @@ thing again, however loudly, changes nothing. Beliefs are worked out on reading 
 
 import json
 import math
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -15,11 +16,16 @@ from .briefing import as_data, name, short
 from .decisions import Decision
 from .observations import Observation
 from .quoting import quoted
+from .terms import STOP_WORDS, terms
 from .trust import UNKNOWN
 
 _SUREST = 0.9999
 """Nobody is so sure that no evidence could tell against them."""
 _SHOWN = 5
+_ALIKE = 0.7
+_COMPARED_CHARS = 2000
+_NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
+_NEGATION = re.compile(r"\b(?:no longer|no|not|never|cannot|\w+n['\u2019]t)\b", re.IGNORECASE)
 
 
 class Belief(BaseModel):
@@ -137,3 +143,25 @@ def _stated(claim: Observation | Decision) -> Any:
     if isinstance(claim, Decision):
         return claim.choice
     return claim.text if answer(claim) is None else claim.value
+
+
+class Gist(NamedTuple):
+    """A text, for comparing with others."""
+
+    words: frozenset[str]
+    numbers: tuple[str, ...]
+    negated: bool
+
+
+def gist(text: str) -> Gist:
+    text = text[:_COMPARED_CHARS]
+    words = frozenset(terms(_NEGATION.sub(" ", _NUMBER.sub(" ", text)))) - STOP_WORDS
+    return Gist(words, tuple(_NUMBER.findall(text)), bool(_NEGATION.search(text)))
+
+
+def seem_opposed(one: Gist, other: Gist) -> bool:
+    """Whether two texts read alike, but for a number or a negation."""
+    recounted = one.numbers and other.numbers and one.numbers != other.numbers
+    if not recounted and one.negated == other.negated:
+        return False
+    return len(one.words & other.words) > _ALIKE * len(one.words | other.words)
