@@ -10,6 +10,7 @@ from blackboard.model.values import Moment
 
 from .agenda import AgendaVerbs
 from .approvals import ApprovalVerbs
+from .beliefs import BeliefVerbs
 from .breakers import BreakerVerbs
 from .checkpoints import CheckpointVerbs
 from .compacting import CompactingVerbs
@@ -47,6 +48,7 @@ class Board(
     DiffVerbs,
     OrientingVerbs,
     RecallVerbs,
+    BeliefVerbs,
     StatusVerbs,
 ):
     """A shared, durable memory. Make one with `Board.open`; any number of threads may use it."""
