@@ -25,6 +25,7 @@ from .moving import MovingVerbs, import_export
 from .observations import ObservationVerbs
 from .opening import Location, identify, open_session, open_writer
 from .orienting import OrientingVerbs
+from .provenance import ProvenanceVerbs
 from .queries import QueryVerbs
 from .recall import RecallVerbs
 from .runs import RunVerbs
@@ -49,6 +50,7 @@ class Board(
     OrientingVerbs,
     RecallVerbs,
     BeliefVerbs,
+    ProvenanceVerbs,
     StatusVerbs,
 ):
     """A shared, durable memory. Make one with `Board.open`; any number of threads may use it."""
