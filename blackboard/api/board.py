@@ -33,6 +33,7 @@ from .state import StateVerbs
 from .status import StatusVerbs
 from .tasks import TaskVerbs
 from .topics import TopicVerbs
+from .trust import TrustVerbs
 from .verbs import Group, plain, verb
 from .verifying import VerifyingVerbs, verify_export
 
@@ -63,6 +64,7 @@ class Board(
     approvals = Group(ApprovalVerbs)
     runs = Group(RunVerbs)
     entities = Group(EntityVerbs)
+    trust = Group(TrustVerbs)
     state = Group(StateVerbs)
     topics = Group(TopicVerbs)
 
