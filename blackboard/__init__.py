@@ -38,6 +38,8 @@ if TYPE_CHECKING:
     from blackboard.model.agenda import Candidate as Candidate
     from blackboard.model.agenda import Policy as Policy
     from blackboard.model.approvals import Approval as Approval
+    from blackboard.model.beliefs import Belief as Belief
+    from blackboard.model.beliefs import Dispute as Dispute
     from blackboard.model.breakers import Breaker as Breaker
     from blackboard.model.briefing import Briefing as Briefing
     from blackboard.model.checkpoints import Checkpoint as Checkpoint
@@ -92,6 +94,7 @@ _EXPORTS = {
     "model.activations": "Activation",
     "model.agenda": "Candidate Policy",
     "model.approvals": "Approval",
+    "model.beliefs": "Belief Dispute",
     "model.breakers": "Breaker",
     "model.briefing": "Briefing",
     "model.checkpoints": "Checkpoint CheckpointDiff",
