@@ -70,6 +70,8 @@ if TYPE_CHECKING:
     from blackboard.model.tasks import Note as Note
     from blackboard.model.tasks import Task as Task
     from blackboard.model.topics import TopicSchema as TopicSchema
+    from blackboard.model.trust import Trust as Trust
+    from blackboard.model.trust import TrustSetting as TrustSetting
 
 _EXPORTS = {
     "analytics.results": "Snapshot",
@@ -114,6 +116,7 @@ _EXPORTS = {
     "model.subscriptions": "Subscription",
     "model.tasks": "Link Note Task",
     "model.topics": "TopicSchema",
+    "model.trust": "Trust TrustSetting",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 
