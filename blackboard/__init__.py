@@ -60,6 +60,8 @@ if TYPE_CHECKING:
     from blackboard.model.inbox import Message as Message
     from blackboard.model.observations import Observation as Observation
     from blackboard.model.parking import Parked as Parked
+    from blackboard.model.provenance import Receipt as Receipt
+    from blackboard.model.provenance import Retraction as Retraction
     from blackboard.model.records import Event as Event
     from blackboard.model.records import Record as Record
     from blackboard.model.runs import Run as Run
@@ -110,6 +112,7 @@ _EXPORTS = {
     "model.inbox": "Membership Message",
     "model.observations": "Observation",
     "model.parking": "Parked",
+    "model.provenance": "Receipt Retraction",
     "model.records": "Event Record",
     "model.runs": "Run RunReport",
     "model.state": "StateValue",
