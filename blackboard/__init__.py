@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from blackboard.api.doctoring import doctor as doctor
     from blackboard.api.explaining import AgendaItem as AgendaItem
     from blackboard.api.explaining import Explanation as Explanation
+    from blackboard.api.lineage import Provenance as Provenance
     from blackboard.api.moving import Copy as Copy
     from blackboard.api.orchestrating import Assignment as Assignment
     from blackboard.api.pages import Page as Page
@@ -82,6 +83,7 @@ _EXPORTS = {
     "api.diffs": "Diff Difference",
     "api.doctoring": "Diagnosis Finding doctor",
     "api.explaining": "AgendaItem Explanation",
+    "api.lineage": "Provenance",
     "api.moving": "Copy",
     "api.orchestrating": "Assignment",
     "api.pages": "Page",
