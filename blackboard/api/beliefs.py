@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from itertools import combinations
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 from blackboard.index import beliefs, links, recent
 from blackboard.index.view import View
@@ -17,10 +17,10 @@ from .verbs import Verbs, verb
 
 MAX_COMPARED = 500
 """How many of the latest observations are compared to suggest conflicts."""
-T = TypeVar("T", Belief, Dispute)
+T = TypeVar("T", bound=Belief | Dispute)
 
 
-class Weighed(list[T], Generic[T]):
+class Weighed(list[T]):
     """A page of a list that is worked out whole."""
 
     def __init__(

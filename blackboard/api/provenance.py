@@ -42,7 +42,7 @@ def named_in(view: View, text: str) -> Iterator[str]:
 
 
 def before_receipts(view: View) -> View:
-    """The view with its clock stopped, less the receipts at its end and keys that joined for them."""
+    """The view with its clock stopped, less trailing receipts and keys that joined for them."""
     [(last,)] = view.query(
         "SELECT position FROM events e WHERE position <= ?1 AND type != ?2 AND NOT (type = ?3"
         " AND position < ?1 AND (SELECT type FROM events WHERE position = e.position + 1) = ?2)"

@@ -1,0 +1,4 @@
+from blackboard import Retraction
+from blackboard.projections import Table
+
+retractions = Table.of("retractions", Retraction)
