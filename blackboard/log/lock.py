@@ -2,14 +2,20 @@
 
 So a writer goes on without it when it cannot be had: the holder may be stopped, or the folder
 read-only. `flock` alone lets a busy process retake the lock before a sleeper has woken, so
-whoever is next holds a second file, the gate, through which everyone must pass.
+whoever is next holds a second file, the gate, through which everyone must pass. When there is a
+queue, a turn is a few milliseconds and not one write, since a second write costs half the first.
 """
 
 import os
+import time
 import weakref
+from contextlib import suppress
 from fcntl import LOCK_EX, LOCK_NB, LOCK_UN, flock
 from pathlib import Path
 from threading import Event, Lock, Thread
+
+TURN_SECONDS = 0.012
+_LOOK_SECONDS = 0.001
 
 
 class HostLock:
@@ -61,18 +67,21 @@ class _Files:
         self._lock = self._open(path)
         self._gate = self._open(path.with_name(f"{path.name}.gate"))
         self._overdue: Thread | None = None
+        self._turn_ends = 0.0
 
     def acquire(self, patience: float) -> bool:
         if self._overdue is not None:
             if self._overdue.is_alive():
                 return False
             self._overdue = None
-        try:
-            flock(self._gate, LOCK_EX | LOCK_NB)
-            flock(self._lock, LOCK_EX | LOCK_NB)
-        except BlockingIOError:
-            return self._queue(patience)
-        flock(self._gate, LOCK_UN)
+        if time.monotonic() < self._turn_ends and _took(self._lock):
+            return True
+        at_gate = _took(self._gate)
+        if at_gate and _took(self._lock):
+            flock(self._gate, LOCK_UN)
+        elif not self._queue(patience, crowded=not at_gate):
+            return False
+        self._turn_ends = time.monotonic() + TURN_SECONDS
         return True
 
     def release(self) -> None:
@@ -83,13 +92,19 @@ class _Files:
         weakref.finalize(self, os.close, descriptor).atexit = False
         return descriptor
 
-    def _queue(self, patience: float) -> bool:
+    def _queue(self, patience: float, *, crowded: bool) -> bool:
         """`flock` has no timeout, so a thread waits in it, and lets go if we have given up."""
         arrived = Event()
         first = Lock()  # taken by whichever comes first: the thread's success, or our giving up
 
         def wait() -> None:
             flock(self._gate, LOCK_EX)
+            # Blocking would take the lock between two of the holder's writes, so first only look.
+            ends = time.monotonic() + TURN_SECONDS * crowded
+            while time.monotonic() < ends:
+                time.sleep(_LOOK_SECONDS)
+                if _took(self._lock):
+                    break
             flock(self._lock, LOCK_EX)
             flock(self._gate, LOCK_UN)
             if first.acquire(blocking=False):
@@ -109,6 +124,13 @@ class _Files:
             self._overdue = thread
             return False
         return True
+
+
+def _took(descriptor: int) -> bool:
+    with suppress(BlockingIOError):
+        flock(descriptor, LOCK_EX | LOCK_NB)
+        return True
+    return False
 
 
 def _reset_all() -> None:

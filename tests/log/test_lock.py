@@ -8,12 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from blackboard.log.lock import HostLock
+from blackboard.log.lock import TURN_SECONDS, HostLock
 
 COUNTER = """
 import sys
 from pathlib import Path
-from blackboard.log.lock import HostLock
+from blackboard.log.lock import TURN_SECONDS, HostLock
 
 lock, count = HostLock(sys.argv[1], patience=60), Path(sys.argv[2])
 for _ in range(100):
@@ -23,7 +23,7 @@ for _ in range(100):
 
 FORKER = """
 import os, sys, time
-from blackboard.log.lock import HostLock
+from blackboard.log.lock import TURN_SECONDS, HostLock
 
 lock = HostLock(sys.argv[1], patience=60)
 with lock:
@@ -82,7 +82,7 @@ def test_threads_exclude_each_other_even_without_the_file(tmp_path):
         assert set(pool.map(visit, range(40))) == {1}
 
 
-def test_a_holder_cannot_jump_the_queue(path):
+def test_a_holder_cannot_jump_the_queue_once_its_turn_is_over(path):
     busy, patient, order = HostLock(path, patience=60), HostLock(path, patience=60), []
 
     def queue():
@@ -94,6 +94,7 @@ def test_a_holder_cannot_jump_the_queue(path):
             pool.submit(queue)
             while not is_locked(path.with_name("lock.gate")):
                 time.sleep(0.01)
+            time.sleep(TURN_SECONDS)
         with busy:
             order.append("busy")
     assert order == ["patient", "busy"]
