@@ -21,6 +21,7 @@ from .erasing import ErasingVerbs
 from .events import EventVerbs
 from .importing import Progressed
 from .inbox import InboxVerbs
+from .memory import MemoryVerbs
 from .moving import MovingVerbs, import_export
 from .observations import ObservationVerbs
 from .opening import Location, identify, open_session, open_writer
@@ -65,6 +66,7 @@ class Board(
     runs = Group(RunVerbs)
     entities = Group(EntityVerbs)
     trust = Group(TrustVerbs)
+    memory = Group(MemoryVerbs)
     state = Group(StateVerbs)
     topics = Group(TopicVerbs)
 
