@@ -59,6 +59,10 @@ if TYPE_CHECKING:
     from blackboard.model.focus import Focus as Focus
     from blackboard.model.inbox import Membership as Membership
     from blackboard.model.inbox import Message as Message
+    from blackboard.model.lifecycle import Importance as Importance
+    from blackboard.model.lifecycle import MemoryBudget as MemoryBudget
+    from blackboard.model.lifecycle import MemoryChange as MemoryChange
+    from blackboard.model.lifecycle import MemoryPolicy as MemoryPolicy
     from blackboard.model.observations import Observation as Observation
     from blackboard.model.parking import Parked as Parked
     from blackboard.model.provenance import Receipt as Receipt
@@ -112,6 +116,7 @@ _EXPORTS = {
     ),
     "model.focus": "Focus",
     "model.inbox": "Membership Message",
+    "model.lifecycle": "Importance MemoryBudget MemoryChange MemoryPolicy",
     "model.observations": "Observation",
     "model.parking": "Parked",
     "model.provenance": "Receipt Retraction",
