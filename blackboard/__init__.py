@@ -46,6 +46,7 @@ if TYPE_CHECKING:
     from blackboard.model.checkpoints import Checkpoint as Checkpoint
     from blackboard.model.checkpoints import CheckpointDiff as CheckpointDiff
     from blackboard.model.claims import Step as Step
+    from blackboard.model.curation import MemoryAction as MemoryAction
     from blackboard.model.decisions import Decision as Decision
     from blackboard.model.erasure import Erasure as Erasure
     from blackboard.model.errors import BlackboardError as BlackboardError
@@ -109,6 +110,7 @@ _EXPORTS = {
     "model.briefing": "Briefing",
     "model.checkpoints": "Checkpoint CheckpointDiff",
     "model.claims": "Step",
+    "model.curation": "MemoryAction",
     "model.decisions": "Decision",
     "model.erasure": "Erasure",
     "model.errors": (
