@@ -9,6 +9,7 @@ from blackboard import __version__
 
 HAND_WRITTEN = {
     "copy": "moving:copy",
+    "curate": "curate:curate",
     "demo": "demo:demo",
     "diff": "diff:diff",
     "doctor": "doctor:doctor",
