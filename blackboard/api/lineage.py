@@ -121,6 +121,8 @@ def _near(view: View, event: Event, most: int) -> Iterator[tuple[str, str]]:
         yield from (("because", id) for id in record.because)
     elif record:
         yield from (("supports", id) for id in record.supports)
+        if record.promoted_from:
+            yield "because", record.promoted_from
     elif event.readable:
         for fact in ("record", "about", "subject", "task", "reply_to"):
             named = event.details.get(fact) or []

@@ -136,6 +136,8 @@ def _answered(
 def _may_judge(word: Observation, finding: Observation | Decision) -> bool:
     if word.agent == finding.agent or word.status in ("retracted", "superseded") or word.erased:
         return False
+    if word.promoted_from:
+        return False
     if isinstance(finding, Decision):
         return True
     echo = word.source is not None and word.source in (finding.source, finding.agent)

@@ -27,9 +27,9 @@ def naming(
 def standing(
     view: View, relation: str, targets: Iterable[str], latest: int = -1
 ) -> list[Observation]:
-    return [
-        each for each in naming(view, Observation, relation, targets, latest) if stands(view, each)
-    ]
+    """A promoted copy is left out: it would give whoever shared it a voice."""
+    found = naming(view, Observation, relation, targets, latest)
+    return [each for each in found if stands(view, each) and not each.promoted_from]
 
 
 def stands(view: View, record: Observation | Decision) -> bool:
@@ -57,14 +57,19 @@ def resting_on(view: View, record: Observation | Decision) -> list[Decision]:
         if id not in backed:
             backed.add(id)
             if each := view.record(Observation, id):
-                queue += each.supports
+                queue += each.supports + _copies([each])
     seen, decisions = set(backed), []
-    built, cited = {record.id}, backed
+    built, cited = {record.id, *_copies([record])}, backed
     while cited:
         citing = naming(view, Decision, "because", cited)
         fresh = [each for each in citing if each.position > record.position and each.id not in seen]
         decisions += fresh
-        built = {each.id for each in [*fresh, *naming(view, Observation, "supports", built)]} - seen
+        agreeing = naming(view, Observation, "supports", built)
+        built = {*(each.id for each in [*fresh, *agreeing]), *_copies(agreeing)} - seen
         seen |= built
         cited = built
     return sorted(decisions, key=lambda each: each.position)
+
+
+def _copies(records: Iterable[Observation | Decision]) -> list[str]:
+    return [r.promoted_to for r in records if isinstance(r, Observation) and r.promoted_to]

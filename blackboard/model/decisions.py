@@ -82,7 +82,7 @@ class _Minute(Payload):
             if ground and ground.status == RETRACTED:
                 found.append(id)
             if isinstance(ground, Observation):
-                queue += ground.supports
+                queue += filter(None, [*ground.supports, ground.promoted_from])
             elif ground:
                 found += ground.shaken_by
         return {"shaken_by": list(dict.fromkeys(found))} if found else {}

@@ -12,6 +12,7 @@ from support.processes import processes
 
 from blackboard import Board, Conflict
 from blackboard.index import fold, host, snapshots
+from blackboard.index.tables import FOLD_VERSION
 from blackboard.log import frames
 from blackboard.log.frames import Guard
 
@@ -108,7 +109,7 @@ def test_only_the_owner_and_keys_it_has_named_are_believed(origin, url, new_host
 
 def test_old_snapshots_are_pruned_and_a_damaged_one_is_passed_over(origin, url, new_host):
     blobs = log_of(origin).blobs
-    blobs.put("snapshot-1-0000000000000001-dead-0", b"left by a killed publisher")
+    blobs.put(f"snapshot-{FOLD_VERSION}-0000000000000001-dead-0", b"left by a killed publisher")
     for _ in range(4):
         origin.observe("a", "more")
         origin.compact()

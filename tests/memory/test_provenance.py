@@ -99,3 +99,15 @@ def test_a_decision_cannot_race_past_a_retraction(nats_server, tmp_path, monkeyp
             slow()
             assert [each.shaken_by for each in lead.decisions()] == [[seen.id]]
             assert len(lead.inbox.list()) == (overtaken == "retract")
+
+
+def test_a_promoted_copy_is_no_new_voice_and_falls_with_its_original(board, location):
+    seen = board.observe("db", "Slow", about="cause", value="database")
+    with Board.open(location, agent="curator") as curator:
+        curator.memory.promote(seen, topic="shared.db")
+    copy = board.get(seen).promoted_to
+    assert board.beliefs("cause")[0].voices == ["tester"]
+    plan = board.decide("fix", "Index", because=[copy])
+    assert board.why(plan).evidence == [copy, seen.id]
+    assert board.retract(seen, reason="Staging").flagged == [plan.id]
+    assert board.decide("later", "Again", because=[copy]).shaken_by == [seen.id]
