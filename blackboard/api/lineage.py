@@ -9,6 +9,7 @@ from blackboard.index.view import View
 from blackboard.model.briefing import name
 from blackboard.model.catalog import TYPES
 from blackboard.model.decisions import Decision
+from blackboard.model.lifecycle import as_seen
 from blackboard.model.observations import Observation
 from blackboard.model.provenance import Receipt, Retraction
 from blackboard.model.quoting import quoted
@@ -157,7 +158,7 @@ def _receipts(view: View, event: Event) -> list[Receipt]:
 def _link(view: View, event: Event, relation: str, of: Link | None) -> Link:
     kind = TYPES[event.type].RECORD if event.readable else None
     record = view.record_at(kind, event.position) if kind else None
-    fields = vars(record._as_of(view.now)) if record else {}
+    fields = vars(as_seen(view, record)) if record else {}
     text = event.text if len(event.text) <= _TEXT_CHARS else f"{event.text[: _TEXT_CHARS - 1]}…"
     return Link(
         **{field: getattr(event, field) for field in ("id", "type", "agent", "run", "topic")},

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable
 
 from blackboard.model.decisions import IN_FORCE, Decision
+from blackboard.model.lifecycle import as_seen
 from blackboard.model.observations import Observation
 from blackboard.model.rules import R
 
@@ -33,7 +34,7 @@ def standing(
 
 
 def stands(view: View, record: Observation | Decision) -> bool:
-    return record._as_of(view.now).status in ("current", IN_FORCE) and not record.erased
+    return as_seen(view, record).status in ("current", IN_FORCE) and not record.erased
 
 
 def claim(view: View, id: str) -> Observation | Decision | None:
