@@ -9,10 +9,11 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import timedelta
 from hashlib import blake2b
 from typing import Any, NamedTuple
+
+from pydantic import BaseModel
 
 from blackboard import Board, Importance, MemoryAction, MemoryPolicy, Team, Wake
 
@@ -24,8 +25,7 @@ _CONTRACTED = re.compile(r"\b(is|are|was|were|do|does|did|has|have|had|could|sho
 _ALIKE = ("about", "value", "data", "source", "entities", "relations", "observed_at", "expires_at")
 
 
-@dataclass(frozen=True)
-class Curation:
+class Curation(BaseModel, frozen=True):
     """What a pass did or would do. `id`, which undoes it, is None if nothing was written."""
 
     id: str | None
@@ -60,7 +60,7 @@ def curate(board: Board, *, preview: bool = False) -> Curation:
             id = change.curation
             done.add((change.action, change.memory))
         actions = [each for each in actions if (each.action, each.memory) in done]
-    return Curation(id, dict(Counter(each.action for each in actions)), actions)
+    return Curation(id=id, counts=Counter(str(each.action) for each in actions), actions=actions)
 
 
 def enrol(team: Team, *, every: float | timedelta | str = "1h", name: str = "curator") -> None:

@@ -137,6 +137,9 @@ class MemoryVerbs(Verbs):
 
         Each is judged as it is written, in chunks of 500; one that is no longer allowed is left
         out. The changes' `curation` is the pass's id.
+
+        Example:
+            blackboard memory apply '[{"action": "archive", "memory": "3f9a2c"}]'
         """
         session, curation = self._session, new_id()
         view = session.view()
