@@ -139,7 +139,7 @@ class MemoryVerbs(Verbs):
         out. The changes' `curation` is the pass's id.
 
         Example:
-            blackboard memory apply '[{"action": "archive", "memory": "3f9a2c"}]'
+            blackboard memory apply '{"action": "archive", "memory": "3f9a2c"}'
         """
         session, curation = self._session, new_id()
         view = session.view()

@@ -7,7 +7,7 @@ import click
 from blackboard.model.errors import Invalid, NotFound
 
 from .command import Call, Command
-from .output import Said
+from .output import Said, plain
 
 _SHOWN = 50
 
@@ -38,4 +38,4 @@ def curate(call: Call, preview: bool, undo: str | None) -> object:
         lines.append(f"Done: {counts}. To undo it: blackboard curate --undo {done.id}")
     else:
         lines.append(f"A pass would {counts}. Nothing was written." if counts else "Nothing to do.")
-    return Said("\n".join(lines), done)
+    return Said("\n".join(lines), plain(done))
