@@ -8,8 +8,7 @@ from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
-from pydantic_core import from_json
+from pydantic import BaseModel, ConfigDict, Field
 
 from . import lifecycle as life
 from .access import may_touch
@@ -41,11 +40,6 @@ class MemoryAction(BaseModel):
     into: Ref | None = Field(default=None, description="For a merge, the one to keep")
     topic: Topic | None = Field(default=None, description="For a promotion, where to share it")
     reason: Prose = Field(default="", description="Why")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_text(cls, given: object) -> object:
-        return from_json(given) if isinstance(given, str) else given
 
 
 def act(
