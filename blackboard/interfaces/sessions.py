@@ -1,0 +1,89 @@
+"""Which run a host's conversation is in, for the other processes of that host.
+
+A hook and an MCP server are both descendants of their host. The hook leaves a note under the
+host's process id, and the server looks among its own ancestors for one. Notes are only hints:
+without one, a server starts a run of its own.
+"""
+
+import json
+import os
+import subprocess
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import platformdirs
+
+_MAX_ANCESTORS = 6
+_LAUNCHERS = {"sh", "bash", "dash", "zsh", "fish", "env", "uv", "uvx", "timeout", "blackboard"}
+
+
+class _Process(NamedTuple):
+    pid: int
+    parent: int
+    name: str
+    began: str
+    """Tells it from an earlier process with the same id."""
+
+
+def host_process() -> str | None:
+    """Names the nearest ancestor that is more than a shell or a launcher."""
+    hosts = (process for process in _ancestors() if process.name not in _LAUNCHERS)
+    return next((f"{host.pid}-{host.began}" for host in hosts), None)
+
+
+def current_run(location: str | os.PathLike[str]) -> str | None:
+    """The run that a hook began on this board for this process's host, unless it has ended.
+
+    `location` is `Board.location`. Ask before each call: a host can change conversations.
+    """
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        if host := host_process():
+            note = json.loads((folder() / f"{host}.host").read_bytes())
+            return str(note["run"]) if note["location"] == os.fspath(location) else None
+    return None
+
+
+def note_run(host: str, location: str, run: str) -> None:
+    note = folder() / f"{host}.host"
+    note.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    draft = note.with_suffix(f".{os.getpid()}")
+    draft.write_text(json.dumps({"location": location, "run": run}))
+    draft.replace(note)
+
+
+def forget_run(host: str, run: str) -> None:
+    note = folder() / f"{host}.host"
+    with suppress(OSError, ValueError):
+        if json.loads(note.read_bytes()).get("run") == run:
+            note.unlink()
+
+
+def folder() -> Path:
+    """Where notes on conversations are kept. All of it may be deleted."""
+    home = os.environ.get("BLACKBOARD_HOME") or platformdirs.user_data_dir("blackboard")
+    return Path(home) / "sessions"
+
+
+def _ancestors() -> Iterator[_Process]:
+    pid = os.getppid()
+    for _ in range(_MAX_ANCESTORS):
+        try:
+            process = _process(pid)
+        except (OSError, ValueError, IndexError, subprocess.SubprocessError):
+            return
+        yield process
+        pid = process.parent
+
+
+def _process(pid: int) -> _Process:
+    if Path("/proc/self/stat").exists():
+        stat = Path(f"/proc/{pid}/stat").read_text(errors="replace")
+        name, _, rest = stat.partition("(")[2].rpartition(")")
+        fields = rest.split()
+        return _Process(pid, int(fields[1]), name, fields[19])
+    asking = ["ps", "-o", "ppid=,lstart=,comm=", "-p", str(pid)]
+    said = subprocess.run(asking, capture_output=True, text=True, timeout=1, check=True).stdout
+    parent, *began, command = said.strip().split(maxsplit=6)
+    return _Process(pid, int(parent), Path(command).name.lstrip("-"), "".join(began))
