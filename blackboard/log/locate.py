@@ -15,6 +15,8 @@ from blackboard.log.contract import Log
 from blackboard.model.errors import Invalid
 
 FOLDER = ".blackboard"
+GLOBAL = "@global"
+"""The location of the user's own board, which belongs to no project."""
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://")
 _HINT = "Give a folder, or a URL such as nats://127.0.0.1:4222/NAME."
@@ -40,7 +42,7 @@ def shown(resolved: str) -> str:
 
 
 def home() -> Path:
-    """Where this host keeps keys and read models for NATS boards."""
+    """Where this host keeps the global board, and keys and read models for NATS boards."""
     if chosen := os.environ.get("BLACKBOARD_HOME"):
         return Path(chosen).expanduser().absolute()
     from platformdirs import user_data_path
@@ -74,6 +76,8 @@ def _explicit(location: str | os.PathLike[str]) -> str:
         raise Invalid(f"A board's location cannot be a {type(text).__name__}.", _HINT)
     if not text.strip() or "\0" in text:
         raise Invalid("The board's location is empty or holds a NUL.", _HINT)
+    if location == GLOBAL:
+        return str((home() / "global").resolve())
     if scheme := _SCHEME.match(text):
         if scheme[1].lower() not in ("nats", "tls"):
             raise Invalid(f"A board cannot be at a {scheme[1]}:// URL.", _HINT)
