@@ -29,6 +29,7 @@ from .orienting import OrientingVerbs
 from .provenance import ProvenanceVerbs
 from .queries import QueryVerbs
 from .recall import RecallVerbs
+from .results import ResultVerbs
 from .runs import RunVerbs
 from .state import StateVerbs
 from .status import StatusVerbs
@@ -67,6 +68,7 @@ class Board(
     entities = Group(EntityVerbs)
     trust = Group(TrustVerbs)
     memory = Group(MemoryVerbs)
+    results = Group(ResultVerbs)
     state = Group(StateVerbs)
     topics = Group(TopicVerbs)
 
