@@ -70,6 +70,7 @@ if TYPE_CHECKING:
     from blackboard.model.provenance import Retraction as Retraction
     from blackboard.model.records import Event as Event
     from blackboard.model.records import Record as Record
+    from blackboard.model.results import Result as Result
     from blackboard.model.runs import Run as Run
     from blackboard.model.runs import RunReport as RunReport
     from blackboard.model.state import StateValue as StateValue
@@ -123,6 +124,7 @@ _EXPORTS = {
     "model.parking": "Parked",
     "model.provenance": "Receipt Retraction",
     "model.records": "Event Record",
+    "model.results": "Result",
     "model.runs": "Run RunReport",
     "model.state": "StateValue",
     "model.subscriptions": "Subscription",
