@@ -36,6 +36,7 @@ from .status import StatusVerbs
 from .tasks import TaskVerbs
 from .topics import TopicVerbs
 from .trust import TrustVerbs
+from .turns import TurnVerbs
 from .verbs import Group, plain, verb
 from .verifying import VerifyingVerbs, verify_export
 
@@ -69,6 +70,7 @@ class Board(
     trust = Group(TrustVerbs)
     memory = Group(MemoryVerbs)
     results = Group(ResultVerbs)
+    turns = Group(TurnVerbs)
     state = Group(StateVerbs)
     topics = Group(TopicVerbs)
 
