@@ -81,6 +81,8 @@ if TYPE_CHECKING:
     from blackboard.model.topics import TopicSchema as TopicSchema
     from blackboard.model.trust import Trust as Trust
     from blackboard.model.trust import TrustSetting as TrustSetting
+    from blackboard.model.turns import Rewind as Rewind
+    from blackboard.model.turns import Turn as Turn
 
 _EXPORTS = {
     "analytics.results": "Snapshot",
@@ -131,6 +133,7 @@ _EXPORTS = {
     "model.tasks": "Link Note Task",
     "model.topics": "TopicSchema",
     "model.trust": "Trust TrustSetting",
+    "model.turns": "Rewind Turn",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 
