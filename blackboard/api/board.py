@@ -21,6 +21,7 @@ from .erasing import ErasingVerbs
 from .events import EventVerbs
 from .importing import Progressed
 from .inbox import InboxVerbs
+from .lessons import LessonVerbs
 from .memory import MemoryVerbs
 from .moving import MovingVerbs, import_export
 from .observations import ObservationVerbs
@@ -71,6 +72,7 @@ class Board(
     memory = Group(MemoryVerbs)
     results = Group(ResultVerbs)
     turns = Group(TurnVerbs)
+    lessons = Group(LessonVerbs)
     state = Group(StateVerbs)
     topics = Group(TopicVerbs)
 
