@@ -16,6 +16,7 @@ from .checkpoints import CheckpointVerbs
 from .compacting import CompactingVerbs
 from .decisions import DecisionVerbs
 from .diffs import DiffVerbs
+from .drawers import DrawerVerbs
 from .entities import EntityVerbs
 from .erasing import ErasingVerbs
 from .events import EventVerbs
@@ -73,6 +74,7 @@ class Board(
     results = Group(ResultVerbs)
     turns = Group(TurnVerbs)
     lessons = Group(LessonVerbs)
+    drawers = Group(DrawerVerbs)
     state = Group(StateVerbs)
     topics = Group(TopicVerbs)
 
