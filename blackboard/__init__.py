@@ -60,6 +60,7 @@ if TYPE_CHECKING:
     from blackboard.model.focus import Focus as Focus
     from blackboard.model.inbox import Membership as Membership
     from blackboard.model.inbox import Message as Message
+    from blackboard.model.lessons import Lesson as Lesson
     from blackboard.model.lifecycle import Importance as Importance
     from blackboard.model.lifecycle import MemoryBudget as MemoryBudget
     from blackboard.model.lifecycle import MemoryChange as MemoryChange
@@ -121,6 +122,7 @@ _EXPORTS = {
     ),
     "model.focus": "Focus",
     "model.inbox": "Membership Message",
+    "model.lessons": "Lesson",
     "model.lifecycle": "Importance MemoryBudget MemoryChange MemoryPolicy",
     "model.observations": "Observation",
     "model.parking": "Parked",
