@@ -57,6 +57,8 @@ if TYPE_CHECKING:
     from blackboard.model.errors import LeaseLost as LeaseLost
     from blackboard.model.errors import NotFound as NotFound
     from blackboard.model.errors import Unavailable as Unavailable
+    from blackboard.model.failures import Failure as Failure
+    from blackboard.model.failures import Trace as Trace
     from blackboard.model.focus import Focus as Focus
     from blackboard.model.inbox import Membership as Membership
     from blackboard.model.inbox import Message as Message
@@ -120,6 +122,7 @@ _EXPORTS = {
     "model.errors": (
         "BlackboardError Conflict Corrupt Denied Invalid LeaseLost NotFound Unavailable"
     ),
+    "model.failures": "Failure Trace",
     "model.focus": "Focus",
     "model.inbox": "Membership Message",
     "model.lessons": "Lesson",
