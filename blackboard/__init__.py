@@ -48,6 +48,7 @@ if TYPE_CHECKING:
     from blackboard.model.claims import Step as Step
     from blackboard.model.curation import MemoryAction as MemoryAction
     from blackboard.model.decisions import Decision as Decision
+    from blackboard.model.drawers import Drawer as Drawer
     from blackboard.model.erasure import Erasure as Erasure
     from blackboard.model.errors import BlackboardError as BlackboardError
     from blackboard.model.errors import Conflict as Conflict
@@ -118,6 +119,7 @@ _EXPORTS = {
     "model.claims": "Step",
     "model.curation": "MemoryAction",
     "model.decisions": "Decision",
+    "model.drawers": "Drawer",
     "model.erasure": "Erasure",
     "model.errors": (
         "BlackboardError Conflict Corrupt Denied Invalid LeaseLost NotFound Unavailable"
