@@ -10,6 +10,7 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from blackboard.analytics.results import Snapshot as Snapshot
+    from blackboard.api.advice import Advice as Advice
     from blackboard.api.board import Board as Board
     from blackboard.api.claims import Claim as Claim
     from blackboard.api.diffs import Diff as Diff
@@ -90,6 +91,7 @@ if TYPE_CHECKING:
 
 _EXPORTS = {
     "analytics.results": "Snapshot",
+    "api.advice": "Advice",
     "api.board": "Board",
     "api.claims": "Claim",
     "api.diffs": "Diff Difference",
