@@ -19,6 +19,7 @@ HAND_WRITTEN = {
     "fork": "moving:fork",
     "import": "moving:import_",
     "init": "init:init",
+    "mcp": "mcp:mcp",
     "nats": "nats:nats",
     "observe": "observe:observe",
     "rebuild": "checking:rebuild",
