@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-import platformdirs
+from blackboard.log.locate import home
 
 _MAX_ANCESTORS = 6
 _LAUNCHERS = {"sh", "bash", "dash", "zsh", "fish", "env", "uv", "uvx", "timeout", "blackboard"}
@@ -27,9 +27,9 @@ class _Process(NamedTuple):
     """Tells it from an earlier process with the same id."""
 
 
-def host_process() -> str | None:
-    """Names the nearest ancestor that is more than a shell or a launcher."""
-    hosts = (process for process in _ancestors() if process.name not in _LAUNCHERS)
+def host_process(parent: int) -> str | None:
+    """Names the nearest process, from `parent` upwards, that is more than a shell or a launcher."""
+    hosts = (process for process in _ancestors(parent) if process.name not in _LAUNCHERS)
     return next((f"{host.pid}-{host.began}" for host in hosts), None)
 
 
@@ -39,7 +39,7 @@ def current_run(location: str | os.PathLike[str]) -> str | None:
     `location` is `Board.location`. Ask before each call: a host can change conversations.
     """
     with suppress(OSError, ValueError, KeyError, TypeError):
-        if host := host_process():
+        if host := host_process(os.getppid()):
             note = json.loads((folder() / f"{host}.host").read_bytes())
             return str(note["run"]) if note["location"] == os.fspath(location) else None
     return None
@@ -62,12 +62,10 @@ def forget_run(host: str, run: str) -> None:
 
 def folder() -> Path:
     """Where notes on conversations are kept. All of it may be deleted."""
-    home = os.environ.get("BLACKBOARD_HOME") or platformdirs.user_data_dir("blackboard")
-    return Path(home) / "sessions"
+    return home() / "sessions"
 
 
-def _ancestors() -> Iterator[_Process]:
-    pid = os.getppid()
+def _ancestors(pid: int) -> Iterator[_Process]:
     for _ in range(_MAX_ANCESTORS):
         try:
             process = _process(pid)

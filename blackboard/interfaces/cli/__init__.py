@@ -14,6 +14,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if words == ["--version"]:
         print(f"blackboard {__version__}")
         return 0
+    if words[:1] == ["hook"] and not {"-h", "--help"} & {*words}:
+        # A usage error's exit status would block the host, so the usual parser is left out.
+        from blackboard.interfaces.hooks import serve
+
+        return serve(words[1:])
     try:
         from .dispatch import dispatch
 

@@ -1,0 +1,26 @@
+"""The help of `blackboard hook`. `main` runs the hook itself, before any flag is parsed."""
+
+import click
+
+from .command import Call, Command
+
+
+@click.command(cls=Command, without=("at", "run", "json"))
+@click.option(
+    "--client",
+    type=click.Choice(["claude", "codex"]),
+    default="claude",
+    help="The host that sends the event. Default: claude.",
+)
+def hook(call: Call, client: str) -> None:
+    """Answer a coding agent's event, given as JSON on standard input. `setup` arranges that.
+
+    On any trouble it exits with 0 within 2 seconds.
+
+    Example:
+        blackboard hook --agent claude < event.json
+    """
+    from blackboard.interfaces.hooks import serve
+
+    flags = {"client": client, "board": call.board, "agent": call.agent}
+    serve([f"--{flag}={value}" for flag, value in flags.items() if value])

@@ -1,0 +1,58 @@
+"""`blackboard setup`."""
+
+import os
+from pathlib import Path
+
+import click
+
+from blackboard.interfaces.setup import CLIENTS, Project
+from blackboard.log import locate
+from blackboard.model.errors import Invalid, NotFound
+from blackboard.model.values import checked_name
+
+from .command import Call, Command
+from .output import Said
+
+
+@click.command(cls=Command, without=("at", "run"))
+@click.argument("client", type=click.Choice(list(CLIENTS)), metavar="CLIENT")
+@click.option("--check", is_flag=True, help="Change nothing, and exit with 3 if it is not set up.")
+@click.option("--remove", is_flag=True, help="Take out what setup added. The board stays.")
+def setup(call: Call, client: str, check: bool, remove: bool) -> Said:
+    """Connect a coding agent to the board of the project in this folder.
+
+    Args:
+        client: claude, codex, cursor, gemini or vscode.
+
+    Example:
+        blackboard setup claude
+        blackboard setup cursor --remove
+    """
+    if check and remove:
+        raise Invalid("--check and --remove do not go together.", "Give one of them.")
+    project = Project(Path.cwd())
+    if remove:
+        project.remove(client)
+        files = project.save()
+        said = f"Took {client} out of {', '.join(files)}." if files else "Nothing to remove."
+        return Said(said, {"client": client, "changed": files})
+    try:
+        agent = client if call.agent is None else checked_name(call.agent)
+    except ValueError as error:
+        raise Invalid(f"The agent's name {error}.", "Choose a short, plain name.") from None
+    resolved = locate.resolve(call.board)
+    location, chosen = locate.shown(resolved), bool(call.board or os.environ.get("BLACKBOARD"))
+    project.add(client, agent, location if chosen else None)
+    if check and (stale := project.changed()):
+        raise NotFound(
+            f"The settings for {client} are missing or out of date in {', '.join(stale)}.",
+            f"Run `blackboard setup {client}`.",
+        )
+    call.open(create=not check)
+    files = [] if check else project.save()
+    lines = [f"{client} is set up, on the board at {location}."]
+    if files:
+        lines.append(f"Changed {', '.join(files)}. Restart it, and approve the server if asked.")
+    if location != resolved:
+        lines.append("The settings hold no credentials: give it those in its environment.")
+    return Said("\n".join(lines), {"client": client, "location": location, "changed": files})

@@ -1,0 +1,60 @@
+"""`blackboard hook`, which never blocks its host.
+
+The process that the host waits for only keeps time. A detached child does all the work, so no
+failure of the board can reach the exit status or standard output, and work that outlasts the
+wait, such as a first index build or a snapshot of many files, is finished all the same.
+"""
+
+import os
+import select
+import signal
+import time
+from contextlib import suppress
+
+WAIT_SECONDS = 1.5
+MAX_WORK_SECONDS = 600
+MAX_INPUT_BYTES = 64 * 2**20
+
+
+def serve(flags: list[str]) -> int:
+    """Answer the event on standard input. The exit status is always 0."""
+    deadline = time.monotonic() + WAIT_SECONDS
+    with suppress(Exception, KeyboardInterrupt):
+        event, parent = _read(0, deadline), os.getppid()
+        replies, replying = os.pipe()
+        if os.fork() == 0:
+            try:
+                os.close(replies)
+                _detach()
+                from .worker import work
+
+                work(flags, event, parent, replying, deadline)
+            finally:
+                os._exit(0)
+        os.close(replying)
+        reply = _read(replies, deadline)
+        if reply.endswith(b"\n"):
+            with open(1, "wb", closefd=False) as output:
+                output.write(reply)
+    return 0
+
+
+def _read(descriptor: int, deadline: float) -> bytes:
+    """What comes before the end, the deadline or the limit."""
+    data = bytearray()
+    while len(data) <= MAX_INPUT_BYTES and (left := deadline - time.monotonic()) > 0:
+        if not select.select([descriptor], [], [], left)[0]:
+            break
+        if not (chunk := os.read(descriptor, 2**20)):
+            break
+        data += chunk
+    return bytes(data)
+
+
+def _detach() -> None:
+    """A host waits for whatever holds its pipes, and may end the hook's process group."""
+    os.setsid()
+    signal.alarm(MAX_WORK_SECONDS)
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    for stream in (0, 1, 2):
+        os.dup2(nowhere, stream)
