@@ -17,6 +17,7 @@ HAND_WRITTEN = {
     "events": "events:events",
     "export": "moving:export",
     "fork": "moving:fork",
+    "hook": "hook:hook",
     "import": "moving:import_",
     "init": "init:init",
     "mcp": "mcp:mcp",
