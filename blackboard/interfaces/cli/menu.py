@@ -26,6 +26,7 @@ HAND_WRITTEN = {
     "rebuild": "checking:rebuild",
     "recall": "recall:recall",
     "run": "run:run",
+    "setup": "setup:setup",
     "sql": "sql:sql",
     "tasks claim-next": "tasks:claim_next",
     "tasks import": "tasks:import_",
