@@ -1,0 +1,201 @@
+"""The Markdown mirror: reading and writing its text, and judging who changed an item.
+
+The file carries its own base. Its last comment lists a fingerprint of each item as it was written,
+so the two cannot drift apart, and a file without that comment deletes and edits nothing.
+An item is written on one line and escaped, so its text cannot pass for anything else.
+"""
+
+import re
+import unicodedata
+from dataclasses import dataclass, field
+from hashlib import sha256
+from typing import Literal, NamedTuple
+
+SECTIONS = ("Rules", "Preferences", "Decisions", "Pinned")
+RULES, PREFERENCES, DECISIONS, PINNED = SECTIONS
+ID_CHARS = 12
+CLASH = "Clash:"
+REFUSED = "Not saved:"
+FRAGMENT = f"{REFUSED} the file broke off here. Delete this line to save it, or both to drop it."
+OPENING = """# Memory
+
+Add, change or delete the items below, then run `blackboard mirror`. Decisions and pinned notes
+read `topic: text`. Leave the comments as they are. Anything else that you write here is kept."""
+
+_MARK = re.compile(rf"(?<!\\)<!--\s*([0-9a-f]{{{ID_CHARS}}})\s*-->")
+_FOOTER = re.compile(r"(?<!\\)<!--\s*blackboard-mirror\s+(\S+)\s+(\S+)([\s0-9a-z=!]*)(-->|\Z)")
+_BULLET = re.compile(r" {0,3}(?:[-*+]|\d{1,9}[.)])(?:\s+|$)")
+_HEADING = re.compile(r" {0,3}(#{1,6})\s+(.*)")
+_FENCE = re.compile(r" {0,3}(```|~~~)")
+_RULE = re.compile(r"\s*([-*_])(?:\s*\1){2,}\s*$")
+_NOTE = re.compile(rf"\s*>\s*(?={CLASH}|{REFUSED})")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufeff]")
+_SPECIAL = r"[\\<\[#>*+`~-]"
+_TO_ESCAPE = re.compile(rf"\\(?={_SPECIAL})|<|(?<=!)\[|^[#>*+~-]|^`(?=``)")
+_ESCAPED = re.compile(rf"\\({_SPECIAL})")
+
+
+class Item(NamedTuple):
+    """A memory as the board holds it, with its text on one line."""
+
+    id: str
+    section: str
+    text: str
+
+
+@dataclass
+class Entry:
+    """An item as the file shows it."""
+
+    section: str | None
+    text: str
+    mark: str | None = None
+    """The start of its record's id."""
+    note: str = ""
+    base: str = ""
+    """The fingerprint of the board's text when this was last written."""
+    clashed: bool = False
+
+    @classmethod
+    def of(cls, item: Item, note: str = "") -> "Entry":
+        return cls(item.section, item.text, item.id[:ID_CHARS], note, fingerprint(item.text))
+
+
+class Heading(NamedTuple):
+    line: str
+    section: str | None
+
+
+@dataclass
+class Document:
+    blocks: list[str | Heading | Entry] = field(default_factory=list)
+    board: str | None = None
+    edition: str | None = None
+    """Changes with each writing. None if the closing comment is missing or cut short."""
+    bases: dict[str, str] = field(default_factory=dict)
+    """Fingerprints by mark; one that starts with ! was shown as a clash."""
+
+    @property
+    def entries(self) -> list[Entry]:
+        return [block for block in self.blocks if isinstance(block, Entry)]
+
+    def doubt_ending(self) -> None:
+        """Hold back the item at which a truncated file ends, since it may be half of one."""
+        if self.blocks and isinstance(last := self.blocks[-1], Entry) and not last.mark:
+            last.note = FRAGMENT
+
+    def add(self, section: str, entries: list[Entry]) -> None:
+        """Put entries after a section's last item, making the section if need be."""
+        blocks = self.blocks
+        own = [n for n, b in enumerate(blocks) if not isinstance(b, str) and b.section == section]
+        if not own:
+            blocks += [*[""] * bool(blocks and blocks[-1]), Heading(f"## {section}", section)]
+        at = own[-1] + 1 if own else len(blocks)
+        if entries:
+            before = [""] * isinstance(blocks[at - 1], Heading)
+            if before and blocks[at : at + 2] == ["", ""]:
+                del blocks[at]
+            after = [""] * any(each and not isinstance(each, Entry) for each in blocks[at : at + 1])
+            blocks[at:at] = [*before, *entries, *after]
+
+
+def flat(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", _CONTROL.sub(" ", text)).split())
+
+
+def fingerprint(text: str) -> str:
+    return sha256(text.encode()).hexdigest()[:8]
+
+
+def parse(text: str) -> Document:
+    document = Document()
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    for footer in _FOOTER.finditer(text):
+        if footer[4]:
+            document.board, document.edition = footer[1], footer[2]
+            document.bases.update(re.findall(r"\b(\w+)=(\S+)", footer[3]))
+    section, fence, entry = None, None, None
+    for line in _FOOTER.sub("", text).rstrip().split("\n") if text.strip() else []:
+        if entry and _continues(entry, line):
+            continue
+        entry, bullet = None, None if _RULE.match(line) else _BULLET.match(line)
+        words = line[bullet.end() :] if bullet else line
+        if _MARK.search(line) or (bullet and section and not fence and words.strip()):
+            entry = Entry(section, words)
+            document.blocks.append(entry)
+        elif not fence and (heading := _HEADING.match(line)):
+            title = heading[2].strip("#: \t\xa0").capitalize()
+            if title in SECTIONS or len(heading[1]) <= 2:
+                section = title if title in SECTIONS else None
+            document.blocks.append(Heading(line, section))
+        else:
+            if (edge := _FENCE.match(line)) and fence in (None, edge[1]):
+                fence = None if fence else edge[1]
+            document.blocks.append(line)
+    for each in document.entries:
+        each.mark = mark[1] if (mark := _MARK.search(each.text)) else None
+        each.text = flat(_ESCAPED.sub(r"\1", _MARK.sub(" ", each.text)))
+        each.note = flat(_ESCAPED.sub(r"\1", each.note))
+        base = document.bases.get(each.mark or "", "")
+        each.base, each.clashed = base.removeprefix("!"), base.startswith("!")
+    return document
+
+
+def _continues(entry: Entry, line: str) -> bool:
+    """Add a line to the item above it, if that is where it belongs."""
+    closed, indented = _MARK.search(entry.text), line[:1].isspace()
+    if note := _NOTE.match(line):
+        entry.note = line[note.end() :]
+    elif not line.strip() or (closed and (_MARK.search(line) or _BULLET.match(line))):
+        return False
+    elif entry.note and indented:
+        entry.note += f" {line.lstrip(' >')}"
+    elif indented or not (closed or any(p.match(line) for p in (_BULLET, _HEADING, _FENCE))):
+        entry.text += f" {line}"
+    else:
+        return False
+    return True
+
+
+def render(document: Document, board: str, edition: str) -> str:
+    lines, bases = [], []
+    for block in document.blocks:
+        if not isinstance(block, Entry):
+            lines.append(block if isinstance(block, str) else block.line)
+            continue
+        lines.append(f"- {_escaped(block.text)}" + f" <!--{block.mark}-->" * bool(block.mark))
+        if block.note:
+            lines.append(f"  > {_escaped(block.note)}")
+        if block.mark:
+            bases.append(f" {block.mark}={'!' * block.clashed}{block.base}")
+    body = "\n".join(lines).rstrip()
+    return f"{body}\n\n<!-- blackboard-mirror {board} {edition}{''.join(bases)} -->\n"
+
+
+def _escaped(text: str) -> str:
+    return _TO_ESCAPE.sub(r"\\\g<0>", text)
+
+
+def judge(entry: Entry, item: Item | None) -> Literal["board", "file", "clash"]:
+    """Whose text stands. `item` is what the board holds now in the entry's place."""
+    theirs = item.text if item else ""
+    if entry.text == theirs or (fingerprint(entry.text) == entry.base and not entry.clashed):
+        return "board"
+    if not entry.base and item is None:
+        return "board"
+    undecided = entry.clashed and entry.note.startswith(CLASH)
+    return "file" if fingerprint(theirs) == entry.base and not undecided else "clash"
+
+
+def clash(entry: Entry, item: Item | None) -> Entry:
+    theirs = f"now says “{item.text}”" if item else "has dropped this"
+    note = f"{CLASH} the board {theirs}. Delete this line to keep yours, or both to accept that."
+    mark = item.id[:ID_CHARS] if item else entry.mark
+    return Entry(
+        entry.section, entry.text, mark, note, fingerprint(item.text if item else ""), True
+    )
+
+
+def sweeping(deleted: int, listed: int) -> bool:
+    """Whether so many items have gone that it looks like an accident."""
+    return deleted == listed > 1 or deleted > max(5, listed // 2)
