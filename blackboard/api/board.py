@@ -24,6 +24,7 @@ from .importing import Progressed
 from .inbox import InboxVerbs
 from .lessons import LessonVerbs
 from .memory import MemoryVerbs
+from .mirroring import MirroringVerbs
 from .moving import MovingVerbs, import_export
 from .observations import ObservationVerbs
 from .opening import Location, identify, open_session, open_writer
@@ -57,6 +58,7 @@ class Board(
     RecallVerbs,
     BeliefVerbs,
     ProvenanceVerbs,
+    MirroringVerbs,
     StatusVerbs,
 ):
     """A shared, durable memory. Make one with `Board.open`; any number of threads may use it."""
