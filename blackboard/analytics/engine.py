@@ -22,11 +22,11 @@ from blackboard.index.replica import Replica
 from blackboard.index.view import View
 from blackboard.model.errors import Invalid, Unavailable
 
-from . import catalog, dialect, schema, statements
+from . import catalog, dialect, sandbox, schema, statements
 from .definitions import Projection, Table
 from .projector import Projector, connect
 from .registry import Registry, words
-from .results import ColumnInfo, Snapshot, TableInfo
+from .results import Answer, ColumnInfo, Snapshot, TableInfo
 from .segments import is_older
 from .statements import Params
 
@@ -63,6 +63,9 @@ class Engine:
             statements.check_reads(cursor, query)
         return self._steadily(replica, view, partial(self._answer, query=query, params=params))
 
+    def query(self, replica: Replica, view: View, request: sandbox.Request) -> Answer:
+        return self._steadily(replica, view, partial(self._confined, request=request))
+
     def snapshot(self, replica: Replica, view: View) -> Snapshot:
         return self._steadily(replica, view, self._snapshot)
 
@@ -82,24 +85,48 @@ class Engine:
             cursor = self._database.cursor()
         return cursor.execute("SET enable_progress_bar = false")
 
-    def _answer(
-        self, projector: Projector, query: str, params: Params
-    ) -> duckdb.DuckDBPyConnection:
-        cursor = self._cursor()
+    def _define(
+        self, cursor: duckdb.DuckDBPyConnection, projector: Projector, query: str
+    ) -> tuple[sandbox.Setup, dict[Projection, str]]:
+        """Create the names that a query mentions. Give the statements that did, and any trouble."""
+        setup: sandbox.Setup = []
 
         def stored(table: Table) -> str:
             chain, lines = projector.current(table)
             tail = f"_{table.name}_tail" if lines else None
             if tail:
                 rows = dialect.parsed(table, "(SELECT unnest(string_split($1, chr(10))) AS json)")
-                cursor.execute(f"CREATE TEMP TABLE {tail} AS {rows}", [b"\n".join(lines).decode()])
+                loading = f"CREATE TEMP TABLE {tail} AS {rows}", [b"\n".join(lines).decode()]
+                cursor.execute(*loading)
+                setup.append(loading)
             paths = [segment.path for segment in chain]
             return dialect.versions(table, paths, projector.view.position, tail)
+
+        def created(sql: str) -> None:
+            setup.append((sql, []))
 
         mentioned = words(query)
         listing = not _LISTINGS.isdisjoint(mentioned)
         needed = self._registry.needed(self._registry.names if listing else mentioned)
-        problems = schema.define(cursor, needed, stored, temporary=True, commented=listing)
+        return setup, schema.define(
+            cursor, needed, stored, temporary=True, commented=listing, created=created
+        )
+
+    def _confined(self, projector: Projector, request: sandbox.Request) -> Answer:
+        with closing(self._cursor()) as cursor:
+            setup, problems = self._define(cursor, projector, request.query)
+        try:
+            return sandbox.run(request, setup, projector.folder, self._registry.names)
+        except Invalid as error:
+            if error.message.startswith("Catalog Error"):
+                self._blame(error, problems)
+            raise
+
+    def _answer(
+        self, projector: Projector, query: str, params: Params
+    ) -> duckdb.DuckDBPyConnection:
+        cursor = self._cursor()
+        _, problems = self._define(cursor, projector, query)
         try:
             return statements.run(cursor, query, params)
         except Invalid as error:

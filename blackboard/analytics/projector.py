@@ -36,6 +36,12 @@ BATCH_POSITIONS = 100_000
 """About how many events a table's query is given at once."""
 SMALL_BYTES = 2**16
 PATIENCE_SECONDS = 10.0
+SETTINGS = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "enable_external_file_cache": False,
+    "python_enable_replacements": False,
+}
 _PARQUET = "FORMAT parquet, ROW_GROUP_SIZE_BYTES '24MB', USE_TMP_FILE false"
 
 _DURATION = TypeAdapter(timedelta)
@@ -44,15 +50,7 @@ _encode = msgspec.json.Encoder().encode
 
 def connect(**settings: str | int | bool) -> duckdb.DuckDBPyConnection:
     """A private database in memory, which downloads nothing and keeps no copy of any file."""
-    database = duckdb.connect(
-        config={
-            "autoinstall_known_extensions": False,
-            "autoload_known_extensions": False,
-            "enable_external_file_cache": False,
-            "python_enable_replacements": False,
-            **settings,
-        }
-    )
+    database = duckdb.connect(config={**SETTINGS, **settings})
     return database.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
 
 

@@ -1,5 +1,7 @@
 """What the verbs of the read models give back. Importing these does not load DuckDB."""
 
+from typing import Any
+
 from pydantic import BaseModel, ConfigDict, Field
 
 
@@ -13,6 +15,14 @@ class Snapshot(_Result):
     position: int = Field(description="The last position that it holds")
     catalog: str = Field(description="The file to open, read-only")
     problems: dict[str, str] = Field(description="Read models that were left out, and why")
+
+
+class Answer(_Result):
+    """The rows of a confined query, in JSON's types."""
+
+    columns: list[str] = Field(description="The columns' names")
+    rows: list[list[Any]] = Field(description="The rows, each in the columns' order")
+    truncated: bool = Field(description="Whether later rows were left out")
 
 
 class ColumnInfo(_Result):

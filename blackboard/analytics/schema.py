@@ -16,19 +16,21 @@ def define(
     *,
     temporary: bool,
     commented: bool,
+    created: Callable[[str], object] = lambda statements: None,
 ) -> dict[Projection, str]:
     """Create the needed names, and say why any read model was left out.
 
-    `stored` gives the SQL for a table's stored rows.
+    `stored` gives the SQL for a table's stored rows. `created` is told the SQL that succeeded.
     """
     problems: dict[Projection, str] = {}
     defined: set[str] = set()
 
     def create(projection: Projection, bodies: Mapping[str, str]) -> None:
         names = list(filter(needed[projection].__contains__, projection.names))
+        statements = ";".join(f"CREATE {'TEMP ' * temporary}{bodies[n]}" for n in names)
         connection.begin()
         try:
-            connection.execute(";".join(f"CREATE {'TEMP ' * temporary}{bodies[n]}" for n in names))
+            connection.execute(statements)
             if commented:
                 known = list(
                     projection.columns
@@ -41,6 +43,7 @@ def define(
             connection.rollback()
             raise
         connection.commit()
+        created(statements)
         defined.update(needed[projection])
 
     pending = list(needed)

@@ -1,13 +1,16 @@
 """SQL over the board. DuckDB loads on first use."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
+from pydantic import Field
+
+from blackboard.analytics.results import Answer as Answer
 from blackboard.analytics.results import TableInfo as TableInfo
 from blackboard.index.replica import Replica
-from blackboard.model.values import Text
+from blackboard.model.values import Duration, Json, Text
 
-from .verbs import Verbs, verb
+from .verbs import Verbs, plain, verb
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Result
@@ -32,6 +35,33 @@ class QueryVerbs(Verbs):
         """
         replica = self._session.replica
         return _engine(replica).sql(replica, self._session.view(), query, params)
+
+    @verb
+    def query(
+        self,
+        query: Text,
+        *,
+        params: Json = None,
+        max_rows: Annotated[int, Field(ge=1, le=100_000)] = 1000,
+        timeout: Annotated[Duration, Field(gt=0, le=600)] = 10,
+    ) -> Answer:
+        """Run a SELECT that you do not trust: it sees the board alone, in bounded time and memory.
+
+        Args:
+            params: A list of values for `?`, or a mapping of values for `$name`.
+            max_rows: The most rows to give.
+            timeout: How long it may run.
+
+        Example:
+            blackboard query 'select count(*) from events' --timeout 5s
+        """
+        from blackboard.analytics.sandbox import Request
+
+        replica, request = (
+            self._session.replica,
+            Request(query, plain(params), max_rows, plain(timeout)),
+        )
+        return _engine(replica).query(replica, self._session.view(), request)
 
     @verb
     def tables(self) -> list[TableInfo]:

@@ -1,0 +1,81 @@
+"""SQL from those who may read the board and nothing else on this machine.
+
+Each query has a process of its own, which is killed when its time is up. An interrupt would not
+do: DuckDB can ignore one for minutes.
+"""
+
+import json
+import subprocess
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from threading import BoundedSemaphore
+from typing import Any, NamedTuple
+
+from blackboard.model.errors import Invalid, Unavailable
+
+from .projector import SETTINGS
+from .results import Answer
+from .statements import Params
+
+MEMORY_BYTES = 512 * 2**20
+ANSWER_BYTES = 4 * 2**20
+AT_ONCE = 4
+PATIENCE_SECONDS = 60
+"""How long a query waits for its turn."""
+_TURNS = BoundedSemaphore(AT_ONCE)
+_PROGRAM = Path(__file__).with_name("confined.py")
+_SMALLER = "Filter earlier, or join fewer rows."
+
+Setup = list[tuple[str, list[str]]]
+"""Our own statements, with their parameters, that give the tables their names."""
+
+
+class Request(NamedTuple):
+    query: str
+    params: Params
+    max_rows: int
+    seconds: float
+
+
+def run(request: Request, setup: Setup, folder: Path, names: Iterable[str]) -> Answer:
+    """Answer from the segments in `folder`, which `setup` makes known under `names`."""
+    job = {
+        **request._asdict(),
+        "setup": setup,
+        "folder": str(folder),
+        "macros": list(names),
+        "settings": SETTINGS,
+        "memory_bytes": MEMORY_BYTES,
+        "max_bytes": ANSWER_BYTES,
+    }
+    if not _TURNS.acquire(timeout=PATIENCE_SECONDS):
+        raise Unavailable("Too many queries are running.", "Try again shortly.")
+    try:
+        answer = _in_child(job, request.seconds)
+    finally:
+        _TURNS.release()
+    if "refused" in answer:
+        raise Invalid(answer["refused"], "Give one SELECT over the board's own tables.")
+    return Answer(**answer)
+
+
+def _in_child(job: dict[str, Any], seconds: float) -> Any:
+    try:
+        child = subprocess.run(
+            [sys.executable, "-P", "-B", str(_PROGRAM)],
+            input=json.dumps(job).encode(),
+            capture_output=True,
+            timeout=seconds,
+            env={"PYTHONPATH": ":".join(filter(None, sys.path))},
+        )
+    except subprocess.TimeoutExpired:
+        raise Invalid(f"The query was stopped after {seconds:g} seconds.", _SMALLER) from None
+    except OSError as error:
+        raise Unavailable(f"Cannot start the query: {error}.", "Try again shortly.") from error
+    if child.returncode:
+        raise Invalid(
+            f"The query's process ended with status {child.returncode}, perhaps out of memory.",
+            _SMALLER,
+        )
+    return json.loads(child.stdout)

@@ -1,0 +1,24 @@
+"""`blackboard mcp`."""
+
+import click
+
+from .command import Call, Command
+
+
+@click.command(cls=Command, without=("at", "json"))
+@click.option(
+    "--lease",
+    type=click.FloatRange(0.3, 86_400),
+    default=300,
+    metavar="SECONDS",
+    help="How long its run and claims outlive a crash. Default: 300.",
+)
+def mcp(call: Call, lease: float) -> None:
+    """Serve the board to an MCP client over standard input and output, until the input closes.
+
+    Example:
+        blackboard mcp --agent claude
+    """
+    from blackboard.interfaces.mcp.stdio import serve
+
+    serve(call.board, call.agent, call.run, lease)

@@ -1,0 +1,1 @@
+"""The MCP server. `server.build` makes one for any transport; `stdio.serve` runs it."""

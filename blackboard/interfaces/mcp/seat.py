@@ -1,0 +1,89 @@
+"""One conversation's place at the board: who it is, and the run whose leases it keeps alive.
+
+Nothing is opened before the first call, and nothing is written before the first write. The run is
+the one that was named, or else a hook's, or else the seat's own; it ends only its own.
+"""
+
+import os
+import threading
+import uuid
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from blackboard.model.errors import BlackboardError, NotFound, Unavailable
+
+if TYPE_CHECKING:
+    from blackboard import Board
+
+OBJECTIVE = "A conversation over MCP"
+
+
+class Seat:
+    def __init__(self, location: str | None, agent: str | None, run: str | None, lease: float):
+        self._location, self._agent, self._lease = location, agent, lease
+        self._named = run or os.environ.get("BLACKBOARD_RUN")
+        self._own = f"mcp-{uuid.uuid4().hex[:8]}"
+        self._boards: dict[str, Board] = {}
+        self._kept: dict[str, Board] = {}
+        """The runs that it has written under, and that have not been seen to end."""
+        self._mutex = threading.Lock()
+        self._left = threading.Event()
+        threading.Thread(target=self._keep, name="blackboard-leases", daemon=True).start()
+
+    def board(self, writing: bool) -> "Board":
+        with self._mutex:
+            run = self._named or self._hooked() or self._own
+            board = self._under(run)
+            if writing and run not in self._kept:
+                self._join(board)
+                self._kept[run] = board
+            return board
+
+    def leave(self) -> None:
+        self._left.set()
+        with self._mutex:
+            if own := self._kept.get(self._own):
+                with suppress(BlackboardError):
+                    own.runs.end()
+            for board in self._boards.values():
+                board.close()
+
+    def _under(self, run: str) -> "Board":
+        from blackboard import Board
+
+        if run not in self._boards:
+            self._boards[run] = Board.open(self._location, agent=self._agent, run=run)
+        return self._boards[run]
+
+    def _hooked(self) -> str | None:
+        """The hook's run. It is asked for each time, since a host can begin a new conversation."""
+        from blackboard.interfaces.sessions import current_run
+
+        if self._own in self._kept:  # its claims are held under that name
+            return None
+        board = self._under(self._own)
+        with suppress(NotFound):
+            run = current_run(board.location)
+            if run and (run in self._kept or board.runs.show(run).run.agent == board.agent):
+                return run
+        return None
+
+    def _join(self, board: "Board") -> None:
+        try:
+            board.runs.renew(lease=self._lease)
+        except Unavailable:
+            raise
+        except BlackboardError:  # it has not begun, or it has ended
+            board.runs.start(OBJECTIVE, name=board.run, lease=self._lease)
+
+    def _keep(self) -> None:
+        pause = self._lease / 3
+        while not self._left.wait(pause):
+            pause = self._lease / 3
+            for run, board in list(self._kept.items()):
+                try:
+                    board.runs.renew(lease=self._lease)
+                except Unavailable:
+                    pause = min(pause, 1)
+                except BlackboardError:
+                    del self._kept[run]

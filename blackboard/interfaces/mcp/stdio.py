@@ -1,0 +1,36 @@
+"""The server as a host's child process. Its run ends when its input closes, or on a signal."""
+
+import os
+import signal
+import threading
+
+import anyio
+from mcp.server.stdio import stdio_server
+
+from .seat import Seat
+from .server import build
+
+FAREWELL_SECONDS = 5
+"""How long a busy or unreachable board may delay the exit. The lease then lapses by itself."""
+
+
+def serve(location: str | None, agent: str | None, run: str | None, lease: float) -> None:
+    seat = Seat(location, agent, run, lease)
+    server = build(lambda context, writing: seat.board(writing), lease=lease)
+    leaving = threading.Thread(target=seat.leave, daemon=True)
+
+    def leave(*_: object) -> None:
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, signal.SIG_IGN)
+        leaving.start()
+        leaving.join(FAREWELL_SECONDS)
+        os._exit(0)  # a thread may be blocked on the input, or on the board's lock
+
+    async def listen() -> None:
+        async with stdio_server() as (reading, writing):
+            await server.run(reading, writing, server.create_initialization_options())
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, leave)
+    anyio.run(listen)
+    leave()
