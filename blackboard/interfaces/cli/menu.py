@@ -13,6 +13,7 @@ HAND_WRITTEN = {
     "demo": "demo:demo",
     "diff": "diff:diff",
     "doctor": "doctor:doctor",
+    "drawers load": "drawers:load",
     "embed": "recall:embed",
     "events": "events:events",
     "export": "moving:export",
