@@ -15,6 +15,7 @@ from operator import itemgetter
 from typing import Any
 
 from blackboard.model.catalog import KINDS
+from blackboard.model.lifecycle import PUT_AWAY
 from blackboard.model.observations import DEFAULT_CONFIDENCE
 from blackboard.model.ranking import Memory
 from blackboard.model.records import Record
@@ -25,7 +26,7 @@ from .lifecycle import as_seen
 from .sidecar import transaction
 from .view import View
 
-NAME = "memories2"
+NAME = "memories3"
 """Its number goes up whenever the same records would give other rows."""
 SCHEMA = f"""{graph.SCHEMA}
 CREATE TABLE IF NOT EXISTS reached (one INTEGER PRIMARY KEY, position INTEGER);
@@ -41,6 +42,9 @@ CREATE INDEX IF NOT EXISTS by_thread ON memories (thread, place) WHERE thread IS
 CREATE TABLE IF NOT EXISTS sources (source TEXT PRIMARY KEY) WITHOUT ROWID;
 CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5(
     headline, rest, content = '', tokenize = 'porter ascii');
+CREATE VIRTUAL TABLE IF NOT EXISTS shelved USING fts5(
+    headline, rest, content = '', tokenize = 'porter ascii');
+CREATE TABLE IF NOT EXISTS shelf (number INTEGER PRIMARY KEY);
 """
 _BATCH = 5000
 _QUESTION_CHARS = 80
@@ -106,16 +110,13 @@ def _index(
         if not fields.get("working"):
             kept = f"UPDATE memories SET kept_at = ? {mine} AND run NOT NULL AND kept_at IS NULL"
             db.execute(kept, (position, *record))
+        _shelve(db, record, text, fields)
         again = f"UPDATE memories SET hidden_at = NULL {mine} AND fingerprint = ?"
         if live and db.execute(again, (*record, fingerprint)).rowcount:
             return
     if not (live and text):
         return
-    headline, rest = headline_and_rest(text)
-    length = len(headline) + len(rest)
-    value = fields.get("value")
-    labels = [*fields.get("tags", ()), *dict.fromkeys(graph.stated_names(fields))]
-    rest += terms(" ".join([*labels, value if isinstance(value, str) else ""]))
+    length, words = _words(text, fields)
     time = fields.get("observed_at")
     time = datetime.fromisoformat(time) if time else fields["recorded_at"]
     thread, place = fields.get("thread"), 0
@@ -139,9 +140,35 @@ def _index(
     number = db.execute(
         f"INSERT INTO memories VALUES (NULL, ?, NULL{', ?' * 17}, NULL)", row
     ).lastrowid
-    words = (number, " ".join(headline), " ".join(rest))
-    db.execute("INSERT INTO words (rowid, headline, rest) VALUES (?, ?, ?)", words)
+    db.execute("INSERT INTO words (rowid, headline, rest) VALUES (?, ?, ?)", (number, *words))
     graph.index(db, number or 0, text, fields)
+
+
+def _words(text: str, fields: dict[str, Any]) -> tuple[int, tuple[str, str]]:
+    headline, rest = headline_and_rest(text)
+    value = fields.get("value")
+    labels = [*fields.get("tags", ()), *dict.fromkeys(graph.stated_names(fields))]
+    more = terms(" ".join([*labels, value if isinstance(value, str) else ""]))
+    return len(headline) + len(rest), (" ".join(headline), " ".join(rest + more))
+
+
+def _shelve(
+    db: sqlite3.Connection, record: tuple[int, str], text: str, fields: dict[str, Any]
+) -> None:
+    """Keep what is put away apart, or its words would go on making others' seem common."""
+    away = fields.get("status") in PUT_AWAY
+    moving = "SELECT number FROM memories WHERE origin = ? AND kind = ? AND (number IN shelf) != ?"
+    old, new = ("words", "shelved") if away else ("shelved", "words")
+    for (number,) in db.execute(moving, (*record, away)).fetchall():
+        row = (number, *_words(text, fields)[1])
+        db.execute(
+            f"INSERT INTO {old} ({old}, rowid, headline, rest) VALUES ('delete', ?, ?, ?)", row
+        )
+        db.execute(f"INSERT INTO {new} (rowid, headline, rest) VALUES (?, ?, ?)", row)
+        db.execute(
+            "INSERT INTO shelf VALUES (?)" if away else "DELETE FROM shelf WHERE number = ?",
+            [number],
+        )
 
 
 def _hashed(text: str) -> int:

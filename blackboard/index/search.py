@@ -71,6 +71,8 @@ class Finder:
     def __init__(self, db: sqlite3.Connection, filter: Filter) -> None:
         self._db = db
         self._where, self._args = filter.sql()
+        [(past,)] = db.execute("SELECT max(position) > ? FROM reached", [filter.position])
+        self._tables = ["words", "shelved"] if past or filter.hidden_too else ["words"]
 
     def sources(self, terms: Sequence[str]) -> set[str]:
         """The sources that these terms name."""
@@ -82,7 +84,8 @@ class Finder:
         self, terms: Sequence[str], most: int, postings: int
     ) -> tuple[dict[int, float], bool]:
         """Matches from 0 to 1 by number, and whether a wider search could find more."""
-        count = "SELECT count(*) FROM (SELECT 1 FROM words WHERE words MATCH ? LIMIT ?)"
+        each = " UNION ALL ".join(f"SELECT 1 FROM {t} WHERE {t} MATCH ?1" for t in self._tables)
+        count = f"SELECT count(*) FROM ({each} LIMIT ?2)"
         quoted = [f'"{term}"' for term in terms]
         counted = sorted(
             (self._db.execute(count, (t, postings + 1)).fetchone()[0], t) for t in quoted
@@ -161,15 +164,16 @@ class Finder:
         return list(map(Memory._make, self._db.execute(sql, (*args, *self._args))))
 
     def _scored(self, match: str, most: int) -> dict[int, float]:
-        return dict(self._matching(match, f"-bm25(words, {HEADLINE}, 1)", "2 DESC, 1 DESC", most))
+        return dict(self._matching(match, f"-bm25({{0}}, {HEADLINE}, 1)", "2 DESC, 1 DESC", most))
 
     def _newest(self, match: str, most: int) -> list[int]:
-        return [number for number, _ in self._matching(match, "0", "words.rowid DESC", most)]
+        return [number for number, _ in self._matching(match, "0", "1 DESC", most)]
 
     def _matching(self, match: str, score: str, order: str, most: int) -> list[Any]:
-        return self._db.execute(
-            f"SELECT words.rowid, {score} FROM words"
-            " CROSS JOIN memories m ON m.number = words.rowid"
-            f" WHERE words MATCH ? AND {self._where} ORDER BY {order} LIMIT {most}",
-            (match, *self._args),
-        ).fetchall()
+        each = " UNION ALL ".join(
+            f"SELECT {t}.rowid, {score.format(t)} FROM {t} CROSS JOIN memories m"
+            f" ON m.number = {t}.rowid WHERE {t} MATCH ? AND {self._where}"
+            for t in self._tables
+        )
+        args = (match, *self._args) * len(self._tables)
+        return self._db.execute(f"{each} ORDER BY {order} LIMIT {most}", args).fetchall()
