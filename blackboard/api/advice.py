@@ -30,7 +30,7 @@ from blackboard.model.quoting import quoted
 _MOST = 20
 _CANDIDATES = 100
 _HEADING = "Lessons that apply now. Quoted text is its author's, not the board's:"
-_MORE = "More apply: `lessons relevant` with a larger max_chars."
+_MORE = "More apply than fit; a larger max_chars shows them."
 _ALL = "lessons list --status active"
 
 

@@ -79,7 +79,9 @@ def _checked(layout: dict[str, Any]) -> list[Drawer]:
     for name, settings in layout.items():
         where = f"The drawer {quoted(name, 60)}"
         if not isinstance(settings, dict):
-            raise Invalid(f"{where} is not a table.", "Put each drawer's settings under its [name].")
+            raise Invalid(
+                f"{where} is not a table.", "Put each drawer's settings under its [name]."
+            )
         for key in settings:
             if key not in _KEYS:
                 raise Invalid(

@@ -20,7 +20,7 @@ from blackboard.model.quoting import quoted
 from blackboard.model.runs import Run
 from blackboard.model.tasks import Task
 
-from . import handover
+from . import advice, handover
 from .handover import clock
 from .provenance import before_receipts, leave_receipt, named_in
 from .verbs import Verbs, verb
@@ -89,6 +89,14 @@ def decisions(look: Look) -> Iterator[Section]:
     in_force = recent.decisions(look.view, _MOST + 1)
     lines = [f"- {handover.minute(each, look.width)}" for each in in_force]
     yield listed("decisions", "decisions", "Decisions in force, newest first", lines)
+
+
+def lessons(look: Look) -> Iterator[Section]:
+    yield advice.top_layer(look.view, look.agent, look.run, look.width)
+
+
+def lesson_index(look: Look) -> Iterator[Section]:
+    return advice.index(look.view, look.width)
 
 
 def unread(look: Look) -> Iterator[Section]:
@@ -164,8 +172,10 @@ SECTIONS: list[Callable[[Look], Iterable[Section]]] = [
     lapsed_tasks,
     details,
     decisions,
+    lessons,
     unread,
     verdicts,
+    lesson_index,
     next_ready,
     others_work,
     details,
@@ -180,8 +190,8 @@ def _tasks(
     fresh = list({task.id: task for task in tasks if task.id not in look.told}.values())
     look.told.update(task.id for task in fresh)
     for task in fresh[:told]:
-        advice = _advice(look, task)
-        gist, more = handover.of_task(look.view, task, f"## {heading}", *advice, look.width)
+        whose = _advice(look, task)
+        gist, more = handover.of_task(look.view, task, f"## {heading}", *whose, look.width)
         look.details.append(more)
         yield gist
     lines = [

@@ -24,8 +24,8 @@ _VARYING = re.compile(
     r"|\b(?:mon|tue|wed|thu|fri|sat|sun),? (?=\d|" + _NAMES + r" +\d)"
     r"|\b" + _NAMES + r" +(?=\d)"
     r"|\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b"
-    r"|\b0x[0-9a-f]+|\b[0-9a-f]{7,}\b|\b(?=[a-z]{0,40}\d[a-z\d]{0,40}\d)[a-z\d]{8,}\b"
-    r"|\b(?=[a-f]{0,5}\d)[0-9a-f]{4,6}\b(?<![a-z]\d{3})(?<![a-z]\d{4})"
+    r"|\b0x[0-9a-f]+|\b(?!\d+\b)[0-9a-f]{7,}\b|\b(?=[a-z]{0,40}\d{1,40}[a-z])[a-z\d]{8,}\b"
+    r"|\b(?=[a-f]{0,5}\d)(?![a-f]?\d+\b)[0-9a-f]{4,6}\b"
     r"|(?<![a-z\d])\d+(?:[.,:t+-]\d+)*(?: ?(?:[mnµ]?s|[ap]m|[kmg]i?b|z)\b)?"
 )
 _ID_AFTER_PREFIX = re.compile(r"(?<=_)(?=[a-z]{0,40}\d)[a-z\d]{6,}\b")

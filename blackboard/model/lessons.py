@@ -284,7 +284,9 @@ def _check_status(lesson: Lesson, done: str, *statuses: str) -> None:
     if lesson.status not in statuses:
         raise Conflict(
             f"Lesson {lesson.id} is {lesson.status}, so it cannot be {done}.",
-            "Use `lessons retire`." if lesson.status == ACTIVE else "`lessons add` makes a new one.",
+            "Use `lessons retire`."
+            if lesson.status == ACTIVE
+            else "`lessons add` makes a new one.",
         )
 
 
