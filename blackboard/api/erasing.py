@@ -9,6 +9,7 @@ from blackboard.model.rules import TYPES, Proposal
 from blackboard.model.values import Name, Ref, Text
 
 from .session import command
+from .turns import drop_erased_snapshots
 from .verbs import Verbs, verb
 
 _STILL_IN_STREAM = (
@@ -32,6 +33,7 @@ class ErasingVerbs(Verbs):
         done = session.record(
             Erasure, command("erase", _erase, idempotency_key, id=id, reason=reason)
         )
+        drop_erased_snapshots(session)
         log = session.replica.log
         if log.remote and not purge_log(log, session.view()):
             return done.model_copy(update={"remaining": _STILL_IN_STREAM})

@@ -34,7 +34,10 @@ MAX_ERRORS = 50
 def _path(value: object) -> Path:
     if not isinstance(value, str | os.PathLike) or not os.fspath(value):
         raise ValueError("must be a path")
-    return Path(os.path.realpath(os.path.expanduser(value)))
+    try:
+        return Path(value).expanduser().resolve()
+    except (OSError, RuntimeError) as error:
+        raise ValueError(f"must be a usable path: {error}") from None
 
 
 Place = Annotated[str | os.PathLike[str], PlainValidator(_path, json_schema_input_type=str)]

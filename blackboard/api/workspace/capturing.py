@@ -53,7 +53,7 @@ class Tree(NamedTuple):
 def capture(store: Store, folder: Path, private: Collection[str]) -> Tree:
     """Store what is new in a folder, apart from the `private` absolute paths."""
     settled = time.time_ns() - _SETTLED_NS
-    tree, base = Tree({}, {}), os.path.join(folder, "")
+    tree = Tree({}, {})
     known, stamps = store.stamps(folder), dict[str, Any]()
     for path, status in list(_files(folder, private, tree)):
         stamp: list[Any] = [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
@@ -61,7 +61,7 @@ def capture(store: Store, folder: Path, private: Collection[str]) -> Tree:
             digest = seen[-1]
         else:
             try:
-                with open_plain(base + path) as file:
+                with open_plain(folder / path) as file:
                     data = file.read()
             except OSError as error:
                 tree.left_out[path] = error.strerror or "unreadable"
@@ -87,13 +87,13 @@ def capture_transcript(store: Store, path: Path) -> list[str] | str:
         return [store.put(piece) for piece in iter(lambda: file.read(_PIECE_BYTES), b"")]
 
 
-def open_plain(path: str | Path) -> BinaryIO:
+def open_plain(path: Path) -> BinaryIO:
     """Open a regular file, neither following a link nor waiting on a pipe."""
     descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     if not stat.S_ISREG(os.fstat(descriptor).st_mode):
         os.close(descriptor)
         raise OSError(0, "not a regular file")
-    return open(descriptor, "rb")
+    return os.fdopen(descriptor, "rb")
 
 
 def _files(
@@ -120,7 +120,8 @@ def _files(
                 tree.entries[path] = Entry("folder", stat.S_IMODE(status.st_mode), "")
                 pending.append(f"{path}/")
             elif stat.S_ISLNK(status.st_mode):
-                tree.entries[path] = Entry("link", 0, os.readlink(item))
+                target = os.readlink(item)  # noqa: PTH115  a Path would tidy it
+                tree.entries[path] = Entry("link", 0, target)
             else:
                 size += status.st_size
                 yield path, status

@@ -51,7 +51,7 @@ class Keeper:
     ) -> Rewind:
         """Preview, or given an id to save the present under, `announce` and then restore."""
         store = self.store
-        then = store.load(turn)
+        then = store.load(turn) if turn in store.turns() else None
         if then is None:
             raise NotFound(
                 f"This host has no snapshot of the turn {turn}.",

@@ -42,7 +42,7 @@ def plan(store: Store, now: Tree, then: Tree) -> Plan:
     }
     staying = (*now.left_out, *kept)
     occupied = {folder for path in staying for folder in _lineage(path)[:-1]}
-    kept |= {path: "holds files that are left alone" for path in gone.keys() & occupied}
+    kept |= dict.fromkeys(gone.keys() & occupied, "holds files that are left alone")
     write = {}
     for path, entry in sorted(then.entries.items()):
         if now.entries.get(path) == entry:
@@ -148,7 +148,7 @@ def _replace(parent: int, name: str, pieces: Iterable[bytes], mode: int) -> None
     _clear(parent)
     descriptor = os.open(_INCOMING, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=parent)
     try:
-        with open(descriptor, "wb") as file:
+        with os.fdopen(descriptor, "wb") as file:
             file.writelines(pieces)
             file.flush()
             os.fchmod(descriptor, mode)

@@ -32,7 +32,7 @@ class Snapshot(NamedTuple):
 class Store:
     def __init__(self, root: Path) -> None:
         self.root = root
-        self._objects = f"{root}/objects"
+        self._objects = root / "objects"
         self._snapshots = root / "snapshots"
 
     @contextmanager
@@ -40,7 +40,7 @@ class Store:
         """Hold the store, so that nothing is swept away from under a snapshot or a rewind."""
         with disk.explained(self.root):
             self.root.parent.mkdir(parents=True, exist_ok=True)
-            for folder in (self.root, Path(self._objects), self._snapshots):
+            for folder in (self.root, self._objects, self._snapshots):
                 folder.mkdir(0o700, exist_ok=True)
         with disk.explained(self.root), disk.opened(self.root) as descriptor:
             deadline = time.monotonic() + _PATIENCE_SECONDS
@@ -55,15 +55,15 @@ class Store:
 
     def put(self, data: bytes) -> str:
         digest = sha256(data).hexdigest()
-        path = f"{self._objects}/{digest}"
+        path = self._objects / digest
         with suppress(FileNotFoundError):
-            if os.stat(path).st_size == len(data):
+            if path.stat().st_size == len(data):
                 return digest
         self._write(path, data)
         return digest
 
     def get(self, digest: str) -> bytes:
-        path = Path(self._objects, digest)
+        path = self._objects / digest
         with suppress(FileNotFoundError):
             data = path.read_bytes()
             if sha256(data).hexdigest() == digest:
@@ -77,27 +77,27 @@ class Store:
         files = [self._snapshots / turn]
         for digest in set(digests):
             self.get(digest)
-            files.append(Path(self._objects, digest))
+            files.append(self._objects / digest)
         for path in files:
             with path.open("rb") as file:
                 os.fsync(file.fileno())
-        for folder in (Path(self._objects), self._snapshots, self.root, self.root.parent):
+        for folder in (self._objects, self._snapshots, self.root, self.root.parent):
             disk.sync(folder)
 
     def save(self, turn: str, snapshot: Snapshot) -> None:
         self._write(self._snapshots / turn, json.dumps(snapshot._asdict()).encode())
 
     def load(self, turn: str) -> Snapshot | None:
-        if turn not in self.turns():
-            return None
         try:
             return Snapshot(**json.loads((self._snapshots / turn).read_bytes()))
+        except FileNotFoundError:
+            return None
         except (ValueError, TypeError):
             raise self._damaged() from None
 
     def turns(self) -> list[str]:
         """The turns that have a snapshot here."""
-        return os.listdir(self._snapshots) if self._snapshots.is_dir() else []
+        return [path.name for path in self._snapshots.iterdir()]
 
     def drop(self, turns: Iterable[str]) -> None:
         """Delete these snapshots, and all content that no other needs."""
@@ -112,8 +112,9 @@ class Store:
                     needed.update([snapshot.tree], (entry[2] for entry in entries.values()))
         self._forget_stamps()
         (self.root / "incoming").unlink(missing_ok=True)
-        for digest in set(os.listdir(self._objects)) - needed:
-            os.unlink(f"{self._objects}/{digest}")
+        for path in list(self._objects.iterdir()):
+            if path.name not in needed:
+                path.unlink()
         for turn in dropped:  # last, so that an interrupted sweep is taken up again
             (self._snapshots / turn).unlink(missing_ok=True)
 
@@ -135,11 +136,12 @@ class Store:
         with suppress(FileNotFoundError):
             shutil.rmtree(self.root / "stamps")
 
-    def _write(self, path: str | Path, data: bytes) -> None:
-        incoming = f"{self.root}/incoming"
-        with open(os.open(incoming, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+    def _write(self, path: Path, data: bytes) -> None:
+        incoming = self.root / "incoming"
+        descriptor = os.open(incoming, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+        with os.fdopen(descriptor, "wb") as file:
             file.write(data)
-        os.replace(incoming, path)
+        incoming.replace(path)
 
     def _damaged(self) -> Corrupt:
         return Corrupt(

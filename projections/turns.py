@@ -1,0 +1,4 @@
+from blackboard import Turn
+from blackboard.projections import Table
+
+turns = Table.of("turns", Turn)
