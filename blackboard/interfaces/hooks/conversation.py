@@ -7,12 +7,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from blackboard import Board
 from blackboard.interfaces import sessions
 from blackboard.model.errors import Conflict, NotFound
 from blackboard.model.secrets import scrub
+
+if TYPE_CHECKING:
+    from blackboard import Board
 
 LEASE_SECONDS = 30 * 60
 MAX_CONTEXT_CHARS = 9_000
@@ -21,7 +23,7 @@ _NOTE_SECONDS = 30 * 24 * 3600
 
 @dataclass
 class Conversation:
-    board: Board
+    board: "Board"
     run: str
     event: dict[str, Any]
     client: str
@@ -45,7 +47,8 @@ class Conversation:
             self.reply({"hookSpecificOutput": {"hookEventName": name, **more}})
 
     def begin(self) -> None:
-        self.board.runs.start(f"A conversation in {self.client}", lease=LEASE_SECONDS)
+        objective = f"A conversation in {self.client}"
+        self.board.runs.start(objective, name=self.run, lease=LEASE_SECONDS)
         self._announce()
 
     def keep_alive(self, *, unless_within: float = 0, resume: bool = False) -> None:

@@ -58,7 +58,7 @@ def _capture(talk: Conversation, error: str) -> None:
     command = scrub(_argument(talk, "command"))[:1000] or None
     with noting_trouble():
         talk.board.lessons.capture(error, tool=tool, command=command, path=path)
-    talk.inject(rules(talk, error=error, tool=tool, path=path))
+    talk.inject(rules(talk, error=error, tool=tool, path=path, command=command))
 
 
 def _error_in(response: object) -> str:
@@ -83,7 +83,7 @@ def _shortened(talk: Conversation, value: Any) -> Any:
         return {k: _shortened(talk, v) if k in _BULKY_FIELDS else v for k, v in value.items()}
     if not isinstance(value, str) or len(value) <= LARGE_CHARS:
         return value
-    result = talk.board.results.put(scrub(value), tool=talk.text("tool_name"))
+    result = talk.board.results.put(value, tool=talk.text("tool_name"))
     return (
         f"{result.summary}\n[All {len(value):,} characters are on the blackboard: "
         f"`blackboard results get {result.ref}`, with --lines or --search for a part.]"

@@ -8,26 +8,27 @@ import re
 from contextlib import suppress
 from typing import Any
 
+from blackboard.interfaces import sessions
+
+from .conversation import Conversation, noting_trouble, run_name
+
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def work(flags: list[str], data: bytes, parent: int, replying: int, deadline: float) -> None:
-    gc.disable()  # imports make much that lasts and little garbage
-    from blackboard import Board
-    from blackboard.interfaces import sessions
-
-    from .conversation import Conversation, noting_trouble, run_name
-    from .events import HANDLERS
-
-    gc.freeze()
-    gc.enable()
-
     def reply(answer: dict[str, Any]) -> None:
         with suppress(BrokenPipeError), open(replying, "wb", closefd=False) as pipe:
             pipe.write(json.dumps(answer).encode() + b"\n")
 
     with noting_trouble():
         options, event = _options(flags), _event(data)
+        gc.disable()  # imports make much that lasts, and little garbage
+        from blackboard import Board
+
+        from .events import HANDLERS
+
+        gc.freeze()
+        gc.enable()
         if handler := HANDLERS.get(event["hook_event_name"]):
             os.chdir(os.environ.get("CLAUDE_PROJECT_DIR") or event.get("cwd") or ".")
             agent = options.agent or os.environ.get("BLACKBOARD_AGENT") or options.client

@@ -1,0 +1,59 @@
+"""Whole processes on a board of 100,000 events, beside an interpreter that imports pydantic."""
+
+import compileall
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import blackboard
+
+from .harness import Result, each_of, in_turns, notes
+
+COMMAND = str(Path(sys.executable).with_name("blackboard"))
+EVENTS = {
+    "SessionStart": {"source": "startup"},
+    "UserPromptSubmit": {"prompt": "Why was the pool busy for worker 7?"},
+    "PostToolUseFailure": {"tool_name": "Bash", "error": "No module named yaml"},
+}
+
+
+def run(bench):
+    compileall.compile_dir(Path(blackboard.__file__).parent, quiet=1)  # as installing does
+    count = bench.sized(100_000)
+    with bench.board() as board:
+        for start in range(0, count, 50_000):
+            board.observe_many(notes(min(50_000, count - start), start))
+        board.recall("pool")
+        board.lessons.add("Run make deps first", tools=["Bash"], by_person=True)
+        where = ["--board", board.location]
+    cases = [
+        ("`--version`", 100, process(bench, [COMMAND, "--version"], b"blackboard")),
+        ("`orient`", 400, process(bench, [COMMAND, "orient", *where], b"You")),
+    ]
+    for name, fields in EVENTS.items():
+        event = json.dumps({"hook_event_name": name, "session_id": "bench", **fields}).encode()
+        hook = process(bench, [COMMAND, "hook", *where], b"additionalContext", event)
+        cases.append((f"the {name} hook", 400, hook))
+    bare = process(bench, [sys.executable, "-c", "from pydantic import BaseModel"], b"")
+    floor, *timings = in_turns(bare, *(case[2] for case in cases), rounds=9)
+    for (what, most, _), took in zip(cases, timings, strict=True):
+        yield Result(
+            f"{what} as a process, {count:,} events",
+            f"{took * 1e3:.0f} ms, {took / floor:.1f} times pydantic's {floor * 1e3:.0f} ms",
+            f"under {most} ms",
+            took * 1e3 < most,
+        )
+
+
+def process(bench, command, expected, given=b""):
+    """A hook that fails is quick and silent, so each run must show its answer."""
+    names = {name: value for name, value in os.environ.items() if not name.startswith("CLAUDE_")}
+
+    def work():
+        assert expected in subprocess.check_output(
+            command, input=given, cwd=bench.folder, env=names
+        )
+
+    return each_of(work, 1)
