@@ -36,7 +36,7 @@ def call(
         ours["max_chars"] = budget * 3 // 4  # quoting makes it longer
     elif tool.name == "recall" or given.get("max_chars"):
         ours["max_chars"] = budget
-    arguments = {name: value for name, value in ours.items() if name in taken}
+    arguments: dict[str, Any] = {name: value for name, value in ours.items() if name in taken}
     arguments |= mended(tool, given, taken, required)
     if isinstance(limit := arguments.get("limit"), int):
         arguments["limit"] = min(limit, MOST_PAGE) or PAGE
@@ -48,6 +48,8 @@ def call(
             f"Nothing is ready. {board.tasks.ready(labels=arguments.get('labels', ())).why or ''}"
         )
     data = replies.data_of(result)
+    if (tool.name, action) == ("results", "get"):
+        data = {"agent": board.get(arguments["ref"]).agent, "text": result}
     # A shorter page, unlike a cut one, has a cursor that skips nothing.
     while "cursor" in taken and isinstance(result, Page) and len(result) > 1:
         if len(replies.whole(data)) <= budget:
