@@ -126,6 +126,7 @@ class _Merge:
         self._delete([mark for mark in document.bases if mark not in marked], force)
         settled = (self._settle(b) if isinstance(b, Entry) else b for b in document.blocks)
         document.blocks = [block for block in settled if block is not None]
+        document.drop_repeats()
         shown = {entry.mark for entry in document.entries}
         rest = [i for i in mirrored.items(self._session.view()) if i.id[:ID_CHARS] not in shown]
         for section in mirrors.SECTIONS:

@@ -15,7 +15,7 @@ from blackboard.model.errors import Invalid, NotFound
 from blackboard.model.results import Result, ResultFilled
 from blackboard.model.rules import require
 from blackboard.model.secrets import scrub
-from blackboard.model.values import Count, Name, Ref
+from blackboard.model.values import Count, Name, Prose, Ref
 
 from .composing import new_id
 from .pages import Page, page
@@ -46,7 +46,7 @@ def _span(value: object) -> slice:
     raise ValueError("must be like 7, 10-20, 10- or -20 (the last 20), counting from 1")
 
 
-Output = Annotated[str, PlainValidator(_output, json_schema_input_type=str)]
+Output = Annotated[str, PlainValidator(_output, json_schema_input_type=Prose)]
 Lines = Annotated[str | int | tuple[int, int], PlainValidator(_span, json_schema_input_type=str)]
 
 
@@ -60,7 +60,7 @@ class ResultVerbs(Verbs):
         """Store output without its secrets, and give a summary and a ref. Repeats are kept once.
 
         Args:
-            text: The output, up to 32 MiB.
+            text: The output, up to 32 MiB; on a command line, - reads standard input.
             tool: What produced it.
 
         Example:

@@ -84,6 +84,13 @@ class Document:
         if self.blocks and isinstance(last := self.blocks[-1], Entry) and not last.mark:
             last.note = FRAGMENT
 
+    def drop_repeats(self) -> None:
+        """Show an item once, though it was typed twice."""
+        first = {(each.mark, each.text): each for each in reversed(self.entries)}
+        self.blocks = [
+            b for b in self.blocks if not isinstance(b, Entry) or first[b.mark, b.text] is b
+        ]
+
     def add(self, section: str, entries: list[Entry]) -> None:
         """Put entries after a section's last item, making the section if need be."""
         blocks = self.blocks

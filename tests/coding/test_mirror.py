@@ -135,7 +135,7 @@ def test_an_edit_during_the_sync_is_kept(board, file, monkeypatch):
         swap(file, "Postgres", "SQLite")
         return replace(*args)
 
-    swap(file, "## Rules\n", "## Rules\n- Be brief\n")
+    swap(file, "## Rules\n", "## Rules\n- Be brief\n- Be brief\n")
     monkeypatch.setattr(mirrorfiles, "replace", interrupted)
     done = board.mirror()
     assert (done.added, choices(board)) == (["Be brief"], ["SQLite"])
