@@ -128,7 +128,7 @@ class LessonAdded(Payload, type="lesson.added"):
         if trace := state.occupant(Trace, self.signature) if self.signature else None:
             fields["failures_before"] = trace.occurrences
             yield changed(trace, lesson=event.id)
-        slot, rank = Lesson.model_construct(**vars(self), **fields)._filing()
+        slot, rank = Lesson.model_validate({**vars(self), **fields, **event._asdict()})._filing()
         yield created(Lesson, event, slot, rank, **fields)
 
 
