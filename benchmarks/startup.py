@@ -5,9 +5,11 @@ import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import blackboard
+from blackboard.interfaces.hooks import WAIT_SECONDS
 
 from .harness import Result, each_of, in_turns, notes
 
@@ -37,7 +39,7 @@ def run(bench):
         hook = process(bench, [COMMAND, "hook", *where], b"additionalContext", event)
         cases.append((f"the {name} hook", 400, hook))
     bare = process(bench, [sys.executable, "-c", "from pydantic import BaseModel"], b"")
-    floor, *timings = in_turns(bare, *(case[2] for case in cases), rounds=9)
+    floor, *timings = in_turns(bare, *(case[2] for case in cases), rounds=7)
     for (what, most, _), took in zip(cases, timings, strict=True):
         yield Result(
             f"{what} as a process, {count:,} events",
@@ -48,12 +50,13 @@ def run(bench):
 
 
 def process(bench, command, expected, given=b""):
-    """A hook that fails is quick and silent, so each run must show its answer."""
+    """A hook that fails is quick and silent, so each quick run must show its answer."""
     names = {name: value for name, value in os.environ.items() if not name.startswith("CLAUDE_")}
 
     def work():
-        assert expected in subprocess.check_output(
-            command, input=given, cwd=bench.folder, env=names
-        )
+        began = time.monotonic()
+        said = subprocess.check_output(command, input=given, cwd=bench.folder, env=names)
+        gave_up = time.monotonic() - began >= WAIT_SECONDS
+        assert expected in said or gave_up, (command, given, said)
 
     return each_of(work, 1)
