@@ -35,6 +35,8 @@ def event_fields(row: Sequence[Any]) -> dict[str, Any]:
         named = TYPES[type].TEXT
         text = details.pop(named, "") if named == "text" else details.get(named, "")
         data = details.pop("data", {})
+        for name in TYPES[type].BULK:
+            details.pop(name, None)
     fields = {
         "type": type,
         "text": text,

@@ -99,6 +99,8 @@ class Payload(BaseModel):
     TYPE: ClassVar[str]
     VERSION: ClassVar[int] = 1
     CONTENT: ClassVar[frozenset[str]] = frozenset()
+    BULK: ClassVar[tuple[str, ...]] = ()
+    """Content that is left out of listings and tables of events, for its size."""
     TEXT: ClassVar[str] = "text"
     """The field that shows as the event's `text`."""
     RECORD: ClassVar[type[Record] | None] = None

@@ -57,3 +57,10 @@ def test_an_erased_result_is_gone_and_can_be_stored_again(board, location):
     again = board.results.put(LOG)
     assert again.ref != first.ref
     assert board.results.get(again) == LOG
+
+
+def test_the_text_is_in_no_listing_or_table(board):
+    board.results.put(LOG)
+    seen = [list(board.events(types="result.>"))]
+    seen += [board.sql(f"FROM {table}").fetchall() for table in ("events", "results")]
+    assert all("step 1 ok" in repr(rows) and "step 77 " not in repr(rows) for rows in seen)
