@@ -1,9 +1,12 @@
 # Each target does its own set-up in .venv. ARGS passes flags: make demo ARGS="--seed 7"
 
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
+INSTALL := scripts/install.sh
 # Without a server the variable is empty, and whatever needs one says so.
 WITH_NATS := NATS_SERVER="$$(scripts/nats-server.sh)"
+
+# Tests start many processes, which should not each compile the library again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: help demo test lint bench
 .NOTPARALLEL:
