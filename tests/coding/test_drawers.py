@@ -69,9 +69,10 @@ def test_drawers_say_what_loads_when(board, tmp_path):
         ("[a]\npaths = [1]", "must be text"),
         ("always = true", "not a table"),
         ("[a]\nabout = “x”", "line 2"),
+        ("[a]\nalways =\xa0true", "no-break"),
         ("a = " + "[" * 5000, "TOML"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_bad_file_names_its_fault_and_changes_nothing(local, tmp_path, text, cause):
     before = local.drawers.set({"kept": {}})

@@ -8,6 +8,11 @@ from blackboard.interfaces.files.source import Source
 from blackboard.model.errors import Invalid
 
 MAX_FILE_CHARS = 1_000_000
+_FORM = 'Write each drawer as [name], with lines such as paths = ["src/db"] in plain quotes.'
+_PASTED = {
+    "```": "Remove the Markdown fence (```) around it.",
+    "\xa0": "Replace its no-break spaces with plain ones.",
+}
 
 
 def read_drawers(path: str, encoding: str | None = None) -> dict[str, Any]:
@@ -22,7 +27,5 @@ def read_drawers(path: str, encoding: str | None = None) -> dict[str, Any]:
         return tomllib.loads(text.lstrip("\ufeff").rstrip("\x1a"))
     except (ValueError, RecursionError) as error:
         fault = "it is nested too deeply" if isinstance(error, RecursionError) else error
-        raise Invalid(
-            f"{source.name} is not valid TOML: {fault}.",
-            'Write each drawer as [name], with lines such as paths = ["src/db"] in plain quotes.',
-        ) from None
+        hint = next((hint for mark, hint in _PASTED.items() if mark in text), _FORM)
+        raise Invalid(f"{source.name} is not valid TOML: {fault}.", hint) from None
