@@ -92,7 +92,8 @@ def _plan(board: Board) -> list[MemoryAction]:
     for worth in board.memory.survey():
         it = worth.memory
         if it.status != "current":
-            actions.append(MemoryAction(action="restore", memory=it, reason=worth.protected or ""))
+            reason = worth.protected or f"it was merged into {it.merged_into}, since retracted"
+            actions.append(MemoryAction(action="restore", memory=it, reason=reason))
         elif worth.fading:
             reason = f"confidence {it.confidence:g}, and unused since {worth.last_used_at:%Y-%m-%d}"
             actions.append(MemoryAction(action="archive", memory=it, reason=reason))

@@ -12,7 +12,7 @@ from blackboard.index.view import View
 from blackboard.model import curation as rules
 from blackboard.model import lifecycle
 from blackboard.model.curation import MemoryAction
-from blackboard.model.errors import Conflict, NotFound
+from blackboard.model.errors import Conflict, Invalid, NotFound
 from blackboard.model.lifecycle import Importance, MemoryBudget, MemoryChange, MemoryPolicy, Verb
 from blackboard.model.observations import Observation
 from blackboard.model.quoting import quoted
@@ -29,6 +29,15 @@ CHUNK_ACTIONS = 500
 
 def _act(view: View, agent: str, **request: Any) -> Proposal:
     return rules.act(view, agent, new_id, partial(resting_on, view), **request)
+
+
+def _pass_named(start: str, passes: set[str]) -> str:
+    found = [each for each in passes if each.startswith(start)]
+    if not found:
+        raise NotFound(f"No pass has the id {quoted(start)}.", "`memory changes` shows their ids.")
+    if len(found) > 1:
+        raise Invalid(f"{len(found)} passes' ids start with {quoted(start)}.", "Give more of it.")
+    return found[0]
 
 
 class MemoryVerbs(Verbs):
@@ -122,7 +131,8 @@ class MemoryVerbs(Verbs):
     def survey(self) -> Iterator[Importance]:
         """Give each current observation's importance, oldest first, reading a batch at a time.
 
-        One that was put away and would now be protected is given too, so that it can be restored.
+        So that it can be restored, one that was put away is given too if it would now be protected,
+        or if what it was merged into has been retracted.
 
         Example:
             blackboard memory survey --json
@@ -162,18 +172,18 @@ class MemoryVerbs(Verbs):
         A memory that something else has been done to since is left as it is.
 
         Args:
-            curation: The pass's id.
+            curation: The pass's id, or a unique start of it.
 
         Example:
             blackboard memory undo 9c41d07be2a35f6810d4c7e9
         """
         view = self._session.view()
+        rows = list(view.version_rows(MemoryChange, 0))
+        curation = _pass_named(curation, {row.get("curation") or "" for row in rows})
         done = Page(selections.slot(view, MemoryChange, curation), 0, None)
-        if not done:
-            raise NotFound(
-                f"No pass has the id {quoted(curation)}.", "`memory changes` shows their whole ids."
-            )
-        latest = {row["memory"]: row.get("curation") for row in view.version_rows(MemoryChange, 0)}
+        if idempotency_key:  # a repeat must ask for what its first call did
+            rows = [row for row in rows if row.get("reason") != rules.undoes(curation)]
+        latest = {row["memory"]: row.get("curation") for row in rows}
         standing = [rules.undoing(each) for each in done if latest[each.memory] == curation]
         actions = [action for action in reversed(standing) if action]
         return self.apply(actions, idempotency_key=idempotency_key)

@@ -259,6 +259,8 @@ def _fitted(hits: list[Hit], most: int) -> Hits:
     def fits(reply: Hits) -> bool:
         return len(json.dumps(reply._as_json())) <= most
 
+    if fits(whole := Hits(hits, len(hits))):
+        return whole
     count = bisect(
         range(1, len(hits) + 1), False, key=lambda n: not fits(cut(n, _LEAST_TEXT_CHARS))
     )

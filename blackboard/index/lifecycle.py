@@ -8,7 +8,7 @@ import msgspec
 
 from blackboard.model import lifecycle
 from blackboard.model.approvals import PENDING
-from blackboard.model.decisions import IN_FORCE, Decision
+from blackboard.model.decisions import IN_FORCE, RETRACTED, Decision
 from blackboard.model.lifecycle import CURRENT, PUT_AWAY, Importance, MemoryChange
 from blackboard.model.lifecycle import as_seen as as_seen
 from blackboard.model.observations import Observation
@@ -72,7 +72,7 @@ class Appraiser:
         for start in range(0, len(positions), _BATCH):
             for stored in view.records_at(Observation, positions[start : start + _BATCH]):
                 it = as_seen(view, stored)
-                if it.status == CURRENT or (it.status in PUT_AWAY and self._protection(it)):
+                if it.status == CURRENT or (it.status in PUT_AWAY and self._due_back(it)):
                     yield self.of(it)
 
     def of(self, stored: Observation) -> Importance:
@@ -100,6 +100,10 @@ class Appraiser:
             reprieved=it.id in self._reprieved,
             memory=it,
         )
+
+    def _due_back(self, it: Observation) -> bool:
+        kept = self._view.record(Observation, it.merged_into) if it.merged_into else None
+        return bool((kept and kept.status == RETRACTED) or self._protection(it))
 
     def _protection(self, it: Observation) -> str | None:
         decision = resting_on(self._view, it.id) if it.id in self._named["because"] else None

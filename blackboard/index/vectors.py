@@ -33,6 +33,9 @@ class Vectors:
         path, data = self.file.path(replica), self._embedded(texts).tobytes()
 
         def store(db: sqlite3.Connection) -> None:
+            size = "SELECT length(data) / (last - first + 1) FROM vectors WHERE first = 1"
+            if db.execute(size).fetchone() not in (None, (len(data) // len(texts),)):
+                raise self._faulty("its vectors have changed width")
             if self.file.path(replica) == path:  # else an erasure has numbered them afresh
                 db.execute(
                     "INSERT INTO vectors SELECT ?1, ?2, ?3"

@@ -62,11 +62,16 @@ def act(
     return Proposal(drafts, advances=[MEMORY_STREAM], rests_on=[GROUNDS_STREAM, TOPICS_STREAM])
 
 
+def undoes(curation: str | None) -> str:
+    """The reason given for each change that reverses this pass."""
+    return f"undoes {curation}"
+
+
 def undoing(change: MemoryChange) -> MemoryAction | None:
     """A restoration is not undone: it only ever brings back what should not have gone."""
     if verb := _UNDONE_BY.get(change.action):
         into = change.into if verb == "demote" else None
-        reason = f"undoes {change.curation}"
+        reason = undoes(change.curation)
         return MemoryAction(action=verb, memory=change.memory, into=into, reason=reason)
     return None
 

@@ -139,3 +139,20 @@ def test_the_command_previews_curates_and_undoes(tmp_path):
         assert statuses(board, stale) == ["archived"]
         command("--undo", done["id"])
         assert statuses(board, stale) == ["current"]
+
+
+def test_a_twin_returns_when_the_one_kept_is_retracted(board):
+    kept = board.observe("t", "Cache is cold", confidence=0.6)
+    twin = board.observe("t", "The cache is cold.", confidence=0.5)
+    assert curate(board).counts == {"merge": 1}
+    board.retract(kept, reason="That was staging")
+    assert curate(board).counts == {"restore": 1}
+    assert [hit.id for hit in board.recall("cache")] == [twin.id]
+
+
+def test_an_undo_takes_a_prefix_and_repeats_under_its_key(board):
+    stale = board.observe("t", "maybe the cache", **STALE)
+    start = curate(board).id[:8]
+    first, again = (list(board.memory.undo(start, idempotency_key="k")) for _ in range(2))
+    assert [each.memory for each in first] == [stale.id]
+    assert again == first

@@ -251,3 +251,28 @@ def test_only_a_recall_inside_a_run_leaves_a_receipt(board, location):
     with Board.open(location, run="r1") as inside:
         inside.recall("quota")
     assert [each.details["shown"] for each in board.events(types="receipt.left")] == [[seen.id]]
+
+
+def test_any_room_is_enough(board):
+    remember(board, "cache is cold")
+    assert texts(board.recall("cache", max_chars=10**30)) == ["cache is cold"]
+
+
+def test_vectors_of_another_width_are_refused(board):
+    pytest.importorskip("numpy")
+
+    class Changing:
+        name, width = "changing", 8
+
+        def embed(self, texts):
+            return [[1.0] * self.width for _ in texts]
+
+    remember(board, "cache is cold")
+    board.embed(embedder=(model := Changing()))
+    remember(board, "disk is full")
+    model.width = 4
+    with pytest.raises(Invalid, match="changed width"):
+        board.embed()
+    assert texts(board.recall("disk")) == ["disk is full"]
+    model.width = 8
+    assert board.embed() == 1
