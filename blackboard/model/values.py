@@ -140,7 +140,7 @@ def _ref(value: object) -> str:
     return checked_name(value.strip())
 
 
-def _listed(value: object) -> object:
+def listed(value: object) -> object:
     """One item stands for a list of one."""
     if value is None:
         return []
@@ -153,7 +153,7 @@ def _listed(value: object) -> object:
 
 def _each(check: Any) -> PlainValidator:
     def validate(value: object) -> list[Any]:
-        items = _listed(value)
+        items = listed(value)
         if not isinstance(items, list):
             raise ValueError("must be a list")
         if len(items) > MAX_LIST_ITEMS:

@@ -1,0 +1,95 @@
+"""What happened, who did it, and what was tried and not accepted."""
+
+from datetime import datetime
+from functools import partial
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from blackboard.index.selections import Selection
+from blackboard.index.view import View
+from blackboard.model.errors import NotFound
+from blackboard.model.records import Event
+from blackboard.model.times import from_micros
+from blackboard.model.values import Count, Name, Ref
+
+from .pages import Page, page
+from .verbs import Verbs, plain, verb
+
+
+class SetAside(BaseModel):
+    """Something on the log that the fold did not accept. It changed nothing."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    sequence: int = Field(description="Its entry in the log")
+    after_position: int = Field(description="The last position before it")
+    time: datetime = Field(description="When the log took it")
+    claimed_author: str | None = Field(description="Whom it names as its author; unproven")
+    reason: str = Field(description="Why it was set aside")
+
+
+class AuditingVerbs(Verbs):
+    @verb
+    def audit(
+        self, subject: Ref, *, limit: Count | None = None, cursor: Name | None = None
+    ) -> Page[Event]:
+        """Tell the story of a record, a task or an agent: its events in order, bookkeeping too.
+
+        For a record that is every event that made, changed, named or reacted to it. For an agent
+        it is all that it wrote, and every change to its access. It reads the whole log.
+
+        Args:
+            subject: An agent's name, or a record's id.
+
+        Example:
+            blackboard audit 3fa9c1
+        """
+        return page(self._session, partial(_story, plain(subject)), limit, cursor)
+
+    @verb
+    def set_aside(self, *, after: Count = 0, limit: Count | None = None) -> list[SetAside]:
+        """List the commits that were not accepted: lost races, resends and forgeries.
+
+        Args:
+            after: Only those after this sequence.
+
+        Example:
+            blackboard set-aside
+        """
+        view = self._session.view()
+        found = view.query(
+            "SELECT sequence, position, time, author, reason FROM set_aside"
+            " WHERE sequence > ? AND position <= ? ORDER BY sequence, line LIMIT ?",
+            (after, view.position, -1 if limit is None else limit),
+        )
+        return [
+            SetAside(sequence=s, after_position=p, time=from_micros(t), claimed_author=a, reason=r)
+            for s, p, t, a, r in found
+        ]
+
+
+def _story(subject: str, view: View) -> Selection[Event]:
+    written = "SELECT 1 FROM commits WHERE author = ?1 AND last <= ?2 LIMIT 1"
+    known = "SELECT 1 FROM versions WHERE kind = 'grant' AND slot = ?1 AND valid_from <= ?2"
+    if any(view.query(sql, (subject, view.position)) for sql in (written, known)):
+        test = (
+            "c.author = ?1 OR e.type GLOB 'access.*'"
+            " AND json_extract(CAST(e.facts AS TEXT), '$.name') = ?1"
+        )
+    else:
+        try:
+            subject = view.resolve(subject)
+        except NotFound:
+            raise NotFound(
+                f"No agent or record is called {subject!r}.", "`access keys` lists the agents."
+            ) from None
+        test = (
+            "e.id = ?1 OR c.cause = ?1 AND NOT e.bookkeeping OR instr(CAST(e.facts AS TEXT), ?1)"
+            " OR e.position IN (SELECT valid_from FROM versions INDEXED BY versions_by_origin"
+            " WHERE origin = (SELECT min(position) FROM events WHERE id = ?1))"
+        )
+    sql = (
+        "SELECT e.position FROM events e NOT INDEXED CROSS JOIN commits c ON c.last = e.last"
+        f" WHERE e.position <= ?2 AND ({test}) ORDER BY 1"
+    )
+    return Selection(view, sql, (subject, view.position), view.events_at)
