@@ -8,6 +8,7 @@ from typing import Any, Self
 from blackboard.model.errors import Invalid
 from blackboard.model.values import Moment
 
+from .access import AccessVerbs
 from .agenda import AgendaVerbs
 from .approvals import ApprovalVerbs
 from .beliefs import BeliefVerbs
@@ -77,6 +78,7 @@ class Board(
     turns = Group(TurnVerbs)
     lessons = Group(LessonVerbs)
     drawers = Group(DrawerVerbs)
+    access = Group(AccessVerbs)
     state = Group(StateVerbs)
     topics = Group(TopicVerbs)
 
