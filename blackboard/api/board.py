@@ -11,6 +11,7 @@ from blackboard.model.values import Moment
 from .access import AccessVerbs
 from .agenda import AgendaVerbs
 from .approvals import ApprovalVerbs
+from .auditing import AuditingVerbs
 from .beliefs import BeliefVerbs
 from .breakers import BreakerVerbs
 from .checkpoints import CheckpointVerbs
@@ -60,6 +61,7 @@ class Board(
     BeliefVerbs,
     ProvenanceVerbs,
     MirroringVerbs,
+    AuditingVerbs,
     StatusVerbs,
 ):
     """A shared, durable memory. Make one with `Board.open`; any number of threads may use it."""
