@@ -10,6 +10,7 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from blackboard.analytics.results import Snapshot as Snapshot
+    from blackboard.api.access import Identity as Identity
     from blackboard.api.advice import Advice as Advice
     from blackboard.api.board import Board as Board
     from blackboard.api.claims import Claim as Claim
@@ -91,6 +92,7 @@ if TYPE_CHECKING:
 
 _EXPORTS = {
     "analytics.results": "Snapshot",
+    "api.access": "Identity",
     "api.advice": "Advice",
     "api.board": "Board",
     "api.claims": "Claim",
