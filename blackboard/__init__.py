@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from blackboard.analytics.results import Snapshot as Snapshot
     from blackboard.api.access import Identity as Identity
     from blackboard.api.advice import Advice as Advice
+    from blackboard.api.auditing import SetAside as SetAside
     from blackboard.api.board import Board as Board
     from blackboard.api.claims import Claim as Claim
     from blackboard.api.diffs import Diff as Diff
@@ -94,6 +95,7 @@ _EXPORTS = {
     "analytics.results": "Snapshot",
     "api.access": "Identity",
     "api.advice": "Advice",
+    "api.auditing": "SetAside",
     "api.board": "Board",
     "api.claims": "Claim",
     "api.diffs": "Diff Difference",
