@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from blackboard.index.embedders import Embedder as Embedder
     from blackboard.model.access import Grant as Grant
     from blackboard.model.access import Key as Key
+    from blackboard.model.access import Settings as Settings
     from blackboard.model.activations import Activation as Activation
     from blackboard.model.agenda import Candidate as Candidate
     from blackboard.model.agenda import Policy as Policy
@@ -114,7 +115,7 @@ _EXPORTS = {
     "control.wake": "Wake",
     "control.worker": "Outcome",
     "index.embedders": "Embedder",
-    "model.access": "Grant Key",
+    "model.access": "Grant Key Settings",
     "model.activations": "Activation",
     "model.agenda": "Candidate Policy",
     "model.approvals": "Approval",
