@@ -146,7 +146,7 @@ def terms(text: str) -> list[str]:
             found += [*piece, *(piece[at : at + 2] for at in range(len(piece) - 1))]
         else:
             parts = [] if piece[-1] in "+#" else _PARTS.findall(piece)  # C++ is not C
-            humps = [h for part in parts if part.isascii() for h in _HUMPS.findall(part)]
+            humps = [h for part in parts if part.isascii() for h in _HUMPS.findall(part) if h[1:]]
             whole = piece[:MAX_TERM_CHARS].translate(_WIDENED)
             found += dict.fromkeys(each.casefold() for each in (whole, *parts, *humps))
     return found
