@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from blackboard.analytics.results import Answer as Answer
     from blackboard.analytics.results import Snapshot as Snapshot
     from blackboard.api.access import Identity as Identity
     from blackboard.api.advice import Advice as Advice
@@ -93,7 +94,7 @@ if TYPE_CHECKING:
     from blackboard.model.turns import Turn as Turn
 
 _EXPORTS = {
-    "analytics.results": "Snapshot",
+    "analytics.results": "Answer Snapshot",
     "api.access": "Identity",
     "api.advice": "Advice",
     "api.auditing": "SetAside",
