@@ -5,22 +5,22 @@ import os
 import stat
 import time
 from collections.abc import Collection, Iterator
+from hashlib import sha256
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, Self
 
 from blackboard.log.locate import FOLDER
 from blackboard.model.errors import Invalid
 
-from . import ignoring
+from . import ignoring, masking
 from .store import Store
 
 MAX_FILE_BYTES = 32 * 2**20
 MAX_TREE_BYTES = 2**30
 MAX_ENTRIES = 100_000
-MAX_TRANSCRIPT_BYTES = 256 * 2**20
+MAX_TRANSCRIPT_BYTES = 128 * 2**20
 IGNORED = "ignored"
 
-_PIECE_BYTES = 2**18
 _SETTLED_NS = 2 * 10**9
 """A file changed more lately than this could change again and keep its times."""
 
@@ -76,7 +76,7 @@ def capture(store: Store, folder: Path, private: Collection[str]) -> Tree:
 
 
 def capture_transcript(store: Store, path: Path) -> list[str] | str:
-    """Its pieces, of which a file that only grows adds few; or else why it cannot be kept."""
+    """Its pieces, less their secrets, or else why it cannot be kept. Only new ones are scrubbed."""
     try:
         file = open_plain(path)
     except OSError as error:
@@ -84,7 +84,14 @@ def capture_transcript(store: Store, path: Path) -> list[str] | str:
     with file:
         if os.fstat(file.fileno()).st_size > MAX_TRANSCRIPT_BYTES:
             return f"larger than {MAX_TRANSCRIPT_BYTES:,} bytes"
-        return [store.put(piece) for piece in iter(lambda: file.read(_PIECE_BYTES), b"")]
+        known, stamps, digests = store.stamps(path), dict[str, str](), []
+        for piece in masking.pieces(file):
+            stamp = sha256(piece).hexdigest()
+            stamps[stamp] = known.get(stamp) or store.put(masking.masked(piece))
+            digests.append(stamps[stamp])
+    if stamps != known:
+        store.save_stamps(path, stamps)
+    return digests
 
 
 def open_plain(path: Path) -> BinaryIO:

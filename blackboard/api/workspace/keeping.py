@@ -63,7 +63,7 @@ class Keeper:
         if now.tree and then.tree:
             present = Tree.load(store, now.tree)
             steps = restoring.plan(store, present, Tree.load(store, then.tree))
-        pieces = then.pieces if then.pieces != now.pieces else None
+        pieces = None if _same_text(store, then.pieces, now.pieces) else then.pieces
         if transcript and now.pieces is None and os.path.lexists(transcript):
             steps.kept[str(transcript)], pieces = "cannot be saved first", None
         result = Rewind(
@@ -108,6 +108,13 @@ def _unmoved(saved: str | None) -> Path | None:
             "A snapshot is restored only to where it was taken. Put the real one back there.",
         )
     return Path(saved) if saved else None
+
+
+def _same_text(store: Store, one: list[str] | None, other: list[str] | None) -> bool:
+    """Masking changes lengths, so a restored transcript divides into other pieces."""
+    if one == other or one is None or other is None:
+        return one == other
+    return b"".join(map(store.get, one)) == b"".join(map(store.get, other))
 
 
 def _digests(entries: Iterable[Entry | None]) -> set[str]:

@@ -119,7 +119,7 @@ class Store:
             (self._snapshots / turn).unlink(missing_ok=True)
 
     def stamps(self, folder: Path) -> dict[str, Any]:
-        """For each file read before: how it looked from outside, then its digest."""
+        """For each file of a folder, or piece of a transcript: how it looked, and its digest."""
         try:
             return dict(json.loads(self._stamps(folder).read_bytes()))
         except (FileNotFoundError, ValueError):

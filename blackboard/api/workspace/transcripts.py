@@ -3,7 +3,6 @@
 Its host may be writing it meanwhile, so a line that is not understood is passed over.
 """
 
-import codecs
 import json
 import os
 from collections.abc import Iterator
@@ -13,6 +12,7 @@ from typing import Any, NamedTuple
 from blackboard.model.errors import Invalid
 
 from .capturing import open_plain
+from .masking import UTF16_MARKS
 
 MAX_TAIL_BYTES = 16 * 2**20
 MAX_LINES = 20_000
@@ -21,7 +21,6 @@ UNKNOWN_PROMPT = "(The prompt is not in the part of the transcript that was read
 _EDITORS = ("Edit", "MultiEdit", "NotebookEdit", "Write")
 _ASIDES = ("isMeta", "isSidechain", "isCompactSummary")
 _NOT_PROMPTS = ("[Request interrupted by user", "<local-command-", "<system-reminder>")
-_MARKS = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 _HINT = "Give the JSON Lines file that Claude Code names as `transcript_path`."
 
 
@@ -73,7 +72,7 @@ def _messages(path: Path) -> Iterator[tuple[str, list[dict[str, Any]]]]:
 def _tail(path: Path) -> str:
     try:
         with open_plain(path) as file:
-            encoding = _MARKS.get(file.read(2), "utf-8")
+            encoding = UTF16_MARKS.get(file.read(2), "utf-8")
             file.seek(max(0, file.seek(0, os.SEEK_END) - MAX_TAIL_BYTES) // 2 * 2)
             text = file.read(MAX_TAIL_BYTES + 1).decode(encoding, "backslashreplace")
     except OSError as error:
