@@ -44,7 +44,8 @@ def test_a_row_is_its_record_in_the_tail_in_a_segment_and_in_the_catalog(board):
         names = [column[0] for column in result.description]
         found = [dict(zip(names, row, strict=True)) for row in result.fetchall()]
         for row in found:
-            row["data"], row["value"] = json.loads(row["data"]), json.loads(row["value"] or "null")
+            for name in ("data", "value", "relations"):
+                row[name] = json.loads(row[name] or "null")
         return [Observation(**row) for row in found]
 
     query = "from observations order by position"
