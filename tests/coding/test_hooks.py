@@ -165,3 +165,8 @@ def test_work_behind_a_held_lock_is_finished_after_the_hook_returns(project):
             assert quiet("--board", board.location)
         eventually(lambda: len(board.runs.list()))
         assert board.runs.show("one").run.agent == "claude"
+
+
+def test_a_failure_that_prints_a_nul_is_captured(board, send):
+    send("PostToolUseFailure", **FAILURE | {"error": "Error: bad magic a\0b"})
+    assert [trace.error for trace in board.lessons.traces()] == ["Error: bad magic a\ufffdb"]

@@ -86,8 +86,9 @@ class Conversation:
 
 
 def text_in(fields: object, key: str) -> str:
+    """A tool may print NULs, which the board refuses."""
     value = fields.get(key) if isinstance(fields, dict) else None
-    return value if isinstance(value, str) else ""
+    return value.replace("\0", "\ufffd") if isinstance(value, str) else ""
 
 
 def run_name(session_id: str) -> str:
