@@ -8,7 +8,7 @@ WITH_NATS := NATS_SERVER="$$(scripts/nats-server.sh)"
 # Tests start many processes, which should not each compile the library again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test lint bench
+.PHONY: help demo test lint bench faults fuzz
 .NOTPARALLEL:
 
 help:
@@ -16,6 +16,8 @@ help:
 	@echo "make test    lint, then run every test"
 	@echo "make lint    check style, types and layers"
 	@echo "make bench   run the benchmarks"
+	@echo "make fuzz    fuzz the parsers with atheris, 40 seconds each"
+	@echo "make faults  inject faults and check the histories (FAULTS=100 SEED=1)"
 
 demo: .venv/.installed
 	@$(if $(filter --nats,$(ARGS)),$(WITH_NATS)) $(BIN)/blackboard demo $(ARGS)
@@ -31,6 +33,18 @@ lint: .venv/.installed-dev
 
 bench: .venv/.installed
 	$(WITH_NATS) $(BIN)/python -m benchmarks $(ARGS)
+
+FAULTS ?= 100
+SEED ?= 1
+faults: .venv/.installed-dev
+	PYTHONPATH=tests $(BIN)/python -m faults --faults $(FAULTS) --seed $(SEED) \
+		"$$(scripts/nats-server.sh forky)" "$$(scripts/nats-server.sh trixie)"
+
+fuzz: .venv/.installed
+	$(BIN)/python -m venv .venv/fuzz
+	.venv/fuzz/bin/pip install --quiet atheris --editable .
+	for target in commits exports files; do \
+	  .venv/fuzz/bin/python fuzz/run.py $$target -max_total_time=40 $(ARGS) || exit; done
 
 .venv/.installed: pyproject.toml
 	@scripts/venv.sh

@@ -1,0 +1,95 @@
+"""The client processes of a run. Their histories come by pipe, out of a full disk's reach."""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+WRITES = ("observe", "bulk", "update", "claim", "release")
+PATIENCE_SECONDS = 90
+
+
+class Stuck(Exception):
+    """Something that a run waits for did not happen."""
+
+
+class Client:
+    def __init__(self, folder, name, home, plan):
+        self.name, self._folder, self._home, self._plan = name, folder, home, plan
+        self.latest = {}
+        """The last entry of each kind."""
+        self.written = 0
+        self.wrote = (0, 0)
+        """When the last acknowledged write began and ended."""
+        self._pending = None
+        self._lives = 0
+
+    def start(self, read_only=False):
+        self._lives += 1
+        plan = self._plan | {
+            "name": self.name,
+            "life": f"{self.name}.{self._lives}",
+            "parent": os.getpid(),
+            "pending": self._pending,
+            "seen": self.latest.get("saw", {}).get("position", 0),
+            "written": self.written,
+            "read_only": read_only,
+        }
+        with (self._folder / f"{self.name}.stderr").open("a") as errors:
+            self.process = subprocess.Popen(
+                [sys.executable, Path(__file__).with_name("workload.py"), json.dumps(plan)],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=errors,
+                text=True,
+                env=os.environ | {"BLACKBOARD_HOME": str(self._home)},
+            )
+        self._reader = threading.Thread(target=self._read, daemon=True)
+        self._reader.start()
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+        self._reader.join()
+        self.process.stdin.close()
+        self.process.stdout.close()
+
+    def tell(self, line):
+        print(line, file=self.process.stdin, flush=True)
+
+    def _read(self):
+        with (self._folder / f"{self.name}.jsonl").open("a") as history:
+            for line in self.process.stdout:
+                if line.endswith("\n"):
+                    history.write(line)
+                    self._note(json.loads(line))
+
+    def _note(self, entry):
+        if entry["kind"] == "call":
+            self._pending = entry["call"]
+        elif entry["kind"] in ("ok", "refused"):
+            self._pending = None
+        if entry["kind"] == "ok" and entry["call"]["verb"] in WRITES:
+            self.written += entry["call"].get("size", 0)
+            self.wrote = self.latest["call"]["time"], entry["time"]
+        self.latest[entry["kind"]] = entry
+
+
+def wait(clients, what, condition):
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not condition():
+        for client in clients:
+            if crash := client.latest.get("crash"):
+                raise Stuck(f"{client.name} failed: {crash['error']}")
+        if time.monotonic() > deadline:
+            raise Stuck(f"waited {PATIENCE_SECONDS} s for {what}")
+        time.sleep(0.02)
+
+
+def writing(clients, since):
+    """Wait until each client has had a write acknowledged that it began after `since`."""
+    wait(clients, "writes to resume", lambda: all(c.wrote[0] > since for c in clients))
+    return time.monotonic() - since
