@@ -4,6 +4,6 @@
 -- agent: Who wrote it
 -- relation: supports, contradicts, or because
 -- cited: The record that it names
-select position, id, agent, relation, unnest((details -> relation)::varchar[]) as cited
+select position, id, agent, relation, unnest(try_cast(details -> relation as varchar[])) as cited
 from events, (values ('supports'), ('contradicts'), ('because')) relations(relation)
 where type in ('observation.recorded', 'decision.made')

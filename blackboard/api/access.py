@@ -132,7 +132,8 @@ class AccessVerbs(Verbs):
             roles: Any of owner, approver, writer and compactor; by default, writer.
             topics: Patterns of the topics that it may write; by default, all. A named value's
                 topic is state.NAME.
-            isolated: Do not add the topics of tasks, checkpoints, runs, messages and approvals.
+            isolated: Do not add the topics of tasks, checkpoints, runs, messages, approvals,
+                breakers, failures and lessons.
 
         Example:
             blackboard access grant scout --topics 'scout.>' --agent owner

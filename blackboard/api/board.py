@@ -92,6 +92,7 @@ class Board(
         agent: str | None = None,
         run: str | None = None,
         create: bool = False,
+        closed: bool = False,
         replicas: int = 1,
         keys: Location | None = None,
         nats_options: Mapping[str, Any] | None = None,
@@ -104,6 +105,7 @@ class Board(
             agent: The name to write under; by default `BLACKBOARD_AGENT`, or else your login.
             run: Marks what you write as one run's; by default `BLACKBOARD_RUN`.
             create: Make the board if there is none.
+            closed: Make it closed, so that only admitted keys write; refuse one that is open.
             replicas: How many servers keep a JetStream board that this call makes.
             keys: Another folder for signing keys; by default `BLACKBOARD_KEYS`.
             nats_options: Passed to `nats.connect`, for credentials and TLS.
@@ -118,7 +120,7 @@ class Board(
             nats_options=nats_options,
             clock=clock,
         )
-        return cls(open_session(writer, author, create=create, closed=False))
+        return cls(open_session(writer, author, create=create, closed=closed))
 
     @classmethod
     def from_export(

@@ -2,6 +2,7 @@
 
 An accepted event keeps its position whatever it holds. One that this version cannot read, or whose
 content is gone, is marked and reported; it never stops the events after it.
+One that is not on the topic where its type belongs has no effect, and is listed as bookkeeping.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,12 +14,13 @@ from blackboard.log import contents, frames
 from blackboard.log.contract import FREE_LANE, Blobs, Entry
 from blackboard.log.frames import Commit, Heading, Seal
 from blackboard.model import access
-from blackboard.model.catalog import KINDS, TYPES
+from blackboard.model.catalog import KINDS
 from blackboard.model.erasure import ErasureRecorded
 from blackboard.model.errors import Denied
 from blackboard.model.rules import Change, Payload, R, Stamp
 from blackboard.model.times import from_micros
 
+from . import vetting
 from .judge import Judge
 from .tables import ERASED, MISSING, OPEN, WHOLE, Progress, Tables
 from .view import Accepted, View
@@ -167,7 +169,7 @@ class Fold:
         unreadable = None
         for position, read in enumerate(_known(own) if own else self._read_all(commit), first):
             stamp = Stamp(read[0].id, position, time, author, key, run, read[0].topic)
-            if not self._event(read, stamp, progress):
+            if not self._event(read, stamp, progress, vet=own is None):
                 unreadable = position
         for guard in envelope.guards:
             if guard.advance:
@@ -189,20 +191,28 @@ class Fold:
             if stored is not None and heading.digest and not heading.type.startswith(_ACCESS):
                 content = contents.fetch(stored, heading.digest, self._blobs)
                 fate = WHOLE if content else MISSING
-            yield heading, *_read(heading, content), fate
+            yield heading, *vetting.read(heading, content), fate
 
-    def _event(self, read: _Read, stamp: Stamp, progress: Progress) -> bool:
+    def _event(self, read: _Read, stamp: Stamp, progress: Progress, *, vet: bool) -> bool:
         """Fold one event, and say whether it could be read."""
         heading, payload, facts, content, fate = read
         changes: list[Change] = []
-        if payload is not None:
+        at_home = payload is not None and payload.home() in (None, stamp.topic)
+        if payload is not None and at_home:
             try:
                 changes = list(payload.evolve(stamp, self._view))
-            except (OverflowError, ValueError):  # such as a time beyond the calendar
-                payload = None
+                if vet:
+                    vetting.check(payload, stamp, changes)
+            except vetting.UNFIT:  # such as a time beyond the calendar
+                if content and content != vetting.EMPTY:
+                    bare = heading, *vetting.read(heading, vetting.EMPTY), fate
+                    return self._event(bare, stamp, progress, vet=vet)
+                payload, changes = None, []
         id, position, _, _, _, _, topic = stamp
         readable = 0 if payload is None else 1
-        quiet = 1 if not topic or (payload is not None and payload.BOOKKEEPING) else 0
+        quiet = (
+            1 if not topic or (payload is not None and (payload.BOOKKEEPING or not at_home)) else 0
+        )
         last, encoded = progress.position, _encode(facts)
         self._view.events.append(
             (position, last, id, heading.type, topic, quiet, readable, fate, encoded, content)
@@ -210,7 +220,7 @@ class Fold:
         self._last = self.accepted, payload, stamp, changes
         for change in changes:
             self._version(change, stamp.position)
-        if payload is not None and not facts.keys().isdisjoint(payload.LINKS):
+        if payload is not None and at_home and not facts.keys().isdisjoint(payload.LINKS):
             self._link(payload, stamp)
         if heading.type.startswith(_ACCESS):
             progress.access_at = stamp.position
@@ -283,29 +293,3 @@ def _known(own: Own) -> Iterator[_Read]:
     stored = iter(own.contents)
     for heading, payload in zip(own.commit.envelope.events, own.payloads, strict=True):
         yield heading, payload, heading.facts, next(stored) if heading.digest else None, WHOLE
-
-
-def _read(
-    heading: Heading, content: bytes | None
-) -> tuple[Payload | None, dict[str, Any], bytes | None]:
-    """The event's payload if it can be read, and its facts and content in today's shape."""
-    facts: dict[str, Any] = heading.facts
-    try:
-        secret = _decode_content(content) if content else {}
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        return None, facts, None
-    shape = TYPES.get(heading.type)
-    if shape is None or not (heading.topic or shape.BOOKKEEPING):
-        return None, facts, content
-    salt = secret.pop(contents.SALT, "")
-    try:
-        if heading.version != shape.VERSION:
-            fields = shape.upcast(heading.version, {**facts, **secret})
-            facts = {name: v for name, v in fields.items() if name not in shape.CONTENT}
-            secret = {name: v for name, v in fields.items() if name in shape.CONTENT}
-            content = content and _encode({contents.SALT: salt, **secret})
-        if not shape.CONTENT.issuperset(secret):
-            return None, facts, content
-        return shape.model_validate({**facts, **secret}), facts, content
-    except ValueError:
-        return None, facts, content

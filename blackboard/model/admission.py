@@ -25,6 +25,8 @@ COORDINATION = (
     "approval.>",
     "verdict.>",
     "breaker.>",
+    "failure.>",
+    "lesson.>",
 )
 """The topics of working with others, as opposed to those of what an agent knows."""
 

@@ -12,6 +12,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field
 
+from .access import may_touch
 from .records import KINDS, Record
 from .rules import Change, Draft, Payload, Stamp, State, changed, created
 
@@ -69,6 +70,8 @@ class ApprovalRequested(Payload, type="approval.requested"):
     def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
         subject: Any = state.record(KINDS[self.kind], self.subject)
         if not (subject and subject._asks() == self.approver != event.agent):
+            return
+        if self.kind == "decision" and not may_touch(state, event, subject.topic):
             return
         due = None
         if self.expires_in is not None:

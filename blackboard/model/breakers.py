@@ -68,6 +68,9 @@ class BreakerOpened(Payload, type="breaker.opened"):
     seconds: float = 0
     """How long a failure or rate breaker stays open."""
 
+    def home(self) -> str | None:
+        return None if self.BOOKKEEPING else topic_of(self.subscription)
+
     def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
         slot = _name(self.kind, self.chain or self.subscription)
         known = state.occupant(Subscription, self.subscription)

@@ -100,9 +100,10 @@ class CheckpointSaved(Payload, type="checkpoint.saved"):
     supersedes: list[str] = Field(default_factory=list)
     successor: str | None = None
 
+    def home(self) -> str | None:
+        return topic_under("checkpoint", self.work)
+
     def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
-        if event.topic != topic_under("checkpoint", self.work):  # which is what a grant limits
-            return
         slot = slot_of(self.work, self.on_task)
         for id in self.supersedes:
             earlier = state.record(Checkpoint, id)

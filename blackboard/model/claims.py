@@ -143,6 +143,9 @@ class TaskStepped(Payload, type="task.stepped"):
     name: str
     result: Any = None
 
+    def home(self) -> str | None:
+        return self.TYPE
+
     def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
         yield created(Step, event, steps_slot(self.task, self.round))
 

@@ -71,6 +71,9 @@ class _Minute(Payload):
     because: list[str] = Field(default_factory=list)
     supersedes: str | None = None
 
+    def home(self) -> str | None:
+        return None
+
     def _shaken(self, state: State) -> dict[str, list[str]]:
         """The flag of a decision whose grounds were retracted before it was made."""
         found, queue, seen = [], list(self.because), set()

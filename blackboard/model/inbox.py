@@ -67,9 +67,11 @@ class MessageSent(Payload, type="message.sent"):
     reply_to: str | None = None
     thread: str | None = None
 
+    def home(self) -> str | None:
+        return topic_under("inbox", self.to)
+
     def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
-        if event.topic == topic_under("inbox", self.to):  # which is how a grant limits senders
-            yield created(Message, event, self.to)
+        yield created(Message, event, self.to)
 
 
 class MessageAcknowledged(Payload, type="message.acknowledged"):

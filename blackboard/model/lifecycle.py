@@ -167,11 +167,15 @@ class _Step(Payload):
 
     def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
         memory = state.record(Observation, self.memory)
-        if memory and may_touch(state, event, memory.topic):
+        if memory and all(may_touch(state, event, topic) for topic in self.topics(memory, state)):
             changes = list(self.effects(memory, state))
             yield from changes
             if changes:
                 yield created(MemoryChange, event, self.curation, action=self.ACTION)
+
+    def topics(self, memory: Observation, state: State) -> list[str]:
+        """Those of the records that the step changes."""
+        return [memory.topic]
 
     def effects(self, memory: Observation, state: State) -> Iterator[Change]:
         raise NotImplementedError
@@ -213,6 +217,10 @@ class MemoryDemoted(_Step, type="memory.demoted"):
     ACTION = "demote"
 
     into: str | None = None
+
+    def topics(self, memory: Observation, state: State) -> list[str]:
+        copy = state.record(Observation, self.into) if self.into else None
+        return [memory.topic, copy.topic] if copy else [memory.topic]
 
     def effects(self, memory: Observation, state: State) -> Iterator[Change]:
         if self.into is None:

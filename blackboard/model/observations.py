@@ -81,6 +81,9 @@ class ObservationRecorded(Payload, type="observation.recorded"):
     supersedes: str | None = None
     working: bool = False
 
+    def home(self) -> str | None:
+        return None
+
     def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
         derived: dict[str, Any] = {}
         if self.thread is None and event.run:

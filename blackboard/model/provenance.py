@@ -63,6 +63,9 @@ class RetractionRecorded(Payload, type="retraction.recorded"):
     reason: str = ""
     flagged: list[str] = Field(default_factory=list)
 
+    def home(self) -> str | None:
+        return None
+
     def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
         record = state.record(Observation, self.record) or state.record(Decision, self.record)
         if not record or record.status in (RETRACTED, PENDING):

@@ -15,6 +15,9 @@ class EventPublished(Payload, type="event.published"):
 
     data: dict[str, Any] = Field(default_factory=dict)
 
+    def home(self) -> str | None:
+        return None
+
 
 def publish(state: State, *, topic: str, data: dict[str, Any]) -> Proposal:
     check_topic(state.filed(TopicSchema, IN_FORCE), topic, data)

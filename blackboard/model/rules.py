@@ -94,7 +94,8 @@ class Payload(BaseModel):
     or lists or maps of scalars. A field at its default is not stored, so defaults never change.
     """
 
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+    # Defaults are validated so that an omitted 0 folds to the same bytes as its writer's 0.0.
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, validate_default=True)
 
     TYPE: ClassVar[str]
     VERSION: ClassVar[int] = 1
@@ -122,6 +123,14 @@ class Payload(BaseModel):
     def upcast(cls, version: int, fields: dict[str, Any]) -> dict[str, Any]:
         """The fields of another version of this event, in today's shape."""
         raise ValueError(f"version {version} of {cls.TYPE} is unknown")
+
+    def home(self) -> str | None:
+        """The topic that the event must be on to have any effect, given its facts.
+
+        None allows any, which suits only an event that acts on its own topic, that asks
+        `may_touch`, or that is written with no topic and so is open to every writer.
+        """
+        return None if self.BOOKKEEPING else self.TYPE
 
     def evolve(self, event: Stamp, state: State) -> Iterable[Change]:
         return ()

@@ -83,6 +83,9 @@ class _RunEvent(Payload):
     started: str
     """The run's id."""
 
+    def home(self) -> str | None:
+        return self.TYPE
+
     def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
         if (run := state.record(Run, self.started)) and run.agent == event.agent:
             yield changed(run, **self.effects(event.recorded_at))

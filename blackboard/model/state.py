@@ -33,9 +33,10 @@ class StatePut(Payload, type="state.put"):
     version: int
     value: Any = None
 
+    def home(self) -> str | None:
+        return topic_of(self.name)
+
     def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
-        if event.topic != topic_of(self.name):  # the topic is how a grant limits who writes it
-            return
         if previous := state.occupant(StateValue, self.name):
             yield changed(previous, status="superseded")
         yield created(StateValue, event, self.name)

@@ -179,6 +179,9 @@ class TaskEvent(Payload):
 
     task: str
 
+    def home(self) -> str | None:
+        return self.TYPE
+
     def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
         if task := state.record(Task, self.task):
             yield from self.effects(task, event, state)

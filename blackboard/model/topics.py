@@ -43,9 +43,10 @@ class TopicDefined(Payload, type="topic.defined"):
     json_schema: dict[str, Any] = Field(default_factory=dict)
     description: str = ""
 
+    def home(self) -> str | None:
+        return TOPICS_STREAM
+
     def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
-        if event.topic != TOPICS_STREAM:  # the topic is how a grant limits who defines schemas
-            return
         for earlier in state.filed(TopicSchema, IN_FORCE):
             if earlier.pattern == self.pattern:
                 yield changed(earlier, status="superseded")

@@ -1,9 +1,13 @@
 """Closed boards, keys, roles and topics: through the verbs, and past them."""
 
+import re
+from pathlib import Path
+
 import pytest
 from support.forging import append, event
 
 from blackboard import Board, Conflict, Denied, Invalid, NotFound
+from blackboard.interfaces.cli import main
 
 
 @pytest.fixture
@@ -130,3 +134,38 @@ def test_audit_tells_the_story_of_a_record_a_task_and_an_agent(owner, agent):
     assert story("scout") == "admitted granted recorded claimed done"
     with pytest.raises(NotFound):
         owner.audit("nobody")
+
+
+def test_a_board_can_be_closed_from_its_first_event(location):
+    assert main(["init", "--closed", "--board", location]) == 0
+    with Board.open(location, agent="scout", create=True, closed=True) as scout:
+        assert is_shut_out(scout) and scout.head() == 1
+
+
+def test_asking_for_a_closed_board_never_gives_an_open_one(board, location):
+    with pytest.raises(Conflict, match="is open"):
+        Board.open(location, create=True, closed=True)
+
+
+def test_an_agent_in_a_namespace_can_still_work_with_others(owner, agent, tmp_path):
+    scout = agent("scout")
+    owner.access.grant("scout", topics="scout.>")
+    scout.runs.start("Look", name="r")
+    scout.memory.pin(scout.observe("scout.a", "Pool exhausted"))
+    scout.decide("scout.d", "Ship", approver="owner")
+    scout.checkpoints.save("work", objective="Look")
+    scout.inbox.send("owner", "Hello")
+    scout.lessons.capture("ValueError: no")
+    scout.lessons.add("Say yes")
+    scout.results.put("Output")
+    scout.turns.record("Looked", folder=tmp_path)
+    assert scout.recall("pool") and owner.set_aside() == []
+
+
+def test_every_test_that_the_guarantees_cite_exists():
+    root = Path(__file__).parents[2]
+    cited = re.findall(r"`(tests/[\w/.]+)(?:::(\w+))?`", (root / "docs/guarantees.md").read_text())
+    assert len(cited) > 20
+    for file, name in cited:
+        assert (root / file).exists(), file
+        assert not name or f"def {name}(" in (root / file).read_text(), name

@@ -16,12 +16,13 @@ replicas_option = click.option(
 
 @click.command(cls=Command, without=("at",))
 @replicas_option
-def init(call: Call, replicas: int) -> Said:
+@click.option("--closed", is_flag=True, help="Let only the keys that the owner admits write.")
+def init(call: Call, replicas: int, closed: bool) -> Said:
     """Make a board, and say where it is. One that is already there is left as it is.
 
     Example:
         blackboard init
         blackboard init --board nats://127.0.0.1:4222/ops --replicas 3
     """
-    status = call.open(create=True, replicas=replicas).status()
+    status = call.open(create=True, closed=closed, replicas=replicas).status()
     return Said(f"The board at {status.location} is ready.", plain(status))
