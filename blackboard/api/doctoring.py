@@ -71,7 +71,7 @@ def doctor(
 
 
 def _host(resolved: str, keys: Location | None) -> Iterator[Finding]:
-    ring = host.keyring(resolved, keys)._folder
+    ring = host.keyring(resolved, keys).folder
     if exposed := [path for path in ring.glob("*/*.key") if path.stat().st_mode & 0o077]:
         yield problem(
             "keys",

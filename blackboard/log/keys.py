@@ -34,7 +34,7 @@ class Keyring:
     """A folder with a folder of keys for each board."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self.folder = folder
         self._signers: dict[tuple[str, str], Signer] = {}
 
     def has(self, board: str, agent: str) -> bool:
@@ -62,16 +62,16 @@ class Keyring:
 
     def share(self, board: str, other: "Keyring", as_board: str) -> None:
         """Give another keyring those of this board's keys that it lacks."""
-        for path in (self._folder / board).glob("*.key"):
-            _create(other._folder / as_board / path.name, path.read_bytes())
+        for path in (self.folder / board).glob("*.key"):
+            _create(other.folder / as_board / path.name, path.read_bytes())
 
     def discard(self, board: str) -> None:
         """Delete the keys of a board that never came to be."""
-        shutil.rmtree(self._folder / board, ignore_errors=True)
+        shutil.rmtree(self.folder / board, ignore_errors=True)
 
     def _path(self, board: str, agent: str) -> Path:
         legible = re.sub(r"[^A-Za-z0-9]+", "_", agent)[:40]
-        return self._folder / board / f"{legible}-{sha256(agent.encode()).hexdigest()[:16]}.key"
+        return self.folder / board / f"{legible}-{sha256(agent.encode()).hexdigest()[:16]}.key"
 
 
 def _create(path: Path, data: bytes) -> None:

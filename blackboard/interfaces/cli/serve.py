@@ -1,0 +1,112 @@
+"""`blackboard serve` and `ui`."""
+
+import signal
+import socket
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from blackboard.model.errors import Unavailable
+
+from .command import Call, Command
+from .output import print_json
+
+if TYPE_CHECKING:
+    from blackboard.interfaces.http.app import Service
+
+_PORT = click.IntRange(0, 65535)
+
+
+@click.command(cls=Command, without=("at",), unused=("run",))
+@click.option("--port", type=_PORT, default=8000, help="Default: 8000. With 0, any that is free.")
+@click.option("--host", default="127.0.0.1", help="The address to listen on. Default: loopback.")
+@click.option("--allow-host", multiple=True, metavar="NAME", help="A name that clients call it by.")
+@click.option(
+    "--rate",
+    type=click.FloatRange(1),
+    default=1000,
+    help="Requests a second for each token. Default: 1000.",
+)
+def serve(call: Call, port: int, host: str, allow_host: tuple[str, ...], rate: float) -> None:
+    """Serve the board over HTTP. Every call needs a token from `blackboard tokens add`.
+
+    Example:
+        blackboard serve --port 8000
+    """
+    from blackboard.interfaces.http.app import Service
+
+    service, listener = (
+        Service(call.open(), hosts=(host, *allow_host), rate=rate),
+        _listen(host, port),
+    )
+    hint = "" if service.tokens.all() else " No token exists yet: run `blackboard tokens add`."
+    _say(call, _url(listener), hint)
+    _run(service, listener)
+
+
+@click.command(cls=Command, without=("at",), unused=("run",))
+@click.option("--port", type=_PORT, default=0, help="Default: any that is free.")
+@click.option("--read-only", is_flag=True, help="Do not let the page accept or reject anything.")
+@click.option("--browser/--no-browser", default=True, help="Open it in your browser.")
+def ui(call: Call, port: int, read_only: bool, browser: bool) -> None:
+    """Open the dashboard, as your agent, with a token that lasts as long as this command.
+
+    Example:
+        blackboard ui
+    """
+    import threading
+    import webbrowser
+
+    from blackboard.interfaces.http.app import Service
+
+    service, listener = Service(board := call.open()), _listen("127.0.0.1", port)
+    secret, _ = service.tokens.add(board.agent, read_only=read_only, topics=[], stored=False)
+    url = f"{_url(listener)}/#token={secret}"
+    _say(call, url, "")
+    if browser:
+        threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+    _run(service, listener)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=1024)
+    except OSError as error:
+        raise Unavailable(
+            f"Cannot listen on {host} port {port}: {error.strerror}.", "Choose another --port."
+        ) from error
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _url(listener: socket.socket) -> str:
+    host, port, *_ = listener.getsockname()
+    return f"http://{f'[{host}]' if ':' in host else host}:{port}"
+
+
+def _say(call: Call, url: str, more: str) -> None:
+    if call.json:
+        print_json({"url": url})
+    else:
+        print(f"Serving at {url}{more and chr(10) + more.strip()}", flush=True)
+
+
+def _run(service: "Service", listener: socket.socket) -> None:
+    import uvicorn
+
+    class Server(uvicorn.Server):
+        def handle_exit(self, *signalled: Any) -> None:
+            service.streams.stop()  # or else open streams would keep it waiting
+            super().handle_exit(*signalled)
+
+    for number in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises them again once it has drained
+        signal.signal(number, lambda *_: None)
+    config = uvicorn.Config(
+        service.app,
+        log_level="warning",
+        server_header=False,
+        timeout_graceful_shutdown=10,
+        ws="none",
+    )
+    Server(config).run([listener])

@@ -1,0 +1,88 @@
+"""Verbs as routes. One that names a path on this host, or keeps its files, is not served."""
+
+import json
+from collections.abc import Iterator
+from functools import cache, reduce
+from typing import Any
+
+from blackboard import Board
+from blackboard.api.verbs import Group, Verb
+from blackboard.interfaces.cli.output import plain
+from blackboard.interfaces.cli.parameters import DEFAULT_LIMIT
+from blackboard.interfaces.cli.verbs import members
+from blackboard.model.errors import Invalid
+from blackboard.model.times import parse_seconds
+
+from . import scope
+from .tokens import Token
+
+MAX_LIMIT = 1000
+MAX_WAIT_SECONDS = 30
+_OF_THIS_HOST = {"compact", "embed", "rebuild", "snapshot", "turns/prune", "turns/rewind"}
+_NOT_PLAIN = {"sql", "watch"}
+_PATHS = {"destination", "file", "folder", "transcript"}
+
+
+@cache
+def served() -> dict[str, tuple[tuple[str, ...], Verb[..., Any]]]:
+    """For each route's name after /v1/, the attributes that lead to its verb, and the verb."""
+    routes = {
+        name: (path[:-1], verb)
+        for path, verb in _verbs(())
+        if (name := "/".join(path)) not in _OF_THIS_HOST | _NOT_PLAIN
+        and _PATHS.isdisjoint(each.name for each in verb.parameters)
+    }
+    return routes | {"observe-many": ((), Board.observe_many), "sql": routes["query"]}
+
+
+def _verbs(path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Verb[..., Any]]]:
+    for name, member in members(path).items():
+        if isinstance(member, Group):
+            yield from _verbs((*path, name))
+        else:
+            yield (*path, name), member
+
+
+def call(
+    board: Board, token: Token, name: str, body: bytes, key: str | None, at: str | None
+) -> bytes:
+    path, verb = served()[name]
+    arguments, takes = _arguments(body), {each.name: each for each in verb.parameters}
+    if (
+        key is not None
+        and "idempotency_key" in takes
+        and arguments.setdefault("idempotency_key", key) != key
+    ):
+        raise Invalid("The header and the body give two idempotency keys.", "Give one.")
+    _bound(verb.checked(arguments), arguments, {name: each.default for name, each in takes.items()})
+    scope.check_call(token, name, arguments)
+    board = board if at is None else board.at(at)
+    scope.check_result(token, name, arguments, board)
+    result = getattr(reduce(getattr, path, board), verb.name)(**arguments)
+    answer = plain(result)
+    if isinstance(answer, list):
+        answer = {"items": answer, "total": len(answer), "cursor": None}
+    return json.dumps(answer, separators=(",", ":")).encode()
+
+
+def _arguments(body: bytes) -> dict[str, Any]:
+    hint = "Send the verb's parameters as one JSON object, as /openapi.json describes."
+    try:
+        arguments = json.loads(body) if body.strip() else {}
+    except (ValueError, RecursionError) as error:
+        raise Invalid(f"The body is not JSON: {str(error)[:200]}.", hint) from None
+    if not isinstance(arguments, dict):
+        raise Invalid("The body is not a JSON object.", hint)
+    return arguments
+
+
+def _bound(checked: dict[str, Any], arguments: dict[str, Any], defaults: dict[str, Any]) -> None:
+    """No call may hold a thread for long, or list without end."""
+    given = {name: checked.get(name, default) for name, default in defaults.items()}
+    if "limit" in given and given["limit"] is None:
+        arguments["limit"] = DEFAULT_LIMIT
+    elif given.get("limit", 0) > MAX_LIMIT:
+        raise Invalid(f"`limit` may be {MAX_LIMIT:,} at most.", "Follow `cursor` for more.")
+    for name in {"timeout", "wait"}.intersection(given):
+        if given[name] is not None and parse_seconds(given[name]) > MAX_WAIT_SECONDS:
+            raise Invalid(f"`{name}` may be {MAX_WAIT_SECONDS} seconds at most.", "Ask again.")

@@ -1,0 +1,94 @@
+"""What a token may reach. Writes are checked where they are all made, so no verb can slip past."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from blackboard import Board
+from blackboard.api.opening import identify
+from blackboard.api.session import Session
+from blackboard.api.writer import Author, Command, Writer
+from blackboard.index.view import Accepted, View
+from blackboard.model.access import OWNER
+from blackboard.model.errors import Denied
+from blackboard.model.patterns import matches
+from blackboard.model.rules import Proposal, unknown
+from blackboard.model.state import topic_of
+
+from .tokens import Token
+
+_BY_PATTERN = {"decisions", "events", "recall"}
+_BY_WHAT_IS_WRITTEN = {"observe", "observe-many", "publish", "decide"}
+_BY_NAME = {"state/get", "state/put"}
+_ANOTHER = "Use a token that may: `blackboard tokens add` makes one."
+
+
+class _Limited(Writer):
+    def __init__(self, writer: Writer, token: Token) -> None:
+        super().__init__(writer.replica, writer.keyring)
+        self._token = token
+
+    def write(self, author: Author, command: Command) -> Accepted | None:
+        token = self._token
+        if token.read_only:
+            raise Denied("This token is read-only.", _ANOTHER)
+        if token.agent not in (author.agent, OWNER):
+            raise Denied(f"This token acts as {token.agent}, and not as {author.agent}.", _ANOTHER)
+
+        def within(view: View) -> Proposal:
+            proposal = command.rule(view)
+            for draft in proposal.drafts:
+                if draft.topic:
+                    check_pattern(token, draft.topic)
+                if old := view.event(getattr(draft.payload, "supersedes", None) or ""):
+                    check_pattern(token, old.topic)
+            return proposal
+
+        return super().write(author, replace(command, rule=within) if token.topics else command)
+
+
+def board_for(board: Board, token: Token, run: str | None) -> Board:
+    author = Author(token.agent, run and identify(token.agent, run).run)
+    return Board(Session(_Limited(board._session.writer, token), author))
+
+
+def check_call(token: Token, name: str, arguments: Mapping[str, Any]) -> None:
+    """A token limited by topic has only the verbs whose every answer lies within one topic."""
+    if not token.topics or name in ("head", "get"):
+        return
+    if name in _BY_PATTERN:
+        check_pattern(token, arguments.get("topic") or ">")
+    elif name in _BY_NAME:
+        check_pattern(token, topic_of(str(arguments.get("name"))))
+    elif name in _BY_WHAT_IS_WRITTEN:  # before the rule, whose refusal may quote the topic
+        items = arguments.get("items", [arguments])
+        for item in items if isinstance(items, list) else ():
+            check_pattern(token, item.get("topic") if isinstance(item, dict) else None)
+    else:
+        raise Denied(f"A token that is limited by topic cannot call {name}.", _ANOTHER)
+
+
+def check_result(token: Token, name: str, arguments: Mapping[str, Any], board: Board) -> None:
+    if token.topics and name == "get":
+        view = board._session.view()
+        event = view.event(view.resolve(str(arguments["id"]).strip()))
+        if not (event and any(matches(pattern, event.topic) for pattern in token.topics)):
+            raise unknown(str(arguments["id"]))
+
+
+def check_pattern(token: Token, asked: object) -> None:
+    if token.topics and not any(
+        _covers(each.split("."), str(asked).split(".")) for each in token.topics
+    ):
+        raise Denied(
+            f"This token is limited to the topics {', '.join(token.topics)}.",
+            "Give a `topic` within those.",
+        )
+
+
+def _covers(granted: Sequence[str], asked: Sequence[str]) -> bool:
+    """Whether every topic that matches one pattern matches the other."""
+    if granted[-1] == ">" and len(asked) >= len(granted):
+        granted, asked = granted[:-1], asked[: len(granted) - 1]
+    pairs = zip(granted, asked, strict=False)
+    return len(granted) == len(asked) and all(g == a or (g == "*" and a != ">") for g, a in pairs)
