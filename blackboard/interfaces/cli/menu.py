@@ -27,6 +27,7 @@ HAND_WRITTEN = {
     "rebuild": "checking:rebuild",
     "recall": "recall:recall",
     "run": "run:run",
+    "serve": "serve:serve",
     "setup": "setup:setup",
     "sql": "sql:sql",
     "tasks claim-next": "tasks:claim_next",
