@@ -32,6 +32,7 @@ HAND_WRITTEN = {
     "sql": "sql:sql",
     "tasks claim-next": "tasks:claim_next",
     "tasks import": "tasks:import_",
+    "tokens": "tokens:tokens",
     "ui": "serve:ui",
     "verify": "checking:verify",
     "watch": "watch:watch",
