@@ -3,6 +3,7 @@
 import atexit
 import logging
 import os
+import sys
 import threading
 import time
 import weakref
@@ -12,16 +13,17 @@ from blackboard.analytics.results import Snapshot
 from blackboard.index import snapshots, trust
 from blackboard.index.replica import Replica
 from blackboard.model.access import OWNER
-from blackboard.model.errors import Denied, Invalid
+from blackboard.model.errors import Denied, Invalid, Unavailable
 from blackboard.model.times import parse_seconds
 
 from .session import Session
-from .verbs import Verbs, verb
+from .verbs import Verbs, plain, verb
 from .writer import Author, Writer
 
 GROWTH = 1.1
 """A shared snapshot is whole, so it is renewed only once the log has grown by this factor."""
 LOOK_SECONDS = 15.0
+_CHILD = "import os, blackboard; os.nice(10); blackboard.Board.open().snapshot()"
 _logger = logging.getLogger("blackboard.snapshots")
 
 
@@ -88,7 +90,7 @@ def _mark(replica: Replica, position: int) -> None:
 
 
 class Schedule:
-    """Compacts from a thread, once enough events have come or the oldest has waited long enough."""
+    """Compacts once enough events have come, or the oldest has waited long enough."""
 
     def __init__(self) -> None:
         try:
@@ -127,15 +129,35 @@ class Schedule:
 
 
 def _compact_unattended(session: Session) -> None:
+    """In a child if one can open the board: a busy thread would slow every call of this process."""
     thread, replica = threading.current_thread(), session.replica
 
-    def stop() -> None:  # DuckDB aborts if the interpreter ends while one of its calls is running
+    def stop() -> None:  # neither a child nor a call of DuckDB's may outlive the interpreter
         replica.close()
         thread.join()
 
     atexit.register(stop)
     try:
         _mark(replica, replica.progress.position)
-        compact(session, GROWTH)
+        if session.writer.environment:
+            _compact_in_child(session)
+        else:
+            compact(session, GROWTH)
     finally:
         atexit.unregister(stop)
+
+
+def _compact_in_child(session: Session) -> None:
+    from subprocess import DEVNULL, Popen
+
+    closing = session.replica.closing
+    own = {"BLACKBOARD_AGENT": session.author.agent, "BLACKBOARD_COMPACT_EVENTS": "0"}
+    environment = {**os.environ, **session.writer.environment, **own}
+    quiet = {"stdin": DEVNULL, "stdout": DEVNULL, "stderr": DEVNULL}
+    with Popen([sys.executable, "-P", "-c", _CHILD], env=environment, **plain(quiet)) as child:
+        while child.poll() is None:
+            if closing.wait(0.1):
+                child.kill()  # which harms nothing, at any step
+                return
+    if child.returncode:
+        raise Unavailable("Its process failed.", "`blackboard snapshot` will say why.")

@@ -40,9 +40,15 @@ def open_writer(
             resolved, create=create, replicas=replicas, nats_options=nats_options, clock=micros
         )
 
-    return Writer(
-        host.open_replica(resolved, open_log, create=create), host.keyring(resolved, keys)
-    )
+    keyring = host.keyring(resolved, keys)
+    writer = Writer(host.open_replica(resolved, open_log, create=create), keyring)
+    if not nats_options:
+        writer.environment = {"BLACKBOARD": resolved}
+        if keys:
+            writer.environment["BLACKBOARD_KEYS"] = str(keyring.folder)
+        if locate.is_remote(resolved):
+            writer.environment["BLACKBOARD_HOME"] = str(locate.home())
+    return writer
 
 
 def open_session(writer: Writer, author: Author, *, create: bool, closed: bool) -> Session:

@@ -60,6 +60,8 @@ class Writer:
     def __init__(self, replica: Replica, keyring: Keyring) -> None:
         self.replica = replica
         self.keyring = keyring
+        self.environment: dict[str, str] = {}
+        """What another process needs to open the same board, unless that takes `nats_options`."""
         self.tokens: dict[tuple[str, str | None, str], str] = {}
         """The tokens of claims made here, by agent, run and task."""
 
@@ -180,8 +182,8 @@ class _Attempt:
         if reason := writer.replica.fold.judge.objection(commit.envelope, progress):
             raise Denied(
                 f"{author.agent} may not write this: {reason}.",
-                f"Use another agent's name, or ask the board's owner to admit the key "
-                f"{commit.envelope.key} and grant what it needs.",
+                "`access whoami` shows its key and what it may do; the board's owner can admit "
+                "the key, or grant more.",
             )
         self._sent = True
         if accepted := writer.append(own):

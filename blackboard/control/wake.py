@@ -57,6 +57,7 @@ class Wake:
         """This process's environment, with what a child needs to write as part of this reaction."""
         ours = {
             "BLACKBOARD": self.board.location,
+            **self.board._session.writer.environment,
             "BLACKBOARD_AGENT": self.agent,
             "BLACKBOARD_RUN": self.board.run,
             "BLACKBOARD_CAUSE": self._cause.id,
