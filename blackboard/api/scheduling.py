@@ -18,6 +18,7 @@ from blackboard.model.errors import Denied
 from blackboard.model.records import Event
 from blackboard.model.rules import Payload, Proposal
 from blackboard.model.subscriptions import BidPlaced, Subscription, SubscriptionAdvanced, Terms
+from blackboard.model.webhooks import WEBHOOK_PREFIX
 
 from .composing import new_id
 from .quiescence import Listener
@@ -81,6 +82,7 @@ class Scheduler:
         self._bids, self._tick_once = bids or {}, tick_once
         self._ticked: set[str] = set()
         self._lookout = Lookout(names, team)
+        self._serves_all = names is None and team is None
         self._listeners: dict[str, Listener] = {}
         self._counting = Lock()
         self.counts: Counter[str] = Counter()
@@ -102,6 +104,8 @@ class Scheduler:
         if any(self._tend(view, now, p, triggers.get(p.subscription.name)) for p in places):
             return None
         entries = agenda.agenda(view, prospects, self._policy)
+        if self._serves_all:  # an orchestrator that took a webhook's turn would lose its event
+            entries = [e for e in entries if not e.subscription.team.startswith(WEBHOOK_PREFIX)]
         times = [e.hold.until for e in entries if e.hold and not e.hold.is_breaker]
         for entry in (each for each in entries if not each.hold):
             seen = entry.subscription
@@ -131,8 +135,10 @@ class Scheduler:
         self._write(turn.author, activations.drop, id=turn.id, reason=reason)
         self._count(dropped=len(turn.events) + turn.obsolete)
 
-    def fail(self, turn: Turn, error: str, traceback: str, cost: float = 0) -> None:
-        told = {"error": error, "traceback": traceback, "cost": cost}
+    def fail(self, turn: Turn, error: BaseException, traceback: str, cost: float = 0) -> None:
+        told = {"error": type(error).__name__, "traceback": traceback, "cost": cost}
+        if isinstance(error, activations.Setback):
+            told.update(outage=error.outage, wait=error.seconds)
         self._count_failure(self._write(turn.author, activations.fail, id=turn.id, **told))
 
     def spend(self, amount: float) -> None:

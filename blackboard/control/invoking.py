@@ -180,9 +180,9 @@ def invoke(
             else:
                 patiently(lambda: scheduler.drop(turn, "when"))
     except BaseException as error:
-        kind, told = type(error).__name__, _told(error)
+        fault, told = error, _told(error)
         try:
-            patiently(lambda: scheduler.fail(turn, kind, told, sum(costs)))
+            patiently(lambda: scheduler.fail(turn, fault, told, sum(costs)))
         except LeaseLost:
             outcome = "lost"
             logger.warning("%s lost its lease, so what it staged is discarded.", name)

@@ -24,6 +24,17 @@ LONGEST_BACK_OFF_SECONDS = 60.0
 _LOST = "Its worker died or fell silent while handling it, and the lease ran out."
 
 
+class Setback(Exception):
+    """A handler's failure that asks for a wait of `seconds` at least.
+
+    An `outage` is no fault of the event: it counts towards the breaker, and never towards parking.
+    """
+
+    def __init__(self, message: str, *, outage: bool, seconds: float = 0) -> None:
+        super().__init__(message)
+        self.outage, self.seconds = outage, seconds
+
+
 class Activation(Record, kind="activation"):
     """One run of an agent."""
 
@@ -165,6 +176,8 @@ class ActivationFailed(_Sequel, type="activation.failed"):
     cost: float = 0
     parks: bool = False
     """Whether this was the last attempt."""
+    outage: bool = False
+    """Whether something that the handler needs was down, which uses up no attempt."""
 
     def _settles(self) -> bool:
         return self.parks
@@ -181,6 +194,9 @@ class ActivationFailed(_Sequel, type="activation.failed"):
             "trial_failed": subscription.breaker_kind == FAILURE,
             "singly_through": max(subscription.singly_through, activation.through),
         }
+        if self.outage:
+            attempts = activation.attempt - 1 if blamed else 0
+            shared.update(attempts=attempts, failures=subscription.failures + 1)
         status = "failed" if self.error else "lost"
         return {"status": status, "error": self.error, "cost": self.cost}, shared
 
@@ -261,11 +277,20 @@ def drop(state: State, *, id: str, reason: str) -> Proposal:
     return _following(state, ActivationDropped(activation=id, reason=reason))
 
 
-def fail(state: State, *, id: str, error: str | None, traceback: str, cost: float = 0) -> Proposal:
+def fail(
+    state: State,
+    *,
+    id: str,
+    error: str | None,
+    traceback: str,
+    cost: float = 0,
+    outage: bool = False,
+    wait: float = 0,
+) -> Proposal:
     """Back off, or park an event that has had all its attempts."""
     activation, subscription = _holding(state, id)
     drafts, blamed = [], _blamed(activation, subscription)
-    if blamed and activation.attempt >= subscription.max_attempts:
+    if blamed and not outage and activation.attempt >= subscription.max_attempts:
         parked = TriggerParked(
             subscription=subscription.name,
             event=blamed,
@@ -276,10 +301,16 @@ def fail(state: State, *, id: str, error: str | None, traceback: str, cost: floa
             traceback=traceback,
         )
         drafts.append(Draft(parked))
-    growing = FIRST_BACK_OFF_SECONDS * 2 ** min(activation.attempt - 1, 20)
+    earlier = subscription.failures if outage else activation.attempt - 1
+    growing = FIRST_BACK_OFF_SECONDS * 2 ** min(earlier, 20)
     back_off = 0 if drafts or error is None else min(growing, LONGEST_BACK_OFF_SECONDS)
     failed = ActivationFailed(
-        activation=id, error=error, back_off=back_off, cost=cost, parks=bool(drafts)
+        activation=id,
+        error=error,
+        back_off=max(back_off, wait),
+        cost=cost,
+        parks=bool(drafts),
+        outage=outage,
     )
     return Proposal([Draft(failed), *drafts], advances=[stream(subscription.name)])
 
