@@ -44,6 +44,7 @@ from .trust import TrustVerbs
 from .turns import TurnVerbs
 from .verbs import Group, plain, verb
 from .verifying import VerifyingVerbs, verify_export
+from .webhooks import WebhookVerbs
 
 
 class Board(
@@ -81,6 +82,7 @@ class Board(
     lessons = Group(LessonVerbs)
     drawers = Group(DrawerVerbs)
     access = Group(AccessVerbs)
+    webhooks = Group(WebhookVerbs)
     state = Group(StateVerbs)
     topics = Group(TopicVerbs)
 
