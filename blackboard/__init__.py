@@ -92,6 +92,7 @@ if TYPE_CHECKING:
     from blackboard.model.trust import TrustSetting as TrustSetting
     from blackboard.model.turns import Rewind as Rewind
     from blackboard.model.turns import Turn as Turn
+    from blackboard.model.webhooks import Webhook as Webhook
 
 _EXPORTS = {
     "analytics.results": "Answer Snapshot",
@@ -149,6 +150,7 @@ _EXPORTS = {
     "model.topics": "TopicSchema",
     "model.trust": "Trust TrustSetting",
     "model.turns": "Rewind Turn",
+    "model.webhooks": "Webhook",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 
