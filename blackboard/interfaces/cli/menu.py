@@ -36,6 +36,7 @@ HAND_WRITTEN = {
     "ui": "serve:ui",
     "verify": "checking:verify",
     "watch": "watch:watch",
+    "webhooks deliver": "webhooks:deliver",
 }
 """A command's words, such as "init" or "tasks import", and its `module:name` in this package."""
 
