@@ -32,6 +32,8 @@ OLDEST_SERVER = (2, 10, 27)
 _MARK = "blackboard log "
 _EXPECTED = "Nats-Expected-Last-Subject-Sequence"
 _FEW = 10
+_DETOUR = 500
+"""How many messages are fetched singly after a consumer fails, as those on a dead node do."""
 _HEADER_BYTES = 256
 _LOST_RACE = {10071, 10164}
 
@@ -72,14 +74,19 @@ class JetStreamLog:
 
     def read(self, after: int, through: int) -> Iterator[Entry]:
         reader: list[Consumer] = []  # the one in use, if any; a failed try drops it
+        detour_ends = 0
 
         async def next_page(session: Session) -> list[Entry]:
+            nonlocal detour_ends
             page: list[Entry] = []
-            if reader or through - after > _FEW:
+            if reader or (through - after > _FEW and after >= detour_ends):
                 if not reader:
                     reader.append(self._consumer_from(after + 1))
                 try:
                     page = await self._pull(session, reader[0], after, through)
+                except Exception:
+                    detour_ends = after + _DETOUR
+                    raise
                 finally:
                     if not page or page[-1].sequence == through:
                         await self._drop(reader.pop(), session)

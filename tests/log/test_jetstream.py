@@ -363,3 +363,14 @@ def test_a_forbidden_subject_is_denied(serve, open_log):
     with pytest.raises(Denied, match="permissions"):
         log.append(b"x")
     assert log.head().sequence == 0
+
+
+def test_reading_goes_on_while_no_consumer_answers(nats_server, open_log, monkeypatch):
+    async def placed_on_a_dead_node(*arguments):
+        raise TimeoutError
+
+    log = open_log(f"{nats_server.url}/no-consumer")
+    written = [log.append(b"entry") for _ in range(35)]
+    monkeypatch.setattr(jetstream.Consumer, "pull", placed_on_a_dead_node)
+    monkeypatch.setattr(connection, "RETRY_SECONDS", 2)
+    assert list(log.read(0, 35)) == written
