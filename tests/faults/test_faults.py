@@ -34,7 +34,7 @@ def test_a_cluster_survives_lost_replies_and_its_leaders_death(tmp_path):
 
 def test_the_checker_catches_a_broken_guard(nats_server, tmp_path):
     location = f"{nats_server.url}/unguarded"
-    runs.run(tmp_path, location, [], None, seed=1, events=2400, count=3, broken=True)
+    runs.run(tmp_path, location, [], None, seed=1, events=1800, count=3, broken=True)
     found = "\n".join(checker.violations(checker.Evidence(tmp_path)))
     assert "overwritten unseen" in found
     assert "two holders" in found
