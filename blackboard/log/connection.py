@@ -44,6 +44,8 @@ class Connection:
         self._hosts: dict[str, dict[str, Any]] = {host: {} for host in address.hosts}
         self._session: Session | None = None
         self._dialling: asyncio.Task[Session] | None = None
+        self.troubled_at = float("-inf")
+        """When a call last had to be tried again."""
         self._process = os.getpid()
         self._submitting = RLock()  # collecting an abandoned reader submits work too
         self._closed = Event()
@@ -65,6 +67,7 @@ class Connection:
         try:
             return self._once(action)
         except Transient:
+            self.troubled_at = time.monotonic()
             return self._retry(action)
 
     def submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:

@@ -34,6 +34,8 @@ _EXPECTED = "Nats-Expected-Last-Subject-Sequence"
 _FEW = 10
 _DETOUR = 500
 """How many messages are fetched singly after a consumer fails, as those on a dead node do."""
+_WARY_SECONDS = 60
+"""For so long after a failure, short reads go without a consumer, whose node may be dead."""
 _HEADER_BYTES = 256
 _LOST_RACE = {10071, 10164}
 
@@ -79,7 +81,8 @@ class JetStreamLog:
         async def next_page(session: Session) -> list[Entry]:
             nonlocal detour_ends
             page: list[Entry] = []
-            if reader or (through - after > _FEW and after >= detour_ends):
+            wary = time.monotonic() - self._connection.troubled_at < _WARY_SECONDS
+            if reader or (through - after > (_DETOUR if wary else _FEW) and after >= detour_ends):
                 if not reader:
                     reader.append(self._consumer_from(after + 1))
                 try:
