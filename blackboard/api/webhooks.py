@@ -31,7 +31,7 @@ from .writer import Command
 class NewWebhook(Webhook):
     """A webhook, with the secret that only its adding shows."""
 
-    secret: str = Field(repr=False, description="What its receiver verifies deliveries with")
+    secret: str = Field(description="What its receiver verifies deliveries with")
 
 
 class WebhookVerbs(Verbs):

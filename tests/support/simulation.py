@@ -175,7 +175,7 @@ class Worker:
             self.scheduler.renew(turn)
             self.turns.append(turn)
         elif any("poison" in event.data for event in turn.events) or world.unlucky(0.15):
-            self.scheduler.fail(turn, "ValueError", "")
+            self.scheduler.fail(turn, ValueError(), "")
         elif world.unlucky(0.05):
             self.scheduler.drop(turn, "when")
         else:

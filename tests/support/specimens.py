@@ -1,6 +1,8 @@
 """A board that holds every kind of record with content, and a way to read all of a board."""
 
 from blackboard import Board
+from blackboard.api.session import command
+from blackboard.model import webhooks
 from blackboard.model.catalog import KINDS
 
 
@@ -18,6 +20,10 @@ def _write(board, boss, owner, word, folder):
     said = {"reason": word}
     owner.topics.define("typed.>", {"type": "object", "title": word}, description=word)
     owner.trust.set("somebody", 0.5, **said)
+    # By the rule and not the verb, which would look the host up.
+    added = webhooks.WebhookAdded(origin=word, on=["none"], types=[], subscription="webhook:a")
+    request = {"id": None, "added": added, "public_key": "ab" * 32, "from_now": True}
+    owner._session.write(command("webhooks.add", webhooks.add, None, **request))
     owner.drawers.set({"box": {"about": word, "paths": ["src/*"]}})
     board.runs.start(word, name=board.run)
     board.runs.end(board.run, summary=word)
