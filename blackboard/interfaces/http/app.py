@@ -10,20 +10,24 @@ import anyio
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import FileResponse, JSONResponse, Response, StreamingResponse
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from blackboard import Board
+from blackboard.interfaces.webhooks import delivering
 from blackboard.model.errors import BlackboardError, Invalid, NotFound
 
 from . import calls, openapi, scope
 from .gate import REQUESTS_A_SECOND, Gate, refusal, secret_in
+from .mcp import Mcp
 from .streams import Streams, Wanted
 from .tokens import Tokens
 
 CALLS_AT_ONCE = 64
+_SLOW = {("approvals/wait",): 64, ("tasks/claim-next",): 64, ("query", "sql"): 4, ("verify",): 1}
+"""Calls that can take long have threads of their own, so that they never hold up the rest."""
 DASHBOARD = Path(__file__).with_name("dashboard")
 
 
@@ -33,10 +37,15 @@ class Service:
     ) -> None:
         self.board, self.tokens, self.streams = board, Tokens(board), Streams(board._session)
         self._threads = anyio.CapacityLimiter(CALLS_AT_ONCE)
+        self._slow: dict[str, anyio.CapacityLimiter] = {}
+        for names, count in _SLOW.items():
+            self._slow |= dict.fromkeys(names, anyio.CapacityLimiter(count))
+        self._mcp = Mcp(self.board_for)
         self.app = Starlette(
             routes=[
                 Route("/v1/watch", self._watch),
                 Route("/v1/{name:path}", self._call, methods=["POST"]),
+                Route("/mcp", self._mcp, methods=["POST"]),
                 Route("/openapi.json", lambda request: JSONResponse(openapi.description())),
                 Route("/healthz", _alive),
                 Route("/readyz", self._ready),
@@ -44,19 +53,25 @@ class Service:
                 Mount("/ui", StaticFiles(directory=DASHBOARD)),
             ],
             middleware=[Middleware(Gate, self.tokens, hosts, rate)],
-            exception_handlers={BlackboardError: _refused, HTTPException: _unrouted},
+            exception_handlers={
+                BlackboardError: _refused,
+                HTTPException: _unrouted,
+                ClientDisconnect: _gone,
+            },
             lifespan=self._living,
         )
 
-    def board_for(self, request: Request) -> Board:
-        run = _header(request, "blackboard-run")
-        return scope.board_for(self.board, request.state.token, run or None)
+    def board_for(self, request: Request, default_run: str | None = None) -> Board:
+        run = _header(request, "blackboard-run") or default_run
+        return scope.board_for(self.board, request.state.token, run)
 
     @asynccontextmanager
     async def _living(self, app: Starlette) -> AsyncIterator[None]:
         self.streams.start()
         try:
-            yield
+            with delivering(self.board):
+                async with self._mcp.manager.run():
+                    yield
         finally:
             self.streams.stop()
 
@@ -70,7 +85,8 @@ class Service:
             _header(request, "idempotency-key"),
             request.query_params.get("at"),
         )
-        answer = await anyio.to_thread.run_sync(call, *given, limiter=self._threads)
+        threads = self._slow.get(name, self._threads)
+        answer = await anyio.to_thread.run_sync(call, *given, limiter=threads)
         return Response(answer, media_type="application/json")
 
     async def _watch(self, request: Request) -> Response:
@@ -83,10 +99,10 @@ class Service:
         asked = Board.watch.checked(given)
         wanted = Wanted(asked.get("topic", ">"), asked["types"])
         scope.check_pattern(request.state.token, wanted.topic)
-        after = asked["after"] if "after" in asked else await self.board.head.aio()
-        secret = secret_in(request.headers)
-        stream = self.streams.stream(
-            wanted, after, asked.get("timeout"), lambda: bool(self.tokens.find(secret))
+        head = await self.board.head.aio()
+        allowed = self.tokens.standing(secret_in(request.headers))
+        stream = self.streams.open(
+            wanted, asked.get("after", head), head, asked.get("timeout"), allowed
         )
         return StreamingResponse(
             stream, headers={"x-accel-buffering": "no"}, media_type="text/event-stream"
@@ -117,6 +133,10 @@ def _header(request: Request, name: str) -> str | None:
 
 async def _refused(request: Request, error: Any) -> Response:
     return refusal(error)
+
+
+async def _gone(request: Request, error: Any) -> Response:
+    return Response(status_code=400)
 
 
 async def _unrouted(request: Request, error: Any) -> Response:

@@ -47,7 +47,10 @@ def call(
     board: Board, token: Token, name: str, body: bytes, key: str | None, at: str | None
 ) -> bytes:
     path, verb = served()[name]
+    scope.check_verb(token, name)
     arguments, takes = _arguments(body), {each.name: each for each in verb.parameters}
+    if "idempotency_key" in takes:  # it writes, and may wait or touch a file before it does
+        scope.check_writable(token)
     if (
         key is not None
         and "idempotency_key" in takes
@@ -55,9 +58,9 @@ def call(
     ):
         raise Invalid("The header and the body give two idempotency keys.", "Give one.")
     _bound(verb.checked(arguments), arguments, {name: each.default for name, each in takes.items()})
-    scope.check_call(token, name, arguments)
+    scope.check_topics(token, name, arguments)
     board = board if at is None else board.at(at)
-    scope.check_result(token, name, arguments, board)
+    scope.check_records(token, arguments, board)
     result = getattr(reduce(getattr, path, board), verb.name)(**arguments)
     answer = plain(result)
     if isinstance(answer, list):
@@ -84,5 +87,7 @@ def _bound(checked: dict[str, Any], arguments: dict[str, Any], defaults: dict[st
     elif given.get("limit", 0) > MAX_LIMIT:
         raise Invalid(f"`limit` may be {MAX_LIMIT:,} at most.", "Follow `cursor` for more.")
     for name in {"timeout", "wait"}.intersection(given):
-        if given[name] is not None and parse_seconds(given[name]) > MAX_WAIT_SECONDS:
+        if given[name] is None:
+            arguments[name] = MAX_WAIT_SECONDS
+        elif parse_seconds(given[name]) > MAX_WAIT_SECONDS:
             raise Invalid(f"`{name}` may be {MAX_WAIT_SECONDS} seconds at most.", "Ask again.")

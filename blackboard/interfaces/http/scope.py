@@ -1,6 +1,7 @@
 """What a token may reach. Writes are checked where they are all made, so no verb can slip past."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +11,7 @@ from blackboard.api.session import Session
 from blackboard.api.writer import Author, Command, Writer
 from blackboard.index.view import Accepted, View
 from blackboard.model.access import OWNER
-from blackboard.model.errors import Denied
+from blackboard.model.errors import Denied, Invalid
 from blackboard.model.patterns import matches
 from blackboard.model.rules import Proposal, unknown
 from blackboard.model.state import topic_of
@@ -20,6 +21,7 @@ from .tokens import Token
 _BY_PATTERN = {"decisions", "events", "recall"}
 _BY_WHAT_IS_WRITTEN = {"observe", "observe-many", "publish", "decide"}
 _BY_NAME = {"state/get", "state/put"}
+_LINKS = ("id", "supports", "contradicts", "supersedes", "because")
 _ANOTHER = "Use a token that may: `blackboard tokens add` makes one."
 
 
@@ -30,8 +32,7 @@ class _Limited(Writer):
 
     def write(self, author: Author, command: Command) -> Accepted | None:
         token = self._token
-        if token.read_only:
-            raise Denied("This token is read-only.", _ANOTHER)
+        check_writable(token)
         if token.agent not in (author.agent, OWNER):
             raise Denied(f"This token acts as {token.agent}, and not as {author.agent}.", _ANOTHER)
 
@@ -40,8 +41,6 @@ class _Limited(Writer):
             for draft in proposal.drafts:
                 if draft.topic:
                     check_pattern(token, draft.topic)
-                if old := view.event(getattr(draft.payload, "supersedes", None) or ""):
-                    check_pattern(token, old.topic)
             return proposal
 
         return super().write(author, replace(command, rule=within) if token.topics else command)
@@ -52,28 +51,53 @@ def board_for(board: Board, token: Token, run: str | None) -> Board:
     return Board(Session(_Limited(board._session.writer, token), author))
 
 
-def check_call(token: Token, name: str, arguments: Mapping[str, Any]) -> None:
+def check_writable(token: Token) -> None:
+    if token.read_only:
+        raise Denied("This token is read-only.", _ANOTHER)
+
+
+def check_verb(token: Token, name: str) -> None:
     """A token limited by topic has only the verbs whose every answer lies within one topic."""
-    if not token.topics or name in ("head", "get"):
+    if name.startswith("webhooks/") and (token.agent != OWNER or token.read_only):
+        raise Denied(f"Webhooks need a token of the agent {OWNER} that may write.", _ANOTHER)
+    if token.topics and name not in {"head", "get", *_BY_PATTERN, *_BY_NAME, *_BY_WHAT_IS_WRITTEN}:
+        raise Denied(f"A token that is limited by topic cannot call {name}.", _ANOTHER)
+
+
+def check_topics(token: Token, name: str, arguments: Mapping[str, Any]) -> None:
+    if not token.topics:
         return
     if name in _BY_PATTERN:
         check_pattern(token, arguments.get("topic") or ">")
     elif name in _BY_NAME:
         check_pattern(token, topic_of(str(arguments.get("name"))))
     elif name in _BY_WHAT_IS_WRITTEN:  # before the rule, whose refusal may quote the topic
-        items = arguments.get("items", [arguments])
-        for item in items if isinstance(items, list) else ():
-            check_pattern(token, item.get("topic") if isinstance(item, dict) else None)
-    else:
-        raise Denied(f"A token that is limited by topic cannot call {name}.", _ANOTHER)
+        for item in _items(arguments):
+            check_pattern(token, item.get("topic"))
 
 
-def check_result(token: Token, name: str, arguments: Mapping[str, Any], board: Board) -> None:
-    if token.topics and name == "get":
-        view = board._session.view()
-        event = view.event(view.resolve(str(arguments["id"]).strip()))
-        if not (event and any(matches(pattern, event.topic) for pattern in token.topics)):
-            raise unknown(str(arguments["id"]))
+def check_records(token: Token, arguments: Mapping[str, Any], board: Board) -> None:
+    """To a token, a record outside its topics does not exist: not to read, cite or dispute."""
+    if not token.topics:
+        return
+    view = board._session.view()
+    for item in _items(arguments):
+        for given in filter(None, map(item.get, _LINKS)):
+            for ref in given if isinstance(given, list) else [given]:
+                _check_record(token, view, str(ref).strip())
+
+
+def _check_record(token: Token, view: View, ref: str) -> None:
+    with suppress(Invalid, UnicodeError):  # an ambiguous prefix is answered with others' ids
+        event = view.event(view.resolve(ref))
+        if event and any(matches(pattern, event.topic) for pattern in token.topics):
+            return
+    raise unknown(ref[:100])
+
+
+def _items(arguments: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    items = arguments.get("items", [arguments])
+    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
 
 
 def check_pattern(token: Token, asked: object) -> None:

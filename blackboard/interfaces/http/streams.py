@@ -18,16 +18,18 @@ import anyio
 from blackboard.api.session import Session
 from blackboard.index import selections
 from blackboard.index.view import View
-from blackboard.model.errors import BlackboardError
+from blackboard.model.errors import BlackboardError, Invalid, Unavailable
 from blackboard.model.patterns import matches
 from blackboard.model.rules import TYPES
 
+MAX_STREAMS = 1000
 BATCH = 200
 RECENT = 2000
 RECENT_BYTES = 8 * 2**20
 PAUSE_SECONDS = 0.05
 """Between looks at a busy log, so that each stream is written to once for many events."""
 HEARTBEAT_SECONDS = 10.0
+REVOCATION_SECONDS = 1.0
 _logger = logging.getLogger("blackboard.http")
 
 
@@ -65,6 +67,7 @@ class Streams:
         self._news = asyncio.Event()
         self._stopped = threading.Event()
         self._readers = anyio.CapacityLimiter(4)
+        self._count = 0
 
     def start(self) -> None:
         args = [asyncio.get_running_loop()]
@@ -74,18 +77,47 @@ class Streams:
         self._stopped.set()
         self._session.writer.replica.log.nudge()
 
-    async def stream(
-        self, wanted: Wanted, after: int, timeout: float | None, allowed: Callable[[], bool]
+    def open(
+        self,
+        wanted: Wanted,
+        after: int,
+        head: int,
+        timeout: float | None,
+        allowed: Callable[[], bool],
     ) -> AsyncIterator[bytes]:
         """Without `timeout`, it ends only when the server stops or the token is revoked."""
+        if after > head:  # waiting for it would skip events in silence
+            raise Invalid(
+                f"There is no position {after}: the board ends at {head}.",
+                "Resume from an id that this board sent.",
+            )
+        if self._count >= MAX_STREAMS:
+            raise Unavailable(f"{MAX_STREAMS:,} streams are open.", "Close some, or try later.")
+
+        async def counted() -> AsyncIterator[bytes]:
+            self._count += 1
+            try:
+                async for frames in self._frames(wanted, after, head, timeout, allowed):
+                    yield frames
+            except BlackboardError as error:  # the client resumes
+                _logger.warning("An event stream ended. %s", error)
+            finally:
+                self._count -= 1
+
+        return counted()
+
+    async def _frames(
+        self,
+        wanted: Wanted,
+        after: int,
+        head: int,
+        timeout: float | None,
+        allowed: Callable[[], bool],
+    ) -> AsyncIterator[bytes]:
         yield b"retry: 1000\n\n"
-        spoke = heard = checked = time.monotonic()
+        spoke = heard = time.monotonic()
         while not self._stopped.is_set():
             news, recent, now = self._news, self._recent, time.monotonic()
-            if now - checked > 0.5:
-                if not allowed():
-                    return
-                checked = now
             if after < recent.after:
                 items, after = await anyio.to_thread.run_sync(
                     self._older, wanted, after, limiter=self._readers
@@ -94,18 +126,20 @@ class Streams:
                 start = bisect_right(recent.items, after, key=lambda item: item.position)
                 items = [item for item in recent.items[start:] if wanted.includes(item)]
                 after = max(after, recent.through)
+            if not allowed():
+                return
             if items:
                 yield b"".join(item.frame for item in items)
                 spoke = heard = time.monotonic()
             elif after >= recent.through:
                 left = HEARTBEAT_SECONDS if timeout is None else heard + timeout - now
-                if left <= 0 and recent.through:
+                if left <= 0 and after >= head:
                     return
                 if now - spoke >= HEARTBEAT_SECONDS:
                     yield b":\n\n"
                     spoke = now
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(min(max(left, PAUSE_SECONDS), HEARTBEAT_SECONDS)):
+                    async with asyncio.timeout(min(max(left, PAUSE_SECONDS), REVOCATION_SECONDS)):
                         await news.wait()
 
     def _older(self, wanted: Wanted, after: int) -> tuple[list[_Item], int]:

@@ -1,6 +1,7 @@
 """Bearer tokens. Each is a file beside the host's keys, named for its hash; revoking deletes it."""
 
 import secrets
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from hashlib import sha256
@@ -54,6 +55,11 @@ class Tokens:
 
     def find(self, secret: str) -> Token | None:
         return self._passing.get(hash := _hash(secret)) or self._read(hash)
+
+    def standing(self, secret: str) -> Callable[[], bool]:
+        """Asks whether a token is still good, cheaply enough to do so before every send."""
+        hash = _hash(secret)
+        return (lambda: True) if hash in self._passing else (self._folder / hash).exists
 
     def all(self) -> list[Token]:
         found = [token for path in self._folder.glob("*") if (token := self._read(path.name))]

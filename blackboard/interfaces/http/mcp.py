@@ -1,0 +1,56 @@
+"""MCP over streamable HTTP. It keeps no sessions, so every request answers to its own token.
+
+No connection shows that a model is still there, so its calls do: they renew its run, and with that
+its claims. A silent caller's claims lapse.
+"""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from starlette.requests import Request
+from starlette.types import Receive, Scope, Send
+
+from blackboard import Board
+from blackboard.interfaces.mcp.seat import OBJECTIVE
+from blackboard.interfaces.mcp.server import build
+from blackboard.model.errors import BlackboardError, Unavailable
+
+from .scope import check_verb
+
+LEASE_SECONDS = 1800
+RENEWAL_SECONDS = 60
+
+
+class Mcp:
+    def __init__(self, board_for: Callable[[Request, str], Board]) -> None:
+        self._board_for = board_for
+        self._renewed: dict[str, tuple[str | None, float]] = {}
+        """For each token, the run that it last renewed, and when."""
+        server = build(self._board, lease=LEASE_SECONDS)
+        self.manager = StreamableHTTPSessionManager(server, json_response=True, stateless=True)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        check_verb(scope["state"]["token"], "mcp")
+        await self.manager.handle_request(scope, receive, send)
+
+    def _board(self, context: Any, writing: bool) -> Board:
+        token, now = context.request.state.token, time.monotonic()
+        board = self._board_for(context.request, f"mcp-{token.id}")
+        run, then = self._renewed.get(token.id, (None, now))
+        if not token.read_only and (run != board.run or now - then > RENEWAL_SECONDS):
+            with suppress(*([] if writing else [BlackboardError])):
+                _renew(board, or_start=writing)
+                self._renewed[token.id] = board.run, now
+        return board
+
+
+def _renew(board: Board, *, or_start: bool) -> None:
+    try:
+        board.runs.renew(lease=LEASE_SECONDS)
+    except BlackboardError as error:  # it has not begun, or it has ended
+        if isinstance(error, Unavailable) or not or_start:
+            raise
+        board.runs.start(OBJECTIVE, name=board.run, lease=LEASE_SECONDS)
