@@ -1,0 +1,1 @@
+"""LangGraph on a board. `blackboard.langgraph` is the public name."""
