@@ -27,7 +27,7 @@ BATCH = 200
 RECENT = 2000
 RECENT_BYTES = 8 * 2**20
 PAUSE_SECONDS = 0.05
-"""Between looks at a busy log, so that each stream is written to once for many events."""
+"""Between looks at a busy log, and more with many streams, so that a send carries many events."""
 HEARTBEAT_SECONDS = 10.0
 REVOCATION_SECONDS = 1.0
 _logger = logging.getLogger("blackboard.http")
@@ -161,7 +161,7 @@ class Streams:
                 if recent is not self._recent:
                     self._recent = recent
                     loop.call_soon_threadsafe(self._announce)
-                    self._stopped.wait(PAUSE_SECONDS)
+                    self._stopped.wait(PAUSE_SECONDS * (1 + self._count / 100))
                 replica.log.wait(view.sequence, HEARTBEAT_SECONDS, self._stopped)
             except BlackboardError as error:
                 if not replica.closed:
