@@ -131,7 +131,11 @@ def _index(
     row = (
         *(position, fields["position"], kind._KIND, fields["agent"], source, thread, place),
         *(time.toordinal(), length, int("?" in text[-_QUESTION_CHARS:])),
-        *(fields.get("confidence", DEFAULT_CONFIDENCE), fingerprint, fields["topic"]),
+        *(
+            min(max(float(fields.get("confidence", DEFAULT_CONFIDENCE)), 0), 1),
+            fingerprint,
+            fields["topic"],
+        ),
         *(time.timestamp(), json.dumps(fields.get("tags") or fields.get("labels") or [])),
         seen.fetchone() is not None,
         expires and datetime.fromisoformat(str(expires)).timestamp(),

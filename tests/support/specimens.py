@@ -1,5 +1,7 @@
 """A board that holds every kind of record with content, and a way to read all of a board."""
 
+from frameworks.specimens import write_graph
+
 from blackboard import Board
 from blackboard.api.session import command
 from blackboard.model import webhooks
@@ -72,6 +74,7 @@ def _write(board, boss, owner, word, folder):
     board.publish("jobs", {})
     activation = board.agenda.next(team="crew")
     board.agenda.fail(activation.id, error="ValueError", traceback=word)
+    write_graph(board, word)
     owner.erase(board.observe("a", "spare"), **said)
 
 
