@@ -26,7 +26,7 @@ def local(tmp_path):
 @pytest.mark.parametrize(
     ("pattern", "hit", "miss"),
     [
-        ("migrations", "/work/app/migrations/1.sql", "/work/migrations2/1.sql"),
+        ("migrations", "/srv/app/migrations/1.sql", "/srv/migrations2/1.sql"),
         ("*.py", "C:\\app\\a.py", "a.pyc"),
         ("src/**/test_*", "src/test_a", "lib/test_a"),
         ("Makefile*", "x/Makefile.am", "x/am"),

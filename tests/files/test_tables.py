@@ -101,7 +101,7 @@ def test_whatever_a_csv_writer_quotes_comes_back_unchanged(items, texts, delimit
 def test_real_bug_reports_are_read_word_for_word():
     path = Path(__file__).parents[3] / "shared/data/bug-reports.csv"
     if not path.exists():
-        pytest.skip("../shared/data/bug-reports.csv is not beside the checkout")
+        pytest.skip("the data set of bug reports is not beside the checkout")
     with ObservationFile(path) as file, path.open(encoding="utf-8", newline="") as plain:
         texts = [row.item["text"] for row in file]
         assert texts == [row["text"] for row in csv.DictReader(plain)]
