@@ -6,8 +6,10 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from urllib.parse import urljoin
+from urllib.request import ProxyHandler, build_opener
 
 import pytest
 import standardwebhooks
@@ -251,3 +253,31 @@ def test_the_commands_deliver_on_a_closed_board(tmp_path, receiver):
     ((_, headers, body),) = receiver.requests
     (secret,) = [word for word in shown.split() if word.startswith("whsec_")]
     assert standardwebhooks.Webhook(secret).verify(body, headers)["subject"] == "news"
+
+
+@contextmanager
+def serving(location, *words):
+    line = [sys.executable, "-m", "blackboard", *words, "--json", "--board", location]
+    with subprocess.Popen(line, stdout=subprocess.PIPE) as process:
+        try:
+            probe = urljoin(json.loads(process.stdout.readline())["url"], "/healthz")
+            build_opener(ProxyHandler({})).open(probe, timeout=20).close()
+            yield
+        finally:
+            process.terminate()
+    assert process.returncode == 0
+
+
+@embedded
+def test_serve_delivers_and_the_dashboard_does_not(owner, location, receiver):
+    hook = add(owner, receiver.url, "waiting")
+    head = owner.head()
+    with serving(location, "ui", "--read-only", "--no-browser"):
+        time.sleep(0.3)
+    assert (receiver.texts, owner.head()) == ([], head)
+    with serving(location, "serve", "--port", "0"):
+        owner.observe("news", "live")
+        until(lambda: len(receiver.requests) >= 2)
+    assert receiver.texts == ["waiting", "live"]
+    for _, headers, body in receiver.requests:
+        standardwebhooks.Webhook(hook.secret).verify(body, headers)

@@ -30,13 +30,15 @@ _PORT = click.IntRange(0, 65535)
 def serve(call: Call, port: int, host: str, allow_host: tuple[str, ...], rate: float) -> None:
     """Serve the board over HTTP. Every call needs a token from `blackboard tokens add`.
 
+    It also delivers this host's webhooks.
+
     Example:
         blackboard serve --port 8000
     """
     from blackboard.interfaces.http.app import Service
 
     service, listener = (
-        Service(call.open(), hosts=(host, *allow_host), rate=rate),
+        Service(call.open(), hosts=(host, *allow_host), rate=rate, deliver_webhooks=True),
         _listen(host, port),
     )
     hint = "" if service.tokens.all() else " No token exists yet: run `blackboard tokens add`."

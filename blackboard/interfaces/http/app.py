@@ -1,7 +1,7 @@
 """The routes."""
 
 from collections.abc import AsyncIterator, Collection
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -33,9 +33,15 @@ DASHBOARD = Path(__file__).with_name("dashboard")
 
 class Service:
     def __init__(
-        self, board: Board, *, hosts: Collection[str] = (), rate: float = REQUESTS_A_SECOND
+        self,
+        board: Board,
+        *,
+        hosts: Collection[str] = (),
+        rate: float = REQUESTS_A_SECOND,
+        deliver_webhooks: bool = False,
     ) -> None:
         self.board, self.tokens, self.streams = board, Tokens(board), Streams(board._session)
+        self._delivers = deliver_webhooks
         self._threads = anyio.CapacityLimiter(CALLS_AT_ONCE)
         self._slow: dict[str, anyio.CapacityLimiter] = {}
         for names, count in _SLOW.items():
@@ -69,7 +75,7 @@ class Service:
     async def _living(self, app: Starlette) -> AsyncIterator[None]:
         self.streams.start()
         try:
-            with delivering(self.board):
+            with delivering(self.board) if self._delivers else nullcontext():
                 async with self._mcp.manager.run():
                     yield
         finally:
