@@ -84,9 +84,11 @@ services:
     depends_on:
       init: {condition: service_completed_successfully}
 
+  # For a token: docker compose exec http blackboard tokens add --agent NAME
+  # This machine calls it as localhost, and the other containers as http.
   http:
     <<: *client
-    command: ["serve", "--host", "0.0.0.0", "--port", "8000"]
+    command: ["serve", "--host", "0.0.0.0", "--port", "8000", "--allow-host", "http"]
     restart: unless-stopped
     environment: {<<: *client-environment, BLACKBOARD_AGENT: http, OTEL_SERVICE_NAME: http}
     ports: ["127.0.0.1:8000:8000"]
