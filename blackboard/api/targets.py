@@ -77,6 +77,6 @@ def addresses(url: str, *, allow_private: bool) -> list[Any]:
     if not (allow_private or all(is_public(str(each[4][0])) for each in found)):
         raise Denied(
             f"{host} has a private, loopback, link-local or reserved address.",
-            "If you mean that, add the webhook with `allow_private`.",
+            "If you mean that, add the webhook with `allow_private` (--allow-private).",
         )
     return found

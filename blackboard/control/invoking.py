@@ -18,6 +18,7 @@ from blackboard.api.board import Board
 from blackboard.api.scheduling import Scheduler, Turn, logger
 from blackboard.api.session import Session, caused_by
 from blackboard.api.staging import Stage
+from blackboard.model.activations import Setback
 from blackboard.model.agenda import is_number
 from blackboard.model.breakers import deepest
 from blackboard.model.errors import LeaseLost, Unavailable
@@ -188,7 +189,8 @@ def invoke(
             logger.warning("%s lost its lease, so what it staged is discarded.", name)
         else:
             outcome = "failed"
-            logger.warning("%s failed on event %s.\n%s", name, cause.id, told)
+            shown = fault if isinstance(fault, Setback) else f"\n{told}"  # a setback is expected
+            logger.warning("%s failed on event %s. %s", name, cause.id, shown)
     record_handler(agent.terms.team, name, ended - began, outcome)
     return outcome
 

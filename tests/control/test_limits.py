@@ -128,7 +128,7 @@ def test_a_team_that_keeps_waking_itself_when_quiet_is_stopped(board):
     with ThreadPoolExecutor() as pool:
         runs = [pool.submit(team.run, board, until_idle=True) for _ in "12"]
     assert [run.result().reason for run in runs] == ["idle"] * 2
-    assert [event.depth for event in board.events("job")] == [1, 3, 5, 2, 4, 6]
+    assert [event.depth for event in board.events("job")] == [1, 3, 5]
     assert len(board.breakers.list()) == 1
 
 

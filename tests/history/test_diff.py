@@ -58,7 +58,7 @@ def test_a_new_kind_needs_no_code_and_a_change_that_was_undone_is_none(tmp_path,
             yield changed(lamp, lit=not lamp.lit) if lamp else created(Lamp, event)
 
     def switch():
-        proposal = Proposal([Draft(Switched(), "hall")])
+        proposal = Proposal([Draft(Switched(), Switched.TYPE)])
         return board._session.write(command("switch", lambda state: proposal, None)).last
 
     made = []

@@ -78,7 +78,7 @@ def test_a_retracted_decision_frees_its_topic(board):
 
 @pytest.mark.parametrize("overtaken", ["retract", "decide"])
 def test_a_decision_cannot_race_past_a_retraction(nats_server, tmp_path, monkeypatch, overtaken):
-    location = f"{nats_server.url}/race-{overtaken}"
+    location = f"{nats_server.url}/retraction-race-{overtaken}"
     with Board.open(location, agent="scout", create=True) as scout:
         seen = scout.observe("db", "Slow")
         monkeypatch.setenv("BLACKBOARD_HOME", str(tmp_path / "other-host"))

@@ -1,5 +1,7 @@
 """The `blackboard` command. Nothing is imported until a command needs it."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 
@@ -19,6 +21,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         from blackboard.interfaces.hooks import serve
 
         return serve(words[1:])
+    if arguments is None:
+        # Imports make many objects that never die; collecting them, then and at exit, is waste.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     try:
         from .dispatch import dispatch
 

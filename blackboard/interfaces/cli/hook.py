@@ -5,7 +5,7 @@ import click
 from .command import Call, Command
 
 
-@click.command(cls=Command, without=("at", "run", "json"))
+@click.command(cls=Command, without=("at", "run"))
 @click.option(
     "--client",
     type=click.Choice(["claude", "codex"]),

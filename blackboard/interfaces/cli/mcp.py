@@ -5,7 +5,7 @@ import click
 from .command import Call, Command
 
 
-@click.command(cls=Command, without=("at", "json"))
+@click.command(cls=Command, without=("at",))
 @click.option(
     "--lease",
     type=click.FloatRange(0.3, 86_400),

@@ -78,7 +78,7 @@ class Menu(click.Group):
 
         from .verbs import members, verb_command
 
-        member = members(self._path).get(cmd_name)
+        member = members(self._path, cmd_name).get(cmd_name)
         if isinstance(member, Group):
             return Menu(path, member.verbs.__doc__)
         return verb_command(path, member) if member else None

@@ -41,15 +41,19 @@ class Signature:
         return arguments
 
 
-def members(path: tuple[str, ...]) -> dict[str, Verb[..., Any] | Group[Any]]:
-    """The verbs and groups that follow these words, by the names of their commands."""
+def members(
+    path: tuple[str, ...], only: str | None = None
+) -> dict[str, Verb[..., Any] | Group[Any]]:
+    """The verbs and groups that follow these words, or just one, by their commands' names."""
     owner: type = Board
     for word in path:
         owner = getattr(owner, _attribute(word)).verbs
     return {
-        name.rstrip("_").replace("_", "-"): member
+        command: member
         for name, member in inspect.getmembers(owner)
-        if not name.startswith("_") and (isinstance(member, Group) or _is_command(member))
+        if only in (None, command := name.rstrip("_").replace("_", "-"))
+        and not name.startswith("_")
+        and (isinstance(member, Group) or _is_command(member))
     }
 
 

@@ -41,6 +41,7 @@ def _options(flags: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(add_help=False, exit_on_error=False)
     parser.add_argument("--board")
     parser.add_argument("--agent")
+    parser.add_argument("--json", action="store_true")  # it speaks nothing else
     parser.add_argument("--client", choices=("claude", "codex"), default="claude")
     options, unknown = parser.parse_known_args(flags)
     if unknown:
