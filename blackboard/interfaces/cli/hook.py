@@ -18,7 +18,7 @@ def hook(call: Call, client: str) -> None:
     On any trouble it exits with 0 within 2 seconds.
 
     Example:
-        blackboard hook --agent claude < event.json
+        blackboard hook --agent claude
     """
     from blackboard.interfaces.hooks import serve
 
