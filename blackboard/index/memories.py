@@ -8,6 +8,7 @@ import heapq
 import json
 import sqlite3
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from datetime import datetime
 from hashlib import blake2b
 from itertools import groupby
@@ -117,8 +118,10 @@ def _index(
     if not (live and text):
         return
     length, words = _words(text, fields)
-    time = fields.get("observed_at")
-    time = datetime.fromisoformat(time) if time else fields["recorded_at"]
+    time = fields["recorded_at"]
+    if stated := fields.get("observed_at"):
+        with suppress(TypeError, ValueError):  # another program may have spelt it as a number
+            time = datetime.fromisoformat(stated)
     thread, place = fields.get("thread"), 0
     if thread is not None:
         thread = _hashed(thread)

@@ -57,7 +57,7 @@ export async function tasks(board) {
 
 export async function beliefs(board) {
   const questions = new Set((await board.recent).map((event) => event.details.about).filter(Boolean).reverse());
-  if (!questions.size) return empty("No question has been answered lately. Observe with `about` and `value`.");
+  if (!questions.size) return empty("No question has been answered lately. Give an observation an “about” and a “value”.");
   return Promise.all([...questions].slice(0, 3).map(async (about) => {
     const rivals = await Promise.all((await board.read("beliefs", { about })).items.slice(0, 4).map(async (belief) => {
       const evidence = await Promise.all(belief.evidence.slice(0, 3).map((e) => board.read("get", { id: e.id ?? e })));
