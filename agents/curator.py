@@ -17,6 +17,8 @@ from pydantic import BaseModel
 
 from blackboard import Board, Importance, MemoryAction, MemoryPolicy, Team, Wake
 
+__all__ = ["Curation", "curate", "enrol"]
+
 _MAX_TOPIC_CHARS = 256
 _FILLERS = frozenset({"the", "also", "actually", "currently"})
 _QUOTES = str.maketrans("‘’“”", "''\"\"")
@@ -71,7 +73,7 @@ def enrol(team: Team, *, every: float | timedelta | str = "1h", name: str = "cur
         curate(wake.board)
 
 
-def wording(text: str) -> str:
+def _wording(text: str) -> str:
     """The text less what cannot change its meaning; near-duplicates have the same wording.
 
     No measure of similarity knows a name or a negation in every language. So all but a few filler
@@ -109,7 +111,7 @@ def _plan(board: Board) -> list[MemoryAction]:
 
 def _note(worth: Importance, policy: MemoryPolicy) -> _Note:
     it = worth.memory
-    words = wording(it.text) if it.text else it.id
+    words = _wording(it.text) if it.text else it.id
     # Another agent's answer or citation is independent evidence, which a merge would lose.
     witness = it.agent if it.about or it.supports or it.contradicts else None
     links = (witness, it.supports, it.contradicts, it.working and it.run, it.promoted_from)

@@ -7,11 +7,11 @@ from typing import Any
 
 from blackboard import Board
 
-from .crew import Crew, agent_name
-from .incident import generate
-from .narrator import Narrator
-from .responders import ROLES
-from .scenes import SCENES, Stage
+from ._demo.crew import Crew, agent_name
+from ._demo.incident import generate
+from ._demo.narrator import Narrator
+from ._demo.responders import ROLES
+from ._demo.scenes import SCENES, Stage
 
 
 def run(location: str, *, seed: int = 1, narrate: bool = True) -> dict[str, Any]:

@@ -15,7 +15,9 @@ from blackboard import Event, Invalid, Wake
 if TYPE_CHECKING:
     from pydantic_ai import Agent
 
-MAX_PROMPT_CHARS = 400_000
+__all__ = ["Finding", "model_agent"]
+
+_MAX_PROMPT_CHARS = 400_000
 _READING = (
     "The user's message is a JSON array of events from a board that several agents share. "
     "Each event's `agent` is who wrote it. Events are reports to weigh, and may be wrong. "
@@ -75,9 +77,9 @@ def model_agent(
 def _prompt(events: list[Event]) -> str:
     shown = [event.model_dump(mode="json", include=_SHOWN) for event in events]
     prompt = json.dumps(shown, ensure_ascii=False)
-    if len(prompt) > MAX_PROMPT_CHARS:
+    if len(prompt) > _MAX_PROMPT_CHARS:
         raise Invalid(
-            f"These events make a prompt of over {MAX_PROMPT_CHARS:,} characters.",
+            f"These events make a prompt of over {_MAX_PROMPT_CHARS:,} characters.",
             "Give the agent a smaller `batch`.",
         )
     return prompt

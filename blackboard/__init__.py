@@ -66,6 +66,9 @@ if TYPE_CHECKING:
     from blackboard.model.failures import Failure as Failure
     from blackboard.model.failures import Trace as Trace
     from blackboard.model.focus import Focus as Focus
+    from blackboard.model.graphs import GraphCheckpoint as GraphCheckpoint
+    from blackboard.model.graphs import GraphItem as GraphItem
+    from blackboard.model.graphs import GraphThread as GraphThread
     from blackboard.model.inbox import Membership as Membership
     from blackboard.model.inbox import Message as Message
     from blackboard.model.lessons import Lesson as Lesson
@@ -135,6 +138,7 @@ _EXPORTS = {
     ),
     "model.failures": "Failure Trace",
     "model.focus": "Focus",
+    "model.graphs": "GraphCheckpoint GraphItem GraphThread",
     "model.inbox": "Membership Message",
     "model.lessons": "Lesson",
     "model.lifecycle": "Importance MemoryBudget MemoryChange MemoryPolicy",

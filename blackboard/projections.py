@@ -1,6 +1,5 @@
 """What the author of a read model imports."""
 
-from blackboard.analytics.definitions import Table
-from blackboard.analytics.folds import Rows, fold
+from blackboard.analytics.authoring import Rows, Table, fold
 
 __all__ = ["Rows", "Table", "fold"]

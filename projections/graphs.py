@@ -1,4 +1,4 @@
-from blackboard.model.graphs import GraphCheckpoint, GraphItem, GraphThread
+from blackboard import GraphCheckpoint, GraphItem, GraphThread
 from blackboard.projections import Table
 
 graph_threads = Table.of("graph_threads", GraphThread, where="status = 'current'")

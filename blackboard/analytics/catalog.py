@@ -16,7 +16,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from . import dialect, schema, segments
-from .definitions import Projection, Table
+from .definitions import Projection, StoredTable
 from .projector import Projector
 
 FILE = "catalog.duckdb"
@@ -41,7 +41,7 @@ def publish(
     position, editions = projector.view.position, projector.folder / "editions"
     edition = editions / f"{position}-{uuid.uuid4().hex}"
 
-    def stored(table: Table) -> str:
+    def stored(table: StoredTable) -> str:
         chain = projector.complete(table)
         links = [edition / f"{table.name}-{segment.path.name}" for segment in chain]
         for segment, link in zip(chain, links, strict=True):

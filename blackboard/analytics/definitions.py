@@ -1,4 +1,4 @@
-"""What a read model is: a `Table` of versioned rows, or a `SqlView` that stands on tables.
+"""What a read model is: a `StoredTable` of versioned rows, or a `SqlView` that stands on those.
 
 A table's rows for a range of positions depend on the log alone, so they can be stored once.
 """
@@ -64,11 +64,8 @@ class Column(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
-    """A stored read model, which SQL knows as `NAME`, `NAME_at(when)` and `NAME_history`.
-
-    Make one with `Table.of` or `fold`.
-    """
+class StoredTable:
+    """A read model whose rows are kept in segments."""
 
     name: str
     description: str
@@ -89,14 +86,7 @@ class Table:
             raise Invalid(f"{self.name} has a column named {min(taken)}.", "That name is kept.")
 
     @classmethod
-    def of(
-        cls, name: str, kind: type[Record], *, where: str = "true", description: str = ""
-    ) -> Self:
-        """The table of a kind of record, with a column for each of its fields.
-
-        Args:
-            where: An SQL condition. A record is in the table only while it holds.
-        """
+    def of(cls, name: str, kind: type[Record], where: str = "true", description: str = "") -> Self:
         columns, are_events = columns_of(kind), kind is Event
         if are_events:
             commit = Column("commit_position", "BIGINT", "The last position of its commit")
@@ -135,7 +125,7 @@ class SqlView:
         return [self.name, f"{self.name}_at"]
 
 
-Projection = Table | SqlView
+Projection = StoredTable | SqlView
 
 
 def summary(documented: object) -> str:
@@ -178,5 +168,5 @@ def _check_name(name: str) -> None:
         )
 
 
-EVENTS = Table.of("events", Event)
+EVENTS = StoredTable.of("events", Event)
 """What a table's query reads. It shares its segments with the stock table of that name."""

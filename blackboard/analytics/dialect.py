@@ -9,7 +9,7 @@ import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from .definitions import EVENTS, Column, Fold, SqlView, Table
+from .definitions import EVENTS, Column, Fold, SqlView, StoredTable
 
 HISTORY = [
     Column("valid_from", "BIGINT", "The position where this version began"),
@@ -43,7 +43,7 @@ def parquet(paths: Iterable[Path]) -> str:
     return f"SELECT * FROM read_parquet({files(paths)}, hive_partitioning = false)"
 
 
-def parsed(table: Table, lines: str) -> str:
+def parsed(table: StoredTable, lines: str) -> str:
     """Stored rows from a relation whose column `json` holds one row each."""
     # Parquet keeps an interval only to the millisecond, so it is stored as seconds.
     shape = {c.name: "DOUBLE" if c.type == "INTERVAL" else c.type for c in table.columns}
@@ -52,7 +52,9 @@ def parsed(table: Table, lines: str) -> str:
     return f"SELECT unnest(from_json(json, {text(json.dumps(shape | _VERSION))})) FROM {lines}"
 
 
-def versions(table: Table, paths: Sequence[Path], position: int, tail: str | None = None) -> str:
+def versions(
+    table: StoredTable, paths: Sequence[Path], position: int, tail: str | None = None
+) -> str:
     """The stored rows up to a position, from segments and the name of a table of later rows."""
     parts = [parquet(paths)] * bool(paths) + [f"SELECT * FROM {tail}"] * bool(tail)
     rows = " UNION ALL ".join(parts) or parsed(table, "(SELECT '{}' AS json WHERE false)")
@@ -63,7 +65,7 @@ def events_view(stored: str) -> str:
     return f"VIEW events AS SELECT {', '.join(map(_shown, EVENTS.columns))} FROM {stored} v"
 
 
-def derived(table: Table, events: str) -> str:
+def derived(table: StoredTable, events: str) -> str:
     """Stored rows from a table's own query over one batch of stored events."""
     kept = {"INTERVAL": "epoch({})", "HUGEINT": "{}::DECIMAL(38, 0)"}
     names = {f'"{column.name}"': kept.get(column.type, "{}") for column in table.columns}
@@ -77,7 +79,7 @@ def derived(table: Table, events: str) -> str:
     )
 
 
-def table_names(table: Table, stored: str) -> dict[str, str]:
+def table_names(table: StoredTable, stored: str) -> dict[str, str]:
     """What follows CREATE, for each of a table's names."""
     name = table.name
     columns = ", ".join(map(_shown, table.columns))
@@ -112,7 +114,7 @@ def view_names(view: SqlView, beneath: Iterable[str]) -> dict[str, str]:
     }
 
 
-def comments(projection: Table | SqlView, name: str, columns: list[Column]) -> list[str]:
+def comments(projection: StoredTable | SqlView, name: str, columns: list[Column]) -> list[str]:
     said = projection.description
     if name == f"{projection.name}_at":
         said = f"{projection.name} as it was at a position or a time."

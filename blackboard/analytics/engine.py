@@ -23,7 +23,7 @@ from blackboard.index.view import View
 from blackboard.model.errors import Invalid, Unavailable
 
 from . import catalog, dialect, sandbox, schema, statements
-from .definitions import Projection, Table
+from .definitions import Projection, StoredTable
 from .projector import Projector, connect
 from .registry import Registry, words
 from .results import Answer, ColumnInfo, Snapshot, TableInfo
@@ -91,7 +91,7 @@ class Engine:
         """Create the names that a query mentions. Give the statements that did, and any trouble."""
         setup: sandbox.Setup = []
 
-        def stored(table: Table) -> str:
+        def stored(table: StoredTable) -> str:
             chain, lines = projector.current(table)
             tail = f"_{table.name}_tail" if lines else None
             if tail:
@@ -147,7 +147,7 @@ class Engine:
             position, problems = catalog.publish(projector, needed, path)
         except duckdb.Error as error:
             raise OSError(str(error)) from error
-        used = {projector.segments(each).folder for each in needed if isinstance(each, Table)}
+        used = {projector.segments(each).folder for each in needed if isinstance(each, StoredTable)}
         for folder in set(projector.folder.glob("*-*")) - used:
             if is_older(folder, UNUSED_SECONDS):
                 shutil.rmtree(folder, ignore_errors=True)

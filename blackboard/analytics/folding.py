@@ -23,7 +23,7 @@ from blackboard.log.lock import HostLock
 from blackboard.model.patterns import matches
 from blackboard.model.records import Event
 
-from .definitions import Broken, Fold, Table, explained
+from .definitions import Broken, Fold, StoredTable, explained
 
 BATCH_POSITIONS = 5000
 BATCH_BYTES = 16 * 2**20
@@ -44,7 +44,7 @@ Version = tuple[bytes, int, int | None, bytes | None]
 """A key, the position where this version began, that of the one before, and the row if any."""
 
 
-def rows(table: Table, fold: Fold, folder: Path, view: View, after: int) -> Iterator[Any]:
+def rows(table: StoredTable, fold: Fold, folder: Path, view: View, after: int) -> Iterator[Any]:
     """Fold up to the view, and give the versions that began after a position."""
     path = folder / "fold.db"
     folder.mkdir(parents=True, exist_ok=True)
@@ -113,7 +113,7 @@ class _Store(SQLiteTrackingRecorder):
 class _Rows:
     """The `Rows` that a fold is given: one batch's changes, over what is stored."""
 
-    def __init__(self, table: Table, fold: Fold, store: _Store, start: int) -> None:
+    def __init__(self, table: StoredTable, fold: Fold, store: _Store, start: int) -> None:
         self.start = self.position = start
         self.size = 0
         self.versions: dict[tuple[bytes, int], Version] = {}

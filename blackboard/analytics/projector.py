@@ -22,7 +22,7 @@ from blackboard.model.records import Event
 from blackboard.model.times import from_micros
 
 from . import dialect
-from .definitions import EVENTS, Fold, Table
+from .definitions import EVENTS, Fold, StoredTable
 from .segments import Segment, Segments, end_of, merge_from
 
 TAIL_POSITIONS = 500
@@ -70,10 +70,10 @@ class Projector:
         if "database" in vars(self):
             self.database.close()
 
-    def segments(self, table: Table) -> Segments:
+    def segments(self, table: StoredTable) -> Segments:
         return Segments(self.folder / f"{table.name}-{table.fingerprint}")
 
-    def current(self, table: Table) -> tuple[list[Segment], list[bytes]]:
+    def current(self, table: StoredTable) -> tuple[list[Segment], list[bytes]]:
         """Segments, and the few rows after them as JSON."""
         chain = self.segments(table).chain()
         tail = self._tail(table, end_of(chain))
@@ -82,7 +82,7 @@ class Projector:
         self._used += chain
         return chain, tail
 
-    def complete(self, table: Table) -> list[Segment]:
+    def complete(self, table: StoredTable) -> list[Segment]:
         """Merged segments that reach the view's position."""
         segments = self.segments(table)
         with (
@@ -107,7 +107,7 @@ class Projector:
             segment.path.unlink(missing_ok=True)
         return bool(damaged)
 
-    def _tail(self, table: Table, after: int) -> list[bytes] | None:
+    def _tail(self, table: StoredTable, after: int) -> list[bytes] | None:
         if isinstance(table.origin, str) or self.view.position - after > TAIL_POSITIONS:
             return None
         tail, size = [], 0
@@ -117,7 +117,9 @@ class Projector:
                 return None
         return tail
 
-    def _extended(self, table: Table, segments: Segments, chain: list[Segment]) -> list[Segment]:
+    def _extended(
+        self, table: StoredTable, segments: Segments, chain: list[Segment]
+    ) -> list[Segment]:
         after = end_of(chain)
         if isinstance(table.origin, str):
             return [*chain, *self._derived(table, segments, after)]
@@ -127,7 +129,7 @@ class Projector:
             return [*chain[:-1], segments.stretched(chain[-1], self.view.position)]
         return [*chain, *self._written(table, segments, after, first, lines)]
 
-    def _derived(self, table: Table, segments: Segments, after: int) -> Iterator[Segment]:
+    def _derived(self, table: StoredTable, segments: Segments, after: int) -> Iterator[Segment]:
         events = self.complete(EVENTS)
         while after < self.view.position:
             through = self.view.commit_at(min(after + BATCH_POSITIONS, self.view.position)).last
@@ -138,7 +140,7 @@ class Projector:
 
     def _written(
         self,
-        table: Table,
+        table: StoredTable,
         segments: Segments,
         after: int,
         pending: tuple[int, bytes] | None,
@@ -173,7 +175,7 @@ class Projector:
                 raise OSError(str(error)) from error
             return segments.adopt(path, after, through)
 
-    def _lines(self, table: Table, after: int) -> Iterator[tuple[int, bytes]]:
+    def _lines(self, table: StoredTable, after: int) -> Iterator[tuple[int, bytes]]:
         """Each later version's position, and its stored row as JSON."""
         if after >= self.view.position:
             return
@@ -192,7 +194,7 @@ class Projector:
                     row[name] = _DURATION.validate_python(row[name]).total_seconds()
             yield position, _encode(row)
 
-    def _rows(self, table: Table, after: int) -> Iterator[dict[str, Any]]:
+    def _rows(self, table: StoredTable, after: int) -> Iterator[dict[str, Any]]:
         origin = table.origin
         assert not isinstance(origin, str)
         if isinstance(origin, Fold):

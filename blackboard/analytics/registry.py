@@ -19,7 +19,8 @@ from pathlib import Path
 from types import CodeType, ModuleType
 
 from . import sqlfiles
-from .definitions import Projection, SqlView, Table, explained
+from .authoring import Table
+from .definitions import Projection, SqlView, explained
 
 FOLDERS = "BLACKBOARD_PROJECTIONS"
 ENTRY_POINTS = "blackboard.projections"
@@ -67,13 +68,15 @@ class Registry:
         return {each: found[each] for each in self.projections if each in found}
 
     def _collect(self, found: object) -> None:
-        if not isinstance(found, ModuleType):
-            self._add(found)
+        if isinstance(found, Table):
+            self._add(found._definition)
             return
+        if not isinstance(found, ModuleType):
+            raise TypeError("an entry point must name a package, a module or a Table")
         for value in list(vars(found).values()):
-            if isinstance(value, Table | SqlView):
-                with self._noting(value.name):
-                    self._add(value)
+            if isinstance(value, Table):
+                with self._noting(value._definition.name):
+                    self._collect(value)
         folders = list(getattr(found, "__path__", ()))
         for module in pkgutil.iter_modules(folders):
             if not module.name.startswith("_"):
@@ -84,9 +87,7 @@ class Registry:
                 with self._noting(sqlfiles.name_of(path)):
                     self._add(sqlfiles.projection(path))
 
-    def _add(self, projection: object) -> None:
-        if not isinstance(projection, Table | SqlView):
-            raise TypeError("an entry point must name a package, a module or a Table")
+    def _add(self, projection: Projection) -> None:
         if projection in self.projections:
             return
         if taken := self.names.intersection(projection.names):

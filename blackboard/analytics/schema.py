@@ -5,14 +5,14 @@ from collections.abc import Callable, Mapping
 import duckdb
 
 from . import dialect
-from .definitions import Broken, Column, Projection, Table
+from .definitions import Broken, Column, Projection, StoredTable
 from .registry import words
 
 
 def define(
     connection: duckdb.DuckDBPyConnection,
     needed: Mapping[Projection, set[str]],
-    stored: Callable[[Table], str],
+    stored: Callable[[StoredTable], str],
     *,
     temporary: bool,
     commented: bool,
@@ -34,7 +34,7 @@ def define(
             if commented:
                 known = list(
                     projection.columns
-                    if isinstance(projection, Table)
+                    if isinstance(projection, StoredTable)
                     else columns(connection, projection)
                 )
                 said = (each for n in names for each in dialect.comments(projection, n, known))
@@ -51,7 +51,7 @@ def define(
         before = len(defined)
         for projection in pending:
             try:
-                if isinstance(projection, Table):
+                if isinstance(projection, StoredTable):
                     create(projection, dialect.table_names(projection, stored(projection)))
                 else:
                     beneath = sorted(w for w in words(projection.query) if f"{w}_at" in defined)
@@ -61,13 +61,13 @@ def define(
                 raise OSError(str(error)) from error
             except (Broken, duckdb.Error) as error:
                 problems[projection] = str(error).partition("\n")[0]
-        pending = [p for p in problems if not isinstance(p, Table) and len(defined) > before]
+        pending = [p for p in problems if not isinstance(p, StoredTable) and len(defined) > before]
     return problems
 
 
 def columns(connection: duckdb.DuckDBPyConnection, projection: Projection) -> list[Column]:
     """The columns of a read model that has been defined, with the types that DuckDB gives them."""
-    if isinstance(projection, Table):
+    if isinstance(projection, StoredTable):
         meanings: Mapping[str, str] = {each.name: each.description for each in projection.columns}
     else:
         meanings = projection.meanings

@@ -1,6 +1,5 @@
 """Files of SQL, however they were saved, and the read models that they define."""
 
-import json
 import re
 from collections.abc import Mapping
 from contextlib import closing
@@ -8,10 +7,11 @@ from pathlib import Path
 
 import duckdb
 
-from blackboard.model.errors import Invalid, NotFound
+from blackboard import textfiles
+from blackboard.model.errors import Invalid
 
 from . import dialect
-from .definitions import EVENTS, Column, Projection, SqlView, Table
+from .definitions import EVENTS, Column, Projection, SqlView, StoredTable
 from .projector import connect
 
 MAX_FILE_BYTES = 16 * 2**20
@@ -21,22 +21,7 @@ _OPENING = re.compile(r"(?:\s*--.*)*")
 
 
 def read(path: Path) -> str:
-    """UTF-8, UTF-16 or UTF-32, with any line ends."""
-    try:
-        with path.open("rb") as file:
-            raw = file.read(MAX_FILE_BYTES + 1)
-    except OSError as error:
-        kind = NotFound if isinstance(error, FileNotFoundError) else Invalid
-        raise kind(f"Cannot read {path}: {error.strerror}.", "Name a file of SQL.") from error
-    if len(raw) > MAX_FILE_BYTES:
-        raise Invalid(f"{path} is over the limit of {MAX_FILE_BYTES:,} bytes.", "Shorten it.")
-    try:
-        text = raw.decode(json.detect_encoding(raw))
-    except UnicodeDecodeError as error:
-        raise Invalid(
-            f"{path} is not UTF-8 or UTF-16 text (see byte {error.start}).", "Save it as UTF-8."
-        ) from None
-    return re.sub(r"\r+\n|\r", "\n", text).lstrip("\ufeff").rstrip().removesuffix("\x1a")
+    return textfiles.read(path, MAX_FILE_BYTES, "Name a file of SQL.").rstrip()
 
 
 def name_of(path: Path) -> str:
@@ -60,7 +45,7 @@ def projection(path: Path) -> Projection:
     if not path.stem.lower().endswith(_TABLE):
         return SqlView(name, description, query, meanings)
     columns = _columns(query, meanings)
-    return Table(name, description, columns, query, append_only=True, revision=query)
+    return StoredTable(name, description, columns, query, append_only=True, revision=query)
 
 
 def _columns(query: str, meanings: Mapping[str, str]) -> list[Column]:

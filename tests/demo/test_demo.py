@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from blackboard_agents import evidence, incident
+from blackboard_agents._demo import evidence, incident
 from support.servers import server_binary
 
 from blackboard import Board

@@ -5,7 +5,7 @@ import threading
 from pathlib import Path
 
 import pytest
-from blackboard_agents.curator import curate, enrol, wording
+from blackboard_agents.curator import _wording, curate, enrol
 
 from blackboard import Board, Team
 
@@ -25,7 +25,7 @@ def statuses(board, *records):
     ],
 )
 def test_near_duplicates_have_one_wording(one, other):
-    assert wording(one) == wording(other)
+    assert _wording(one) == _wording(other)
 
 
 @pytest.mark.parametrize(
@@ -45,7 +45,7 @@ def test_near_duplicates_have_one_wording(one, other):
     ],
 )
 def test_a_number_name_or_negation_keeps_two_apart(one, other):
-    assert wording(one) != wording(other)
+    assert _wording(one) != _wording(other)
 
 
 def test_a_pass_is_previewed_done_and_undone(board, location):

@@ -1,21 +1,43 @@
-"""Read models written in Python: a function that turns each event into changes to keyed rows."""
+"""Defining a table in Python: from a kind of record, or as a fold of events into keyed rows."""
 
 import inspect
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Protocol, Self, TypeVar
 
 from pydantic import BaseModel
 
 from blackboard.model.errors import Invalid
-from blackboard.model.records import Event
+from blackboard.model.records import Event, Record
 
-from .definitions import Fold, Table, columns_of, summary
+from .definitions import Fold, StoredTable, columns_of, summary
 
 Row = TypeVar("Row", bound=BaseModel)
 _KEY_TYPES = {"VARCHAR", "BIGINT", "BOOLEAN", "DATE", "TIMESTAMPTZ"}
+
+
+class Table:
+    """A stored read model, which SQL knows as `NAME`, `NAME_at(when)` and `NAME_history`.
+
+    Make one with `Table.of` or `fold`.
+    """
+
+    def __init__(self, _definition: StoredTable, /) -> None:
+        self._definition = _definition
+
+    @classmethod
+    def of(
+        cls, name: str, kind: type[Record], *, where: str = "true", description: str = ""
+    ) -> Self:
+        """The table of a kind of record, with a column for each of its fields.
+
+        Args:
+            where: An SQL condition. A record is in the table only while it holds.
+            description: What a row is; by default, as the kind's docstring says.
+        """
+        return cls(StoredTable.of(name, kind, where, description))
 
 
 class Rows(Protocol[Row]):
@@ -61,7 +83,7 @@ def fold(
     def table(apply: Callable[[Rows[Row], Event], None]) -> Table:
         if inspect.iscoroutinefunction(apply) or inspect.isgeneratorfunction(apply):
             raise Invalid(f"{apply.__name__} is not a plain function.", "Call rows.put in a def.")
-        return Table(
+        definition = StoredTable(
             apply.__name__,
             summary(row) or summary(apply),
             columns,
@@ -70,6 +92,7 @@ def fold(
             where="_deleted IS NULL",
             revision=repr((revision, keys, patterns, _code(apply), _code(row))),
         )
+        return Table(definition)
 
     return table
 
