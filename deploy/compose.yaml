@@ -1,4 +1,4 @@
-# A whole installation on one machine. docs/runbook.md says how to make the passwords and start it.
+# A whole installation on one machine. docs/topics/runbook.md says how to start it.
 
 x-node: &node
   image: nats:2.15-alpine
@@ -18,11 +18,11 @@ x-node-environment: &node-environment
     ["nats://route:${NATS_ROUTE_PASSWORD:?}@nats1:6222",
     "nats://route:${NATS_ROUTE_PASSWORD:?}@nats2:6222",
     "nats://route:${NATS_ROUTE_PASSWORD:?}@nats3:6222"]
-  NATS_ADMIN_PASSWORD: ${NATS_ADMIN_PASSWORD:?see docs/runbook.md}
-  NATS_WORKER_PASSWORD: ${NATS_WORKER_PASSWORD:?see docs/runbook.md}
-  NATS_READER_PASSWORD: ${NATS_READER_PASSWORD:?see docs/runbook.md}
-  NATS_SYSTEM_PASSWORD: ${NATS_SYSTEM_PASSWORD:?see docs/runbook.md}
-  NATS_ROUTE_PASSWORD: ${NATS_ROUTE_PASSWORD:?see docs/runbook.md}
+  NATS_ADMIN_PASSWORD: ${NATS_ADMIN_PASSWORD:?see docs/topics/runbook.md}
+  NATS_WORKER_PASSWORD: ${NATS_WORKER_PASSWORD:?see docs/topics/runbook.md}
+  NATS_READER_PASSWORD: ${NATS_READER_PASSWORD:?see docs/topics/runbook.md}
+  NATS_SYSTEM_PASSWORD: ${NATS_SYSTEM_PASSWORD:?see docs/topics/runbook.md}
+  NATS_ROUTE_PASSWORD: ${NATS_ROUTE_PASSWORD:?see docs/topics/runbook.md}
 
 x-client: &client
   image: agent-blackboard
@@ -36,7 +36,7 @@ x-client: &client
 x-client-environment: &client-environment
   BLACKBOARD: nats://nats1:4222,nats2:4222,nats3:4222/ops
   NATS_USER: worker
-  NATS_PASSWORD: ${NATS_WORKER_PASSWORD:?see docs/runbook.md}
+  NATS_PASSWORD: ${NATS_WORKER_PASSWORD:?see docs/topics/runbook.md}
   OTEL_EXPORTER_OTLP_ENDPOINT: http://collector:4318
 
 services:
@@ -66,7 +66,7 @@ services:
       <<: *client-environment
       BLACKBOARD_AGENT: owner
       NATS_USER: admin
-      NATS_PASSWORD: ${NATS_ADMIN_PASSWORD:?see docs/runbook.md}
+      NATS_PASSWORD: ${NATS_ADMIN_PASSWORD:?see docs/topics/runbook.md}
     volumes: ["owner:/var/lib/blackboard"]
     depends_on:
       nats1: {condition: service_healthy}

@@ -11,7 +11,7 @@ from support.processes import outputs, processes, release
 from blackboard import Board
 from blackboard.analytics import folding
 
-MANUAL = Path(__file__).parents[2] / "docs" / "projections.md"
+MANUAL = Path(__file__).parents[2] / "docs/topics/projections.md"
 HOSTS = re.search(r"```python\n(from pydantic.*?)```", MANUAL.read_text(), re.DOTALL)[1]
 
 

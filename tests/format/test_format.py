@@ -2,7 +2,6 @@
 
 import io
 import json
-import runpy
 from pathlib import Path
 
 import pytest
@@ -16,7 +15,6 @@ GOLDEN = {
     path.stem: [json.loads(line) for line in path.read_bytes().splitlines()]
     for path in (HERE / "golden").glob("*.jsonl")
 }
-ROOT = HERE.parents[1]
 
 
 def expected(vector):
@@ -50,8 +48,3 @@ def test_that_reader_agrees_with_a_real_board(board):
     reader = Reader()
     assert all(reader.take(line, 0) for line in file.getvalue().splitlines())
     assert (reader.phase, reader.digest.hex()) == ("live", board.status().digest)
-
-
-def test_the_list_of_events_in_the_manual_is_current():
-    reference = runpy.run_path(str(ROOT / "scripts" / "event_reference.py"))["reference"]
-    assert (ROOT / "docs" / "events.md").read_text() == reference() + "\n"

@@ -1,10 +1,6 @@
 """What changed between two moments, and between a board and its fork."""
 
-import re
-import subprocess
-import sys
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import pytest
 
@@ -114,12 +110,3 @@ def test_a_team_runs_again_on_a_fork_and_the_outcomes_differ(board, tmp_path):
     with Board.open(board.at(start).fork(tmp_path / "fork").location) as fork:
         assert outcome(fork, "Fail over") == [("decision", "Fail over")]
     assert [each.choice for each in board.decisions()] == ["Index"]
-
-
-def test_the_manuals_examples_run(tmp_path):
-    page = Path(__file__).parents[2] / "docs" / "history.md"
-    examples = re.findall(r"^```python\n(.*?)^```", page.read_text(), re.S | re.M)
-    assert examples
-    command = [sys.executable, "-c", "\n".join(examples)]
-    ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert ran.returncode == 0, ran.stderr

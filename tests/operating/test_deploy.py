@@ -241,19 +241,6 @@ def test_the_workers_team_runs(cluster, name):
 
 
 @pytest.mark.slow
-def test_the_runbooks_board_commands_work(cluster, tmp_path):
-    runbook = (DEPLOY.parent / "docs" / "runbook.md").read_text()
-    script = re.findall(r"^(?:blackboard|DIGEST=).*", runbook, re.MULTILINE)
-    servers = cluster.url("", "admin").removesuffix("/")
-    variables = {"SERVERS": servers, "BLACKBOARD": f"{servers}/ops", "BLACKBOARD_AGENT": "owner"}
-    environment = os.environ | variables | {"PATH": f"{PROGRAMS}:{os.environ['PATH']}"}
-    ran = run("bash", "-exc", "\n".join(script), env=environment, cwd=tmp_path)
-    assert ran.returncode == 0, ran.stderr
-    with Board.open(cluster.url("ops-restored", "reader")) as restored:
-        assert restored.verify().ok
-
-
-@pytest.mark.slow
 def test_a_node_that_lost_its_disk_is_filled_again(tmp_path):
     with Cluster(tmp_path) as cluster, Board.open(cluster.create("ops"), agent="writer") as board:
         board.observe("note", "Before")

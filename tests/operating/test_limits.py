@@ -71,7 +71,7 @@ def test_import_refuses_it_in_an_envelope_or_in_content(board, tmp_path, place, 
 
 
 def test_the_manual_gives_the_limits_in_force():
-    page = (Path(__file__).parents[2] / "docs/limits.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/topics/limits.md").read_text()
     stated = {
         "a text": f"{values.MAX_TEXT_CHARS:,} characters",
         "a topic or pattern": f"{values.MAX_TOPIC_CHARS} characters",
