@@ -10,10 +10,13 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from blackboard.analytics.results import Answer as Answer
+    from blackboard.analytics.results import ColumnInfo as ColumnInfo
     from blackboard.analytics.results import Snapshot as Snapshot
+    from blackboard.analytics.results import TableInfo as TableInfo
     from blackboard.api.access import Identity as Identity
     from blackboard.api.advice import Advice as Advice
     from blackboard.api.auditing import SetAside as SetAside
+    from blackboard.api.beliefs import Weighed as Weighed
     from blackboard.api.board import Board as Board
     from blackboard.api.claims import Claim as Claim
     from blackboard.api.diffs import Diff as Diff
@@ -21,9 +24,15 @@ if TYPE_CHECKING:
     from blackboard.api.doctoring import Diagnosis as Diagnosis
     from blackboard.api.doctoring import Finding as Finding
     from blackboard.api.doctoring import doctor as doctor
+    from blackboard.api.entities import Entity as Entity
+    from blackboard.api.entities import Mention as Mention
+    from blackboard.api.entities import Neighbourhood as Neighbourhood
+    from blackboard.api.entities import Relation as Relation
     from blackboard.api.explaining import AgendaItem as AgendaItem
     from blackboard.api.explaining import Explanation as Explanation
     from blackboard.api.lineage import Provenance as Provenance
+    from blackboard.api.lineage import ProvenanceLink as ProvenanceLink
+    from blackboard.api.mirroring import Sync as Sync
     from blackboard.api.moving import Copy as Copy
     from blackboard.api.orchestrating import Assignment as Assignment
     from blackboard.api.pages import Page as Page
@@ -33,6 +42,7 @@ if TYPE_CHECKING:
     from blackboard.api.status import Status as Status
     from blackboard.api.verifying import Verification as Verification
     from blackboard.api.watching import Watch as Watch
+    from blackboard.api.webhooks import NewWebhook as NewWebhook
     from blackboard.control.team import Team as Team
     from blackboard.control.wake import Wake as Wake
     from blackboard.control.worker import Outcome as Outcome
@@ -87,9 +97,9 @@ if TYPE_CHECKING:
     from blackboard.model.runs import RunReport as RunReport
     from blackboard.model.state import StateValue as StateValue
     from blackboard.model.subscriptions import Subscription as Subscription
-    from blackboard.model.tasks import Link as Link
     from blackboard.model.tasks import Note as Note
     from blackboard.model.tasks import Task as Task
+    from blackboard.model.tasks import TaskLink as TaskLink
     from blackboard.model.topics import TopicSchema as TopicSchema
     from blackboard.model.trust import Trust as Trust
     from blackboard.model.trust import TrustSetting as TrustSetting
@@ -98,16 +108,19 @@ if TYPE_CHECKING:
     from blackboard.model.webhooks import Webhook as Webhook
 
 _EXPORTS = {
-    "analytics.results": "Answer Snapshot",
+    "analytics.results": "Answer ColumnInfo Snapshot TableInfo",
     "api.access": "Identity",
     "api.advice": "Advice",
     "api.auditing": "SetAside",
+    "api.beliefs": "Weighed",
     "api.board": "Board",
     "api.claims": "Claim",
     "api.diffs": "Diff Difference",
     "api.doctoring": "Diagnosis Finding doctor",
+    "api.entities": "Entity Mention Neighbourhood Relation",
     "api.explaining": "AgendaItem Explanation",
-    "api.lineage": "Provenance",
+    "api.lineage": "Provenance ProvenanceLink",
+    "api.mirroring": "Sync",
     "api.moving": "Copy",
     "api.orchestrating": "Assignment",
     "api.pages": "Page",
@@ -116,6 +129,7 @@ _EXPORTS = {
     "api.status": "Status",
     "api.verifying": "Verification",
     "api.watching": "Watch",
+    "api.webhooks": "NewWebhook",
     "control.team": "Team",
     "control.wake": "Wake",
     "control.worker": "Outcome",
@@ -150,7 +164,7 @@ _EXPORTS = {
     "model.runs": "Run RunReport",
     "model.state": "StateValue",
     "model.subscriptions": "Subscription",
-    "model.tasks": "Link Note Task",
+    "model.tasks": "Note Task TaskLink",
     "model.topics": "TopicSchema",
     "model.trust": "Trust TrustSetting",
     "model.turns": "Rewind Turn",

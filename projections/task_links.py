@@ -1,4 +1,4 @@
-from blackboard import Link
+from blackboard import TaskLink
 from blackboard.projections import Table
 
-task_links = Table.of("task_links", Link)
+task_links = Table.of("task_links", TaskLink)

@@ -21,7 +21,7 @@ _FOLLOWED = ("because", "supports", "supported by", "caused by", "concerns")
 """The relations whose far ends are explained in their turn."""
 
 
-class Link(BaseModel):
+class ProvenanceLink(BaseModel):
     """One record that the walk reached."""
 
     model_config = ConfigDict(frozen=True, defer_build=True)
@@ -59,7 +59,7 @@ class Provenance(BaseModel):
     causes: list[str] = Field(description="The events that it or its evidence reacted to")
     shown: list[str] = Field(description="What their runs had been shown beforehand")
     authors: list[str] = Field(description="Who wrote it, its evidence and its causes")
-    links: list[Link] = Field(description="The record itself, and then all that was reached")
+    links: list[ProvenanceLink] = Field(description="The record, and then all that was reached")
     complete: bool = Field(description="False if a bound cut the walk short")
 
     def __str__(self) -> str:
@@ -155,12 +155,12 @@ def _receipts(view: View, event: Event) -> list[Receipt]:
     return view.records_at(Receipt, [row[0] for row in found])
 
 
-def _link(view: View, event: Event, relation: str, of: Link | None) -> Link:
+def _link(view: View, event: Event, relation: str, of: ProvenanceLink | None) -> ProvenanceLink:
     kind = TYPES[event.type].RECORD if event.readable else None
     record = view.record_at(kind, event.position) if kind else None
     fields = vars(as_seen(view, record)) if record else {}
     text = event.text if len(event.text) <= _TEXT_CHARS else f"{event.text[: _TEXT_CHARS - 1]}…"
-    return Link(
+    return ProvenanceLink(
         **{field: getattr(event, field) for field in ("id", "type", "agent", "run", "topic")},
         relation=relation,
         of=of.id if of else None,

@@ -160,7 +160,7 @@ def invoke(
         costs.append(amount)
         scheduler.spend(amount)
 
-    wake = Wake(session, turn.events, stage, agent.terms.timeout, spend)
+    wake = Wake(session, turn.events, stage, spend)
     attributes = {
         "gen_ai.operation.name": "invoke_agent",
         "gen_ai.agent.name": name,

@@ -21,7 +21,7 @@ _SIGNAL_CHECK_SECONDS = 0.5
 """Python runs a signal's handler only when the main thread wakes, whichever thread received it."""
 
 
-class Run:
+class Runner:
     """Run the team's agents on a board, and say why that ended.
 
     It ends on `team.stop()`, SIGTERM or SIGINT, once running handlers have returned. A second

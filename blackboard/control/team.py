@@ -18,7 +18,7 @@ from blackboard.model.values import Confidence, Duration, Name, Names, Patterns
 
 from .budgets import Budget, Limits
 from .invoking import Agent, Awaiter
-from .running import Run
+from .running import Runner
 from .wake import Wake
 from .worker import Worker
 
@@ -49,7 +49,7 @@ class Team:
         if not (callable(policy) or (isinstance(policy, str) and policy in POLICIES)):
             raise Invalid(f"There is no policy {policy!r}.", f"Use one of {', '.join(POLICIES)}.")
         self.name: str = given["name"]
-        self.run = Run(self._hire)
+        self.run = Runner(self._hire)
         self._concurrency, self._lease = concurrency, given["lease"]
         self._policy: Policy = policy if callable(policy) else POLICIES[policy]
         self._shared = {

@@ -24,18 +24,12 @@ class Wake:
         events: One or more, in order.
         board: The board under this agent's name. It writes at once, and again on a retry.
         agent: The agent's name.
-        timeout: The seconds that the handler may take, if there is a limit.
     """
 
     def __init__(
-        self,
-        session: Session,
-        events: list[Event],
-        stage: Stage,
-        timeout: float | None,
-        spend: Callable[[float], None],
+        self, session: Session, events: list[Event], stage: Stage, spend: Callable[[float], None]
     ) -> None:
-        self.timeout, self._spend = timeout, spend
+        self._spend = spend
         self.events = list(events)
         self.board = Board(session)
         self.agent = session.author.agent

@@ -6,6 +6,7 @@ not depend on the backlog.
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import takewhile
 from typing import NamedTuple, Protocol
@@ -38,7 +39,8 @@ class Prospect(NamedTuple):
     """When a team-mate first ran ahead of it."""
 
 
-class Candidate(NamedTuple):
+@dataclass(frozen=True)
+class Candidate:
     """What a policy is told of an agent that has something to do."""
 
     subscription: Subscription

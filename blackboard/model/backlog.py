@@ -15,7 +15,7 @@ from .errors import Conflict, Invalid
 from .planning import MAX_DEPENDENCIES, draft
 from .quoting import quoted
 from .rules import Draft, Proposal, State
-from .tasks import GRAPH_STREAM, Link, Task, TaskAdded, TaskLinked, TaskNoted
+from .tasks import GRAPH_STREAM, Task, TaskAdded, TaskLink, TaskLinked, TaskNoted
 
 MAX_CHILDREN = 2000
 
@@ -113,7 +113,7 @@ class Backlog:
                 waiters.add(parent)
         unvisited = list(waiters)
         while unvisited:
-            for link in state.filed(Link, unvisited.pop()):
+            for link in state.filed(TaskLink, unvisited.pop()):
                 graph.add(link.task, link.on)
                 unvisited += {link.task} - waiters
                 waiters.add(link.task)

@@ -7,7 +7,7 @@ class BlackboardError(Exception):
     """The base of every error that the library raises on purpose."""
 
     code: ClassVar[str] = "error"
-    exit_status: ClassVar[int] = 1
+    _exit_status: ClassVar[int] = 1
     retryable: ClassVar[bool] = False
 
     def __init__(self, message: str, hint: str = "") -> None:
@@ -18,7 +18,7 @@ class BlackboardError(Exception):
     def __str__(self) -> str:
         return f"{self.message} {self.hint}".rstrip()
 
-    def as_json(self) -> dict[str, Any]:
+    def _as_json(self) -> dict[str, Any]:
         """The error as every interface reports it to a program."""
         return {"error": {"code": self.code, "message": self.message, "hint": self.hint}}
 
@@ -27,21 +27,21 @@ class Invalid(BlackboardError):
     """The request is malformed or past a limit. Nothing was written."""
 
     code = "invalid"
-    exit_status = 2
+    _exit_status = 2
 
 
 class NotFound(BlackboardError):
     """There is no such board or record."""
 
     code = "not_found"
-    exit_status = 3
+    _exit_status = 3
 
 
 class Conflict(BlackboardError):
     """The request is at odds with what the board holds now. Nothing was written."""
 
     code = "conflict"
-    exit_status = 4
+    _exit_status = 4
 
 
 class LeaseLost(Conflict):
@@ -54,14 +54,14 @@ class Denied(BlackboardError):
     """The caller may not do this."""
 
     code = "denied"
-    exit_status = 5
+    _exit_status = 5
 
 
 class Unavailable(BlackboardError):
     """The log cannot be reached or written just now."""
 
     code = "unavailable"
-    exit_status = 6
+    _exit_status = 6
     retryable = True
 
 
@@ -69,4 +69,4 @@ class Corrupt(BlackboardError):
     """Stored data is missing, or is not what was written."""
 
     code = "corrupt"
-    exit_status = 7
+    _exit_status = 7

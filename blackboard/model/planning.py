@@ -11,10 +11,10 @@ from .tasks import (
     DONE,
     FAILED,
     GRAPH_STREAM,
-    Link,
     Task,
     TaskAdded,
     TaskCancelled,
+    TaskLink,
     TaskLinked,
     TaskNoted,
     TaskReopened,
@@ -134,7 +134,7 @@ def _path(state: State, id: str, among: set[str]) -> list[str] | None:
             while following := awaited[path[-1]]:
                 path.append(following)
             return path
-        for link in state.filed(Link, found):
+        for link in state.filed(TaskLink, found):
             if link.task not in awaited:
                 awaited[link.task] = found
                 queue.append(link.task)

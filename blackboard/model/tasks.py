@@ -91,7 +91,7 @@ class Task(Record, kind="task"):
         return [self.title, self.description, self.acceptance, self.summary, self.evidence]
 
 
-class Link(Record, kind="task_link"):
+class TaskLink(Record, kind="task_link"):
     """One task's waiting for another."""
 
     task: str = Field(description="The task that waits")
@@ -132,7 +132,7 @@ def moved(state: State, task: Task, status: str, **fields: Any) -> Iterator[Chan
     if {status, task.status}.isdisjoint((DONE, CANCELLED)):
         return
     steps: dict[str, int] = {}
-    for link in state.filed(Link, task.id):
+    for link in state.filed(TaskLink, task.id):
         step = satisfies(task.status, link.relation) - satisfies(status, link.relation)
         steps[link.task] = steps.get(link.task, 0) + step
     for id, step in steps.items():
@@ -193,7 +193,7 @@ class TaskEvent(Payload):
 class TaskLinked(TaskEvent, type="task.linked"):
     """The task now waits for another."""
 
-    RECORD = Link
+    RECORD = TaskLink
     BOOKKEEPING = True
 
     on: str
@@ -204,7 +204,7 @@ class TaskLinked(TaskEvent, type="task.linked"):
             left = task.waiting_on + (not satisfies(other.status, self.relation))
             named = [*task.depends_on, self.on] if self.relation == "dependency" else None
             yield changed(task, waiting_on=left, **({"depends_on": named} if named else {}))
-            yield created(Link, event, self.on)
+            yield created(TaskLink, event, self.on)
 
 
 class TaskUnlinked(TaskEvent, type="task.unlinked"):
@@ -214,7 +214,9 @@ class TaskUnlinked(TaskEvent, type="task.unlinked"):
 
     def effects(self, task: Task, event: Stamp, state: State) -> Iterator[Change]:
         links = [
-            k for k in state.filed(Link, self.on) if (k.task, k.relation) == (task.id, "dependency")
+            k
+            for k in state.filed(TaskLink, self.on)
+            if (k.task, k.relation) == (task.id, "dependency")
         ]
         if links and (other := state.record(Task, self.on)):
             left = task.waiting_on - len(links) * (other.status != DONE)

@@ -24,14 +24,14 @@ def dispatch(words: list[str]) -> int:
             status = _invoke(words)
         except BlackboardError as error:
             _report(error, as_json="--json" in takewhile("--".__ne__, words))
-            status = error.exit_status
+            status = error._exit_status
         sys.stdout.flush()
     except OSError as error:
         _abandon_output()
         if isinstance(error, BrokenPipeError):
             return _PIPE_CLOSED
         _report(Unavailable(f"The system refused: {error}."), as_json=False)
-        return Unavailable.exit_status
+        return Unavailable._exit_status
     return status
 
 
@@ -52,7 +52,7 @@ def _invoke(words: list[str]) -> int:
 
 def _report(error: BlackboardError, *, as_json: bool) -> None:
     if as_json:
-        print_json(error.as_json())
+        print_json(error._as_json())
     else:
         print(harmless(f"Error: {error.message}\n{error.hint}".rstrip()), file=sys.stderr)
 

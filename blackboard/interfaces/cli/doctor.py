@@ -26,6 +26,6 @@ def doctor(call: Call) -> doctoring.Diagnosis | None:
         if finding.remedy:
             print(f"{'':8}  {one_line(finding.remedy)}")
     if not diagnosis.ok:
-        click.get_current_context().exit(Corrupt.exit_status)
+        click.get_current_context().exit(Corrupt._exit_status)
     print(f"The board at {one_line(diagnosis.location)} is in good order.")
     return None

@@ -47,7 +47,7 @@ def refusal(error: BlackboardError, status: int | None = None) -> Response:
     headers = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": "1"}}.get(status)
     said = {
         name: text.encode(errors="replace").decode()
-        for name, text in error.as_json()["error"].items()
+        for name, text in error._as_json()["error"].items()
     }
     return JSONResponse({"error": said}, status, headers)
 
