@@ -8,13 +8,14 @@ WITH_NATS := NATS_SERVER="$$(scripts/nats-server.sh)"
 # Tests start many processes, which should not each compile the library again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test lint bench faults fuzz
+.PHONY: help demo test lint docs bench faults fuzz
 .NOTPARALLEL:
 
 help:
 	@echo "make demo    watch agents investigate an incident"
 	@echo "make test    lint, then run every test"
 	@echo "make lint    check style, types and layers"
+	@echo "make docs    write docs/reference/ from the code"
 	@echo "make bench   run the benchmarks"
 	@echo "make fuzz    fuzz the parsers with atheris, 40 seconds each"
 	@echo "make faults  inject faults and check the histories (FAULTS=100 SEED=1)"
@@ -31,8 +32,11 @@ lint: .venv/.installed-dev
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
 
-bench: .venv/.installed
-	$(WITH_NATS) $(BIN)/python -m benchmarks $(ARGS)
+docs: .venv/.installed-dev
+	$(BIN)/python scripts/reference.py
+
+bench: .venv/bench/.installed
+	$(WITH_NATS) .venv/bench/bin/python -m benchmarks $(ARGS)
 
 FAULTS ?= 100
 SEED ?= 1
@@ -50,6 +54,14 @@ fuzz: .venv/.installed
 	@scripts/venv.sh
 	@echo "Installing into .venv ..." >&2
 	@$(INSTALL) .
+	@touch $@
+
+# The peers hold some packages at older versions than the tests should see, so they live apart.
+.venv/bench/.installed: pyproject.toml
+	@scripts/venv.sh
+	@echo "Installing into .venv/bench, with the peers ..." >&2
+	@$(BIN)/python -m venv .venv/bench
+	@$(INSTALL) '.[bench]' .venv/bench
 	@touch $@
 
 .venv/.installed-dev: pyproject.toml
