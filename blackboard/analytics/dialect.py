@@ -9,7 +9,7 @@ import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from .definitions import EVENTS, Column, Fold, SqlView, StoredTable
+from .definitions import EVENTS, Column, Fold, Projection, SqlView, StoredTable
 
 HISTORY = [
     Column("valid_from", "BIGINT", "The position where this version began"),
@@ -61,21 +61,22 @@ def versions(
     return f"(SELECT * FROM ({rows}) WHERE valid_from <= {position})"
 
 
-def events_view(stored: str) -> str:
-    return f"VIEW events AS SELECT {', '.join(map(_shown, EVENTS.columns))} FROM {stored} v"
+def events(stored: str) -> str:
+    """Stored events, as a table's own query sees them."""
+    return f"SELECT {', '.join(map(_shown, EVENTS.columns))} FROM {stored} v"
 
 
-def derived(table: StoredTable, events: str) -> str:
+def derived(table: StoredTable, batch: str) -> str:
     """Stored rows from a table's own query over one batch of stored events."""
     kept = {"INTERVAL": "epoch({})", "HUGEINT": "{}::DECIMAL(38, 0)"}
     names = {f'"{column.name}"': kept.get(column.type, "{}") for column in table.columns}
     columns = (f"{form.format(f'q.{name}')} AS {name}" for name, form in names.items())
     stray = "error('a row has a `position` that is not its event''s')"
     return (
-        f"WITH events AS (SELECT {', '.join(map(_shown, EVENTS.columns))} FROM {events} v)"
+        f"WITH events AS ({events(batch)})"
         f" SELECT {', '.join(columns)}, if(e.valid_from IS NULL, {stray}, e.valid_from) valid_from,"
         f" e.replaces, e._commit_start, e.changed_at FROM query({text(table.origin)}) q"
-        f" LEFT JOIN {events} e ON e.valid_from = q.position"
+        f" LEFT JOIN {batch} e ON e.valid_from = q.position"
     )
 
 
@@ -114,7 +115,7 @@ def view_names(view: SqlView, beneath: Iterable[str]) -> dict[str, str]:
     }
 
 
-def comments(projection: StoredTable | SqlView, name: str, columns: list[Column]) -> list[str]:
+def comments(projection: Projection, name: str, columns: list[Column]) -> list[str]:
     said = projection.description
     if name == f"{projection.name}_at":
         said = f"{projection.name} as it was at a position or a time."

@@ -51,7 +51,7 @@ def projection(path: Path) -> Projection:
 def _columns(query: str, meanings: Mapping[str, str]) -> list[Column]:
     """What the query gives when it has `events` to read, and nothing else."""
     with closing(connect(threads=1, enable_external_access=False)) as database:
-        database.execute(f"CREATE {dialect.events_view(dialect.versions(EVENTS, [], 0))}")
+        database.execute(f"CREATE VIEW events AS {dialect.events(dialect.versions(EVENTS, [], 0))}")
         try:
             found = database.execute(f"DESCRIBE FROM query({dialect.text(query)})").fetchall()
         except (duckdb.CatalogException, duckdb.PermissionException) as error:

@@ -46,8 +46,7 @@ def current_run(location: str | os.PathLike[str]) -> str | None:
 
 
 def note_run(host: str, location: str, run: str) -> None:
-    note = folder() / f"{host}.host"
-    note.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    note = folder(make=True) / f"{host}.host"
     draft = note.with_suffix(f".{os.getpid()}")
     draft.write_text(json.dumps({"location": location, "run": run}))
     draft.replace(note)
@@ -60,9 +59,12 @@ def forget_run(host: str, run: str) -> None:
             note.unlink()
 
 
-def folder() -> Path:
+def folder(*, make: bool = False) -> Path:
     """Where notes on conversations are kept. All of it may be deleted."""
-    return home() / "sessions"
+    path = home() / "sessions"
+    if make:
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return path
 
 
 def _ancestors(pid: int) -> Iterator[_Process]:

@@ -93,6 +93,7 @@ async def test_replies_fit_and_pages_skip_nothing(client, board):
     text = await said(client, "sql", query="from tasks", max_chars=2000)
     assert len(text) <= 2000 and "Cut to fit" in text and ids[0] in text
     assert "observations" in await data(client, "sql")
+    assert "observations" in await data(client, "sql", query="", max_rows=100, max_chars=9000)
 
 
 async def test_lessons_results_inbox_resources_and_prompts(client):

@@ -233,11 +233,10 @@ def test_bodies_are_bounded_and_bad_ones_are_explained(site):
 
 
 def test_no_call_waits_or_lists_without_end(site):
-    token, arguments = site.token(), {}
+    token = site.token()
     assert site.post(token, "tasks/claim-next", wait="1h").status_code == 400
     assert site.post(token, "events", limit=calls.MAX_LIMIT + 1).status_code == 400
-    calls._bound({}, arguments, {"timeout": None})
-    assert arguments == {"timeout": calls.MAX_WAIT_SECONDS}
+    assert calls._bounds({"timeout": None}) == {"timeout": calls.MAX_WAIT_SECONDS}
 
 
 def test_each_token_has_a_rate_of_its_own(tmp_path):

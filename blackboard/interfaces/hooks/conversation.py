@@ -72,7 +72,7 @@ class Conversation:
             return False
 
     def note(self, what: str) -> None:
-        _folder()
+        sessions.folder(make=True)
         self._note(what).touch()
 
     def _note(self, what: str) -> Path:
@@ -96,7 +96,7 @@ def run_name(session_id: str) -> str:
 
 
 def drop_old_notes() -> None:
-    for note in _folder().iterdir():
+    for note in sessions.folder(make=True).iterdir():
         with suppress(OSError):
             if time.time() - note.stat().st_mtime > _NOTE_SECONDS:
                 note.unlink()
@@ -110,13 +110,9 @@ def noting_trouble() -> Iterator[None]:
     except Exception as error:
         with suppress(OSError):
             said = scrub(f"{time.ctime()} {type(error).__name__}: {error}")[:2000]
-            (_folder() / "last-error.txt").write_text(f"{said}\n", "utf-8", "replace")
-
-
-def _folder() -> Path:
-    folder = sessions.folder()
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return folder
+            (sessions.folder(make=True) / "last-error.txt").write_text(
+                f"{said}\n", "utf-8", "replace"
+            )
 
 
 def _digest(text: str) -> str:

@@ -91,14 +91,11 @@ def _preferences(talk: Conversation) -> str:
         if (mine := global_board(talk.board.agent)) is not None:
             with mine:
                 lessons = mine.lessons.list(status="active", limit=200)
-                lines = [f"- {quoted(each.text, 300)}" for each in lessons if not _scoped(each)]
+                broad = [each for each in lessons if not (each.paths or each.tools or each.topics)]
+                lines = [f"- {quoted(each.text, 300)}" for each in broad]
             if lines:
                 return "\n".join(["Your user's preferences, for every project:", *lines[:12]])
     return ""
-
-
-def _scoped(lesson: object) -> bool:
-    return any(getattr(lesson, scope) for scope in ("paths", "tools", "topics"))
 
 
 def _share_identity(talk: Conversation) -> None:

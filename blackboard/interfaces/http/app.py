@@ -1,4 +1,4 @@
-"""The routes."""
+"""The service: its routes, and what runs beside them for as long as it does."""
 
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager, nullcontext
@@ -103,13 +103,10 @@ class Service:
         if "by" in given:
             raise Invalid("A stream takes no `by`.", "Each event names its agent.")
         asked = Board.watch.checked(given)
-        wanted = Wanted(asked.get("topic", ">"), asked["types"])
-        scope.check_pattern(request.state.token, wanted.topic)
+        scope.check_pattern(request.state.token, topic := asked.get("topic", ">"))
         head = await self.board.head.aio()
-        allowed = self.tokens.standing(secret_in(request.headers))
-        stream = self.streams.open(
-            wanted, asked.get("after", head), head, asked.get("timeout"), allowed
-        )
+        wanted = Wanted(topic, asked["types"], asked.get("after", head), asked.get("timeout"))
+        stream = self.streams.open(wanted, head, self.tokens.standing(secret_in(request.headers)))
         return StreamingResponse(
             stream, headers={"x-accel-buffering": "no"}, media_type="text/event-stream"
         )

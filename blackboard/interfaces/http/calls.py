@@ -48,16 +48,12 @@ def call(
 ) -> bytes:
     path, verb = served()[name]
     scope.check_verb(token, name)
-    arguments, takes = _arguments(body), {each.name: each for each in verb.parameters}
-    if "idempotency_key" in takes:  # it writes, and may wait or touch a file before it does
+    arguments, defaults = _arguments(body), {each.name: each.default for each in verb.parameters}
+    if "idempotency_key" in defaults:  # it writes, and may wait or touch a file before it does
         scope.check_writable(token)
-    if (
-        key is not None
-        and "idempotency_key" in takes
-        and arguments.setdefault("idempotency_key", key) != key
-    ):
-        raise Invalid("The header and the body give two idempotency keys.", "Give one.")
-    _bound(verb.checked(arguments), arguments, {name: each.default for name, each in takes.items()})
+        if key is not None and arguments.setdefault("idempotency_key", key) != key:
+            raise Invalid("The header and the body give two idempotency keys.", "Give one.")
+    arguments |= _bounds(defaults | verb.checked(arguments))
     scope.check_topics(token, name, arguments)
     board = board if at is None else board.at(at)
     scope.check_records(token, arguments, board)
@@ -79,15 +75,16 @@ def _arguments(body: bytes) -> dict[str, Any]:
     return arguments
 
 
-def _bound(checked: dict[str, Any], arguments: dict[str, Any], defaults: dict[str, Any]) -> None:
-    """No call may hold a thread for long, or list without end."""
-    given = {name: checked.get(name, default) for name, default in defaults.items()}
+def _bounds(given: dict[str, Any]) -> dict[str, int]:
+    """Values for the bounds that a call leaves open: none may wait long, or list without end."""
+    bounds = {}
     if "limit" in given and given["limit"] is None:
-        arguments["limit"] = DEFAULT_LIMIT
+        bounds["limit"] = DEFAULT_LIMIT
     elif given.get("limit", 0) > MAX_LIMIT:
         raise Invalid(f"`limit` may be {MAX_LIMIT:,} at most.", "Follow `cursor` for more.")
     for name in {"timeout", "wait"}.intersection(given):
         if given[name] is None:
-            arguments[name] = MAX_WAIT_SECONDS
+            bounds[name] = MAX_WAIT_SECONDS
         elif parse_seconds(given[name]) > MAX_WAIT_SECONDS:
             raise Invalid(f"`{name}` may be {MAX_WAIT_SECONDS} seconds at most.", "Ask again.")
+    return bounds

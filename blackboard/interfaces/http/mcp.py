@@ -6,7 +6,6 @@ its claims. A silent caller's claims lapse.
 
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
@@ -14,9 +13,9 @@ from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
 from blackboard import Board
-from blackboard.interfaces.mcp.seat import OBJECTIVE
+from blackboard.interfaces.mcp.seat import join
 from blackboard.interfaces.mcp.server import build
-from blackboard.model.errors import BlackboardError, Unavailable
+from blackboard.model.errors import BlackboardError
 
 from .scope import check_verb
 
@@ -41,16 +40,12 @@ class Mcp:
         board = self._board_for(context.request, f"mcp-{token.id}")
         run, then = self._renewed.get(token.id, (None, now))
         if not token.read_only and (run != board.run or now - then > RENEWAL_SECONDS):
-            with suppress(*([] if writing else [BlackboardError])):
-                _renew(board, or_start=writing)
-                self._renewed[token.id] = board.run, now
+            if writing:
+                join(board, LEASE_SECONDS)
+            else:
+                try:
+                    board.runs.renew(lease=LEASE_SECONDS)
+                except BlackboardError:  # a read starts no run, and does not fail for want of one
+                    return board
+            self._renewed[token.id] = board.run, now
         return board
-
-
-def _renew(board: Board, *, or_start: bool) -> None:
-    try:
-        board.runs.renew(lease=LEASE_SECONDS)
-    except BlackboardError as error:  # it has not begun, or it has ended
-        if isinstance(error, Unavailable) or not or_start:
-            raise
-        board.runs.start(OBJECTIVE, name=board.run, lease=LEASE_SECONDS)

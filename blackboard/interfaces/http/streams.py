@@ -20,6 +20,7 @@ from blackboard.index import selections
 from blackboard.index.view import View
 from blackboard.model.errors import BlackboardError, Invalid, Unavailable
 from blackboard.model.patterns import matches
+from blackboard.model.records import Event
 from blackboard.model.rules import TYPES
 
 MAX_STREAMS = 1000
@@ -51,6 +52,9 @@ class _Recent(NamedTuple):
 class Wanted(NamedTuple):
     topic: str
     types: Sequence[str]
+    after: int = 0
+    timeout: float | None = None
+    """Without one, a stream ends only when the server stops or its token is revoked."""
 
     def includes(self, item: _Item) -> bool:
         if self.types:
@@ -77,18 +81,10 @@ class Streams:
         self._stopped.set()
         self._session.writer.replica.log.nudge()
 
-    def open(
-        self,
-        wanted: Wanted,
-        after: int,
-        head: int,
-        timeout: float | None,
-        allowed: Callable[[], bool],
-    ) -> AsyncIterator[bytes]:
-        """Without `timeout`, it ends only when the server stops or the token is revoked."""
-        if after > head:  # waiting for it would skip events in silence
+    def open(self, wanted: Wanted, head: int, allowed: Callable[[], bool]) -> AsyncIterator[bytes]:
+        if wanted.after > head:  # waiting for it would skip events in silence
             raise Invalid(
-                f"There is no position {after}: the board ends at {head}.",
+                f"There is no position {wanted.after}: the board ends at {head}.",
                 "Resume from an id that this board sent.",
             )
         if self._count >= MAX_STREAMS:
@@ -97,7 +93,7 @@ class Streams:
         async def counted() -> AsyncIterator[bytes]:
             self._count += 1
             try:
-                async for frames in self._frames(wanted, after, head, timeout, allowed):
+                async for frames in self._frames(wanted, head, allowed):
                     yield frames
             except BlackboardError as error:  # the client resumes
                 _logger.warning("An event stream ended. %s", error)
@@ -107,13 +103,9 @@ class Streams:
         return counted()
 
     async def _frames(
-        self,
-        wanted: Wanted,
-        after: int,
-        head: int,
-        timeout: float | None,
-        allowed: Callable[[], bool],
+        self, wanted: Wanted, head: int, allowed: Callable[[], bool]
     ) -> AsyncIterator[bytes]:
+        after, timeout = wanted.after, wanted.timeout
         yield b"retry: 1000\n\n"
         spoke = heard = time.monotonic()
         while not self._stopped.is_set():
@@ -178,16 +170,12 @@ class Streams:
 def _read(view: View, wanted: Wanted, after: int) -> tuple[list[_Item], int]:
     """The next events, and the position that they reach."""
     events = selections.events(view, [wanted.topic], after=after, types=wanted.types).first(BATCH)
-    items = [
-        _Item(
-            e.position,
-            e.topic,
-            e.type,
-            f"id: {e.position}\ndata: {e.model_dump_json()}\n\n".encode(),
-        )
-        for e in events
-    ]
+    items = [_Item(event.position, event.topic, event.type, _frame(event)) for event in events]
     return items, events[-1].position if len(events) == BATCH else max(after, view.position)
+
+
+def _frame(event: Event) -> bytes:
+    return f"id: {event.position}\ndata: {event.model_dump_json()}\n\n".encode()
 
 
 def _extended(recent: _Recent, new: list[_Item], through: int) -> _Recent:

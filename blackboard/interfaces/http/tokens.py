@@ -30,7 +30,7 @@ class Token(BaseModel):
 class Tokens:
     def __init__(self, board: Board) -> None:
         self._folder = board._session.writer.keyring.folder / board.status().id / "tokens"
-        self._passing: dict[str, Token] = {}
+        self._unstored: dict[str, Token] = {}
 
     def add(
         self, agent: str, *, read_only: bool, topics: list[str], stored: bool = True
@@ -42,7 +42,7 @@ class Tokens:
             id=hash[:_ID_CHARS], agent=agent, read_only=read_only, topics=topics, created_at=now
         )
         if not stored:
-            self._passing[hash] = token
+            self._unstored[hash] = token
             return secret, token
         try:
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -54,12 +54,12 @@ class Tokens:
         return secret, token
 
     def find(self, secret: str) -> Token | None:
-        return self._passing.get(hash := _hash(secret)) or self._read(hash)
+        return self._unstored.get(hash := _hash(secret)) or self._read(hash)
 
     def standing(self, secret: str) -> Callable[[], bool]:
         """Asks whether a token is still good, cheaply enough to do so before every send."""
         hash = _hash(secret)
-        return (lambda: True) if hash in self._passing else (self._folder / hash).exists
+        return (lambda: True) if hash in self._unstored else (self._folder / hash).exists
 
     def all(self) -> list[Token]:
         found = [token for path in self._folder.glob("*") if (token := self._read(path.name))]

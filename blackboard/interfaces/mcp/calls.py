@@ -17,6 +17,7 @@ BUDGET, LEAST_BUDGET, MOST_BUDGET = 6000, 500, 40_000
 PAGE = 20
 MOST_PAGE = 200
 _READING = {"list", "ready", "thread", "get", "postmortem"}
+_BOUNDS = {"max_rows", "max_chars"}
 _SELF_QUOTING = {"orient", "recall", "relevant", "postmortem"}
 """Actions whose results are written for a model, with agents' words already in quotes."""
 
@@ -26,7 +27,7 @@ def call(
 ) -> str:
     action, budget = action_of(tool, given), _budget(given)
     board = board_for(not (tool.reads or action in _READING))
-    if tool.name == "sql" and not any(given.values()):
+    if tool.name == "sql" and not any(given[name] for name in given.keys() - _BOUNDS):
         return replies.fitted({each.name: each.description for each in board.tables()}, budget)
     verb = attrgetter(tool.actions[action])(board)
     taken = inspect.signature(verb.__wrapped__).parameters

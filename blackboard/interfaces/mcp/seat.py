@@ -15,7 +15,15 @@ from blackboard.model.errors import BlackboardError, NotFound, Unavailable
 if TYPE_CHECKING:
     from blackboard import Board
 
-OBJECTIVE = "A conversation over MCP"
+
+def join(board: "Board", lease: float) -> None:
+    """Renew the board's run and its claims, or start the run if it has not begun or has ended."""
+    try:
+        board.runs.renew(lease=lease)
+    except Unavailable:
+        raise
+    except BlackboardError:
+        board.runs.start("A conversation over MCP", name=board.run, lease=lease)
 
 
 class Seat:
@@ -35,7 +43,7 @@ class Seat:
             run = self._named or self._hooked() or self._own
             board = self._under(run)
             if writing and run not in self._kept:
-                self._join(board)
+                join(board, self._lease)
                 self._kept[run] = board
             return board
 
@@ -67,14 +75,6 @@ class Seat:
             if run and (run in self._kept or board.runs.show(run).run.agent == board.agent):
                 return run
         return None
-
-    def _join(self, board: "Board") -> None:
-        try:
-            board.runs.renew(lease=self._lease)
-        except Unavailable:
-            raise
-        except BlackboardError:  # it has not begun, or it has ended
-            board.runs.start(OBJECTIVE, name=board.run, lease=self._lease)
 
     def _keep(self) -> None:
         pause = self._lease / 3

@@ -12,6 +12,7 @@ from .server import build
 
 FAREWELL_SECONDS = 5
 """How long a busy or unreachable board may delay the exit. The lease then lapses by itself."""
+_ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def serve(location: str | None, agent: str | None, run: str | None, lease: float) -> None:
@@ -20,7 +21,7 @@ def serve(location: str | None, agent: str | None, run: str | None, lease: float
     leaving = threading.Thread(target=seat.leave, daemon=True)
 
     def leave(*_: object) -> None:
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        for number in _ENDINGS:
             signal.signal(number, signal.SIG_IGN)
         leaving.start()
         leaving.join(FAREWELL_SECONDS)
@@ -30,7 +31,7 @@ def serve(location: str | None, agent: str | None, run: str | None, lease: float
         async with stdio_server() as (reading, writing):
             await server.run(reading, writing, server.create_initialization_options())
 
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for number in _ENDINGS:
         signal.signal(number, leave)
     anyio.run(listen)
     leave()

@@ -62,8 +62,7 @@ def add_server(file: Document, key: str, entry: dict[str, Any]) -> None:
         return _add_table(file, entry)
     if has_server(file, key):
         old = file.value((key, NAME))
-        added = {name: value for name, value in old["env"].items() if name != "BLACKBOARD"}
-        entry = old | entry | {"env": added | entry["env"]}
+        entry = old | entry | {"env": _environment(old, entry)}
         if entry == old:
             return None
         remove_server(file, key)
@@ -74,9 +73,9 @@ def add_server(file: Document, key: str, entry: dict[str, Any]) -> None:
 
 def remove_server(file: Document, key: str) -> None:
     if file.path.suffix == ".toml":
-        expected = _without_ours(file.text)
+        expected = _toml(file.text, without=NAME)
         file.take_block(_TABLE)
-        if file.changed and _without_ours(file.text, ours=False) != expected:
+        if file.changed and _toml(file.text) != expected:
             raise ValueError(f"[{key}.{NAME}] has settings that setup did not write")
     elif has_server(file, key):
         file.take((key,), lambda item: item.key == NAME)
@@ -128,19 +127,24 @@ def _add_table(file: Document, entry: dict[str, Any]) -> None:
     servers = _mapping(tomllib.loads(file.text).get("mcp_servers"))
     if NAME in servers and not _TABLE.search(file.text):
         raise ValueError(_TAKEN)
-    old = _mapping(_mapping(servers.get(NAME)).get("env"))
-    added = {name: value for name, value in old.items() if name != "BLACKBOARD"}
-    names = ", ".join(f"{written(k)} = {written(v)}" for k, v in (added | entry["env"]).items())
+    env = _environment(_mapping(servers.get(NAME)), entry)
+    names = ", ".join(f"{written(k)} = {written(v)}" for k, v in env.items())
     lines = [_TABLE_LEAD, f"[mcp_servers.{NAME}]"]
     lines += [f"{key} = {written(entry[key])}" for key in ("command", "args")]
     file.put_block(_TABLE, "\n".join([*lines, f"env = {{ {names} }}"]))
     tomllib.loads(file.text)
 
 
-def _without_ours(text: str, *, ours: bool = True) -> dict[str, Any]:
+def _environment(old: dict[str, Any], entry: dict[str, Any]) -> dict[str, Any]:
+    """Variables that the user added to our server stay when setup runs again."""
+    added = {k: v for k, v in _mapping(old.get("env")).items() if k != "BLACKBOARD"}
+    return {**added, **entry["env"]}
+
+
+def _toml(text: str, *, without: str | None = None) -> dict[str, Any]:
     settings = tomllib.loads(text)
     servers = _mapping(settings.get("mcp_servers"))
-    return settings | {"mcp_servers": {k: v for k, v in servers.items() if k != NAME or not ours}}
+    return settings | {"mcp_servers": {k: v for k, v in servers.items() if k != without}}
 
 
 def _mapping(value: object) -> dict[str, Any]:
