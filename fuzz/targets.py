@@ -14,9 +14,9 @@ import msgspec
 from blackboard import BlackboardError, Board
 from blackboard.api.verifying import verify_lines
 from blackboard.index.replay import replaying
-from blackboard.interfaces.files import ObservationFile
 from blackboard.interfaces.files.beads import read_beads
 from blackboard.interfaces.files.drawers import read_drawers
+from blackboard.interfaces.files.reader import ObservationFile
 from blackboard.log import frames
 from blackboard.log.contract import FREE_LANE
 from blackboard.model.catalog import KINDS

@@ -1,7 +1,6 @@
 """A board as a copy's frames: its accepted commits with their times, and then a seal."""
 
 import codecs
-import json
 import os
 import shutil
 from collections.abc import Iterator
@@ -19,6 +18,7 @@ from blackboard.log.frames import Commit, Copied, Seal
 from blackboard.log.keys import Signer
 from blackboard.model.access import OWNER
 from blackboard.model.errors import Conflict, Corrupt, Invalid, NotFound, Unavailable
+from blackboard.textfiles import evident_encoding
 
 from .composing import new_id
 from .session import Session
@@ -177,11 +177,11 @@ def open_export(path: Path) -> Iterator[BinaryIO]:
             pipe, file = file, stack.enter_context(TemporaryFile())
             shutil.copyfileobj(pipe, file)
             file.seek(0)
-        start = file.read(4)
+        start = file.read(256)
         if start.startswith(_GZIP):
             raise Invalid(f"{path} is compressed.", "Unpack it first, with gunzip.")
         file.seek(0)
-        if not (encoding := json.detect_encoding(start)).startswith("utf-8"):
+        if (encoding := evident_encoding(start) or "utf-8") != "utf-8":
             blocks = iter(partial(file.read, 2**20), b"")
             file = stack.enter_context(TemporaryFile())
             file.writelines(t.encode() for t in codecs.iterdecode(blocks, encoding, "replace"))

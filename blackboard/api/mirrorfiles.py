@@ -1,10 +1,10 @@
 """The mirror on disk. It is replaced whole, and only while it is still what was read."""
 
-import codecs
 import os
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from blackboard import textfiles
 from blackboard.log import disk
 from blackboard.model.errors import Invalid
 
@@ -20,11 +20,9 @@ def read(file: Path) -> bytes | None:
 
 
 def decoded(raw: bytes, file: Path) -> str:
-    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    with suppress(UnicodeDecodeError):
-        if "\0" not in (text := raw.decode("utf-16" if wide else "utf-8-sig")):
-            return text.removesuffix("\x1a")
-    raise Invalid(f"{file} is not UTF-8 text, so nothing was synced.", "Save it as UTF-8.")
+    if "\0" not in (text := textfiles.decode(raw, file)):
+        return text
+    raise Invalid(f"{file} is not text, so nothing was synced.", "Save it as UTF-8.")
 
 
 def replace(file: Path, was: bytes | None, data: bytes) -> bool:

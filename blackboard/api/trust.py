@@ -10,6 +10,8 @@ from .verbs import Verbs, verb
 
 
 class TrustVerbs(Verbs):
+    """How far each agent is believed."""
+
     @verb
     def get(self, name: Name) -> Trust:
         """Say how far an agent is believed, and why.

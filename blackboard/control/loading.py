@@ -3,14 +3,12 @@
 A file's keys are the keywords of `Team`, `team.agent` and `team.run`, which check their values.
 """
 
-import codecs
 import difflib
 import importlib
 import importlib.util
 import inspect
 import shutil
 import sys
-import tomllib
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +16,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from blackboard import textfiles
 from blackboard.model.errors import Invalid, NotFound
 from blackboard.model.quoting import quoted
 
@@ -110,29 +109,8 @@ def _line(error: Exception) -> str:
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
-    except FileNotFoundError:
-        raise NotFound(f"There is no file {path.absolute()}.", _FORM) from None
-    except OSError as error:
-        raise Invalid(f"{path} cannot be read: {error.strerror}.", "Check the path.") from None
-    if len(data) > MAX_FILE_BYTES:
-        raise Invalid(f"{path} is over {MAX_FILE_BYTES:,} bytes.", "Split the team.")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
-        return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise Invalid(f"{path} is not UTF-8, at line {line}.", "Save it as UTF-8.") from None
-    except RecursionError:
-        raise Invalid(f"{path} is nested too deeply.", _AGENT_FORM) from None
-    except ValueError as error:
-        raise Invalid(
-            f"{path} is not valid TOML: {error}.",
-            'Write `key = value`, with text between straight quotes, as in on = "incident.>".',
-        ) from None
+    form = 'Write `key = value`, with text between straight quotes, as in on = "incident.>".'
+    return textfiles.parse_toml(textfiles.read(path, MAX_FILE_BYTES, _FORM), path, form)
 
 
 def _enrol(team: Team, name: str, table: Any, folder: Path) -> None:

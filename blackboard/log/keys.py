@@ -11,6 +11,7 @@ from nacl import bindings
 from nacl.exceptions import BadSignatureError
 
 from blackboard.model.errors import Corrupt, Unavailable
+from blackboard.textfiles import decode
 
 
 class Signer:
@@ -47,17 +48,17 @@ class Keyring:
             try:
                 if not path.exists():
                     _create(path, os.urandom(32).hex().encode() + b"\n")
-                seed = path.read_bytes().strip()
+                seed = decode(path.read_bytes(), path, lenient=True).strip()
             except OSError as error:
                 raise Unavailable(
                     f"Cannot keep a key at {path}: {error.strerror}.",
                     "Make the folder writable, or name another in BLACKBOARD_KEYS.",
                 ) from error
-            if not re.fullmatch(rb"[0-9a-f]{64}", seed):
+            if not re.fullmatch(r"[0-9a-f]{64}", seed):
                 raise Corrupt(
                     f"{path} does not hold a key.", "Restore it, or delete it to get a new key."
                 )
-            self._signers[board, agent] = Signer(bytes.fromhex(seed.decode()))
+            self._signers[board, agent] = Signer(bytes.fromhex(seed))
         return self._signers[board, agent]
 
     def share(self, board: str, other: "Keyring", as_board: str) -> None:

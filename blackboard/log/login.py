@@ -6,8 +6,11 @@ import ssl
 from pathlib import Path
 from typing import Any
 
+from nats.aio.client import RawCredentials
+
 from blackboard.log.address import OPTIONS, Address
 from blackboard.model.errors import Invalid
+from blackboard.textfiles import decode, with_line_feeds
 
 _SEED = re.compile(r"\bSU[A-Z2-7]{56}\b")
 
@@ -35,7 +38,9 @@ def _identity(login: dict[str, str], files: dict[str, str]) -> dict[str, Any]:
             raise Invalid(
                 f"{path} is not a NATS credentials file.", "It must hold a user's JWT and seed."
             )
-        return {**login, "user_credentials": str(Path(path).expanduser())}
+        # nats-py reads a path again at each reconnection, but only if it is saved plainly.
+        plainly = (file := Path(path).expanduser()).read_bytes() == text.encode()
+        return {**login, "user_credentials": str(file) if plainly else RawCredentials(text)}
     if path := files.get("nkey"):
         seed = _SEED.search(_read(path))
         if seed is None:
@@ -46,7 +51,7 @@ def _identity(login: dict[str, str], files: dict[str, str]) -> dict[str, Any]:
 
 def _read(path: str) -> str:
     try:
-        return Path(path).expanduser().read_text(encoding="utf-8", errors="replace")
+        return with_line_feeds(decode(Path(path).expanduser().read_bytes(), "", lenient=True))
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", "its path is malformed")
         # The value stays out of the message: people put the secret itself here by mistake.

@@ -51,7 +51,7 @@ def test_a_query_as_windows_saves_it(cli, encoding):
     ("words", "said"),
     [
         (["q.sql"], "--file q.sql"),
-        (["--file", "q.sql"], "Cannot read"),
+        (["--file", "q.sql"], "There is no file"),
         (["select 1", "--file", "q.sql"], "one query"),
         (["select 1", "--output", "a.xlsx"], "--format"),
         (["select 1", "--output", "no/a.csv"], "Cannot write"),

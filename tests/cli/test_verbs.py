@@ -1,45 +1,17 @@
 import json
-import shlex
 from collections.abc import Callable
 from typing import Literal
 
-import click
 import pytest
+from support.commands import every_command
 
 from blackboard import Board
 from blackboard.api.verbs import Group, Verbs, verb
-from blackboard.interfaces.cli.menu import root
 from blackboard.model.values import Name, Names
 
 
-def commands(group, path=()):
-    context = click.Context(group)
-    for name in group.list_commands(context):
-        command = group.get_command(context, name)
-        if isinstance(command, click.Group):
-            yield from commands(command, (*path, name))
-        else:
-            yield (*path, name), command
-
-
-COMMANDS = dict(commands(root()))
-
-
-@pytest.mark.parametrize("path", COMMANDS, ids=" ".join)
-def test_every_command_has_help_with_an_example_that_it_accepts(cli, path):
-    help = cli(*path, "--help").out
-    assert "--json" in help
-    lines = help.partition("\nExample:\n")[2].splitlines()
-    lead = " ".join(["blackboard", *path])
-    examples = [line.partition(lead)[2] for line in lines if lead in line]
-    assert examples
-    for example in examples:
-        words = shlex.split(example.partition(" | ")[0].partition(" > ")[0])
-        COMMANDS[path].make_context(lead, [*words, "--board", "b", "--agent", "a", "--json"])
-
-
 def test_verbs_that_only_python_can_call_are_left_out():
-    assert not {("at",), ("close",), ("observe-many",), ("state", "update")} & set(COMMANDS)
+    assert not {("at",), ("close",), ("observe-many",), ("state", "update")} & set(every_command())
 
 
 def test_a_new_verb_becomes_a_command_by_itself(cli, folder, monkeypatch):

@@ -1,6 +1,6 @@
 import pytest
 
-from blackboard.interfaces.files import ObservationFile
+from blackboard.interfaces.files.reader import ObservationFile
 from blackboard.model.errors import Invalid
 
 

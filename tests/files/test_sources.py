@@ -3,7 +3,8 @@ import io
 
 import pytest
 
-from blackboard.interfaces.files import ObservationFile, source
+from blackboard.interfaces.files import source
+from blackboard.interfaces.files.reader import ObservationFile
 from blackboard.model.errors import Invalid, NotFound
 
 TABLE = "topic,text\nt,a\nt,b\n"

@@ -1,13 +1,11 @@
 """A transcript without its secrets. JSON stays JSON, and a line with no secret keeps its bytes."""
 
-import codecs
 import json
 from collections.abc import Iterator
 from typing import BinaryIO
 
 from blackboard.model.secrets import scrub, scrub_json
-
-UTF16_MARKS = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+from blackboard.textfiles import evident_encoding
 
 _PIECE_BYTES = 2**18
 _KEY_BYTES = 2**14
@@ -16,7 +14,7 @@ _KEY_BYTES = 2**14
 def pieces(file: BinaryIO) -> Iterator[bytes]:
     """Parts that can each be masked alone, and that stay the same as the file grows."""
     while piece := file.read(_PIECE_BYTES):
-        if piece[:2] in UTF16_MARKS:
+        if _wide(piece):
             piece += file.read()
         piece += file.readline()
         if piece.rfind(b"-----BEGIN") > piece.rfind(b"-----END"):
@@ -25,11 +23,16 @@ def pieces(file: BinaryIO) -> Iterator[bytes]:
 
 
 def masked(piece: bytes) -> bytes:
-    if encoding := UTF16_MARKS.get(piece[:2]):
+    if encoding := _wide(piece):
         text = piece.decode(encoding, "replace")
         clean = "".join(_lines(text))
         return piece if clean == text else clean.encode(encoding)
     return "".join(_lines(piece.decode(errors="surrogateescape"))).encode(errors="surrogateescape")
+
+
+def _wide(piece: bytes) -> str | None:
+    """The encoding, if it is UTF-16 or UTF-32."""
+    return None if (encoding := evident_encoding(piece)) == "utf-8" else encoding
 
 
 def _lines(text: str) -> Iterator[str]:

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from blackboard.model.errors import Invalid
+from blackboard.textfiles import evident_encoding
 
 from .capturing import open_plain
-from .masking import UTF16_MARKS
 
 MAX_TAIL_BYTES = 16 * 2**20
 MAX_LINES = 20_000
@@ -72,9 +72,9 @@ def _messages(path: Path) -> Iterator[tuple[str, list[dict[str, Any]]]]:
 def _tail(path: Path) -> str:
     try:
         with open_plain(path) as file:
-            encoding = UTF16_MARKS.get(file.read(2), "utf-8")
-            file.seek(max(0, file.seek(0, os.SEEK_END) - MAX_TAIL_BYTES) // 2 * 2)
-            text = file.read(MAX_TAIL_BYTES + 1).decode(encoding, "backslashreplace")
+            encoding = evident_encoding(file.read(256)) or "utf-8"
+            file.seek(max(0, file.seek(0, os.SEEK_END) - MAX_TAIL_BYTES) // 4 * 4)
+            text = file.read(MAX_TAIL_BYTES + 3).decode(encoding, "backslashreplace")
     except OSError as error:
         raise Invalid(f"Cannot read the transcript {path}: {error.strerror}.", _HINT) from error
     return text.replace("\r", "\n") if "\n" not in text else text

@@ -2,11 +2,14 @@
 
 import atexit
 import gc
+import os
 import sys
 from collections.abc import Sequence
 
 from blackboard import __version__
 
+COMPLETING = "_BLACKBOARD_COMPLETE"
+"""Set by the completion script, to ask what may come next."""
 _INTERRUPTED = 130
 
 
@@ -26,6 +29,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
     try:
+        if not words and (instruction := os.environ.get(COMPLETING)):
+            from .completion import complete
+
+            return complete(instruction)
         from .dispatch import dispatch
 
         return dispatch(words)

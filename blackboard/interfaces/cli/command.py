@@ -21,6 +21,7 @@ from blackboard.model.errors import Corrupt
 
 from .docstrings import parse_docstring
 from .inputs import typed
+from .options import completing
 from .output import show
 
 if TYPE_CHECKING:
@@ -91,6 +92,9 @@ class Command(click.Command):
             for flag in _COMMON
             if flag not in without and f"--{flag}" not in taken
         ]
+        for parameter in self.params:
+            if parameter.type is click.STRING and parameter.metavar:
+                parameter.type = completing(parameter.metavar)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         valued = {
@@ -115,7 +119,7 @@ class Command(click.Command):
             result = self.callback(call, **own)
             show(result, as_json=call.json)
         if getattr(result, "ok", True) is False:  # a check that failed must stop a script
-            ctx.exit(Corrupt.exit_status)
+            ctx.exit(Corrupt._exit_status)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections: dict[str, list[tuple[str, str]]] = {"Arguments": [], "Options": [], "Common": []}
@@ -131,9 +135,13 @@ class Command(click.Command):
                     formatter.write_dl(rows)
 
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        if self.doc.example:
-            with formatter.section("Example"):
-                formatter.write("".join(f"  {line}\n" for line in self.doc.example))
+        write_example(formatter, self.doc.example)
+
+
+def write_example(formatter: click.HelpFormatter, lines: list[str]) -> None:
+    if lines:
+        with formatter.section("Example"):
+            formatter.write("".join(f"  {line}\n" for line in lines))
 
 
 def _unshielded(value: object) -> object:

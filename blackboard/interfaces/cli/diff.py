@@ -6,13 +6,12 @@ from typing import Any
 
 from blackboard.api.diffs import Diff, Difference, DiffVerbs
 
-from .command import Call, Command
+from .command import Call
 from .output import remark
-from .text import one_line
+from .text import SHORT_ID_CHARS, one_line
 from .verbs import Signature
 
 _SIGNATURE = Signature(DiffVerbs.diff)
-_SHORT_ID_CHARS = 8
 _MOST_VALUE_CHARS = 200
 
 
@@ -36,7 +35,7 @@ def _diff(call: Call, /, **given: Any) -> Diff | None:
 
 def _lines(each: Difference) -> Iterator[str]:
     added = each.change == "added"
-    words = ["+" if added else "~", each.kind, each.id[:_SHORT_ID_CHARS], each.topic]
+    words = ["+" if added else "~", each.kind, each.id[:SHORT_ID_CHARS], each.topic]
     words += [each.text and _shown(each.text), f"by {each.agent}", "(erased)" * each.erased]
     yield " ".join(filter(None, words))
     for name, value in each.after.items():
@@ -51,4 +50,4 @@ def _shown(value: object) -> str:
     return text if len(text) <= _MOST_VALUE_CHARS else f"{text[: _MOST_VALUE_CHARS - 3]}..."
 
 
-diff = Command("diff", callback=_diff, params=_SIGNATURE.for_click(), help=_SIGNATURE.doc)
+diff = _SIGNATURE.command("diff", _diff)

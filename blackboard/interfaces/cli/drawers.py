@@ -3,12 +3,13 @@
 import click
 
 from .command import Call, Command
-from .output import Said, plain
+from .options import encoding_option, file_argument
+from .output import Said, listed
 
 
 @click.command(cls=Command, without=("at",))
-@click.argument("file")
-@click.option("--encoding", metavar="NAME", help="The file's encoding, if it is not recognised.")
+@file_argument
+@encoding_option
 def load(call: Call, file: str, encoding: str | None) -> Said:
     """Replace the board's drawers with those of a TOML file.
 
@@ -23,5 +24,4 @@ def load(call: Call, file: str, encoding: str | None) -> Said:
     layout = read_drawers(file, encoding)
     drawers = call.open().drawers.set(layout)
     names = ", ".join(each.name for each in drawers) or "none"
-    data = {"items": plain(drawers), "total": len(drawers), "cursor": None}
-    return Said(f"The drawers are now: {names}.", data)
+    return Said(f"The drawers are now: {names}.", listed(drawers))

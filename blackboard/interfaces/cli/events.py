@@ -7,7 +7,7 @@ import click
 from blackboard import Board
 from blackboard.interfaces.cloudevents import to_cloudevent
 
-from .command import Call, Command
+from .command import Call
 from .output import json_text, remark
 from .verbs import Signature
 
@@ -34,7 +34,5 @@ def _events(call: Call, /, format: str | None, **given: Any) -> object:
     return None
 
 
-events = Command(
-    "events", callback=_events, params=[*_SIGNATURE.for_click(), _FORMAT], help=_SIGNATURE.doc
-)
+events = _SIGNATURE.command("events", _events, _FORMAT)
 events.doc.example.append("blackboard events --format cloudevents > events.jsonl")

@@ -3,15 +3,8 @@
 import click
 
 from .command import Call, Command
+from .options import replicas_option
 from .output import Said, plain
-
-replicas_option = click.option(
-    "--replicas",
-    type=click.IntRange(1, 5),
-    default=1,
-    metavar="N",
-    help="How many servers keep a new JetStream board, from 1 to 5. Default: 1.",
-)
 
 
 @click.command(cls=Command, without=("at",))

@@ -8,7 +8,8 @@ from typing import Any
 
 import click
 
-from blackboard.model.errors import Invalid, NotFound
+from blackboard import textfiles
+from blackboard.model.errors import Invalid
 
 MAX_INPUT_BYTES = 64 * 2**20
 _STDIN_READ = "blackboard.stdin_read"
@@ -51,14 +52,9 @@ def read_json(word: str, name: str, *, or_text: bool = False) -> Any:
         raise Invalid(f"`{name}` {error}.", "Correct it and try again.") from None
 
 
-def _file(path: str) -> str:
-    try:
-        with Path(os.path.expanduser(path)).open("rb") as file:  # noqa: PTH111  never raises
-            return _decoded(file.read(MAX_INPUT_BYTES + 1), repr(path))
-    except FileNotFoundError:
-        raise NotFound(f"There is no file {path!r}.", f"Check the path. {_AS_TEXT}") from None
-    except OSError as error:
-        raise Invalid(f"{path!r} cannot be read: {error.strerror}.", _AS_TEXT) from None
+def _file(name: str) -> str:
+    path = Path(os.path.expanduser(name))  # noqa: PTH111  never raises
+    return textfiles.read(path, MAX_INPUT_BYTES, f"Check the path. {_AS_TEXT}")
 
 
 def _standard_input() -> str:
@@ -66,15 +62,9 @@ def _standard_input() -> str:
     if sys.stdin is None or seen.get(_STDIN_READ):
         raise Invalid("Standard input is closed, or already used.", "Give `-` for one value only.")
     seen[_STDIN_READ] = True
-    return _decoded(sys.stdin.buffer.read(MAX_INPUT_BYTES + 1), "Standard input")
-
-
-def _decoded(raw: bytes, source: str) -> str:
+    raw = sys.stdin.buffer.read(MAX_INPUT_BYTES + 1)
     if len(raw) > MAX_INPUT_BYTES:
-        raise Invalid(f"{source} is over the limit of {MAX_INPUT_BYTES:,} bytes.", "Send less.")
-    try:
-        return raw.decode(json.detect_encoding(raw)).replace("\r\n", "\n")
-    except UnicodeDecodeError as error:
         raise Invalid(
-            f"{source} is not UTF-8 or UTF-16 text (see byte {error.start}).", "Save it as UTF-8."
-        ) from None
+            f"Standard input is over the limit of {MAX_INPUT_BYTES:,} bytes.", "Send less."
+        )
+    return textfiles.decode(raw, "Standard input").replace("\r\n", "\n")

@@ -8,6 +8,7 @@ import click
 from blackboard import __version__
 
 HAND_WRITTEN = {
+    "completion": "completion:completion",
     "copy": "moving:copy",
     "curate": "curate:curate",
     "demo": "demo:demo",
@@ -32,24 +33,26 @@ HAND_WRITTEN = {
     "sql": "sql:sql",
     "tasks claim-next": "tasks:claim_next",
     "tasks import": "tasks:import_",
-    "tokens": "tokens:tokens",
+    "tokens add": "tokens:add",
+    "tokens list": "tokens:list_",
+    "tokens revoke": "tokens:revoke",
     "ui": "serve:ui",
     "verify": "checking:verify",
     "watch": "watch:watch",
     "webhooks deliver": "webhooks:deliver",
 }
 """A command's words, such as "init" or "tasks import", and its `module:name` in this package."""
+_GROUPS = {"tokens": "Tokens for this host's HTTP service."}
+"""Groups that hold no verbs, with their help."""
 
 _HELP = """Durable shared memory and coordination for AI agents.
 
-Every command takes --board, --agent and --json after its name.
-
-\b
-Example:
-  blackboard init
-  blackboard observe incident.db "Pool exhausted"
-  blackboard events
-"""
+Every command takes --board, --agent and --json after its name."""
+_EXAMPLE = [
+    "blackboard init",
+    'blackboard observe incident.db "Pool exhausted"',
+    "blackboard events",
+]
 
 
 class Menu(click.Group):
@@ -63,7 +66,7 @@ class Menu(click.Group):
         from .verbs import members
 
         names = set(members(self._path))
-        for *path, name in map(str.split, HAND_WRITTEN):
+        for *path, name in map(str.split, [*HAND_WRITTEN, *_GROUPS]):
             if tuple(path) == self._path:
                 names.add(name)
         return sorted(names)
@@ -74,6 +77,8 @@ class Menu(click.Group):
             module, _, name = home.partition(":")
             command: click.Command = getattr(import_module(f"{__package__}.{module}"), name)
             return command
+        if help := _GROUPS.get(" ".join(path)):
+            return Menu(path, help)
         from blackboard.api.verbs import Group
 
         from .verbs import members, verb_command
@@ -87,7 +92,7 @@ class Menu(click.Group):
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         name = _hyphenated(args[0])
-        if command := self.get_command(ctx, name):
+        if (command := self.get_command(ctx, name)) or ctx.resilient_parsing:
             return name, command, args[1:]
         from difflib import get_close_matches
 
@@ -97,9 +102,17 @@ class Menu(click.Group):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         flag = args[0].partition("=")[0] if args else ""
-        if flag in ("--board", "--agent", "--run", "--at", "--json"):
+        if flag in ("--board", "--agent", "--run", "--at", "--json") and not ctx.resilient_parsing:
             raise click.UsageError(f"{flag} goes after the command's name.", ctx)
         return super().parse_args(ctx, args)
+
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """A group shows the first example of each of its commands."""
+        from .command import Command, write_example
+
+        commands = (self.get_command(ctx, name) for name in self.list_commands(ctx))
+        firsts = (line for c in commands if isinstance(c, Command) for line in c.doc.example[:1])
+        write_example(formatter, list(firsts) if self._path else _EXAMPLE)
 
 
 def root() -> click.Group:

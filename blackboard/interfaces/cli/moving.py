@@ -10,13 +10,13 @@ from blackboard import Board
 from blackboard.api.moving import Copy
 
 from .command import Call, Command
-from .init import replicas_option
+from .options import completing, file_argument, replicas_option
 from .output import Said, plain
 from .progress import progress_bar
 
 
 @click.command(cls=Command)
-@click.argument("file")
+@file_argument
 def export(call: Call, file: str) -> object:
     """Write the whole board to a file of JSON Lines that ends with its digest, signed.
 
@@ -32,7 +32,7 @@ def export(call: Call, file: str) -> object:
 
 
 @click.command("import", cls=Command, without=("at",), unused=("run",))
-@click.argument("file")
+@file_argument
 @replicas_option
 def import_(call: Call, file: str, replicas: int) -> Said:
     """Check an export, and take it into a new or empty board. If it stops, run it again.
@@ -56,7 +56,7 @@ def import_(call: Call, file: str, replicas: int) -> Said:
 
 
 @click.command(cls=Command)
-@click.argument("destination")
+@click.argument("destination", type=completing("LOCATION"))
 @replicas_option
 def copy(call: Call, destination: str, replicas: int) -> Said:
     """Copy the board to another log, with this host's keys. If it stops, run it again.
@@ -72,7 +72,7 @@ def copy(call: Call, destination: str, replicas: int) -> Said:
 
 
 @click.command(cls=Command)
-@click.argument("destination")
+@click.argument("destination", type=completing("LOCATION"))
 @replicas_option
 def fork(call: Call, destination: str, replicas: int) -> Said:
     """Make an independent board with this one's history, up to --at if it is given.

@@ -7,22 +7,22 @@ import click
 
 from blackboard import Board
 
-from .command import Call, Command
+from .command import Call
 from .inputs import typed
 from .output import Said, remark
 from .progress import progress_bar
 from .verbs import Signature
 
 if TYPE_CHECKING:
-    from blackboard.interfaces.files import ObservationFile
+    from blackboard.interfaces.files.reader import ObservationFile
 
 _SIGNATURE = Signature(Board.observe)
 _FILE_FLAGS = {
     "from": ("FILE", "Store each row of a CSV, TSV, JSON or JSON Lines file, or of - for stdin."),
     "column": ("PARAM=COLUMN", "Read a parameter from a column with another name. Repeatable."),
     "topic": ("TOPIC", "The topic of rows that have none. The flags above fill gaps likewise."),
-    "format": ("FORMAT", "csv, tsv, json or jsonl. Default: from the file's content and name."),
-    "dates": ("ORDER", "day-first or month-first, for dates such as 01/02/2024."),
+    "format": ("csv|tsv|json|jsonl", "Default: from the file's content and name."),
+    "dates": ("day-first|month-first", "The order in dates such as 01/02/2024."),
     "encoding": ("NAME", "The file's encoding, such as cp1251, if it is not recognised."),
     "delimiter": ("CHAR", "What separates cells: one character, or tab."),
 }
@@ -65,7 +65,7 @@ def _observe(call: Call, /, **given: Any) -> object:
 
 
 def _load(call: Call, flags: dict[str, Any], defaults: dict[str, Any]) -> Said:
-    from blackboard.interfaces.files import ObservationFile
+    from blackboard.interfaces.files.reader import ObservationFile
 
     key = defaults.pop("idempotency_key", None)
     columns = _columns(flags["column"])
@@ -103,15 +103,14 @@ def _misuse(message: str) -> click.UsageError:
     return click.UsageError(message, click.get_current_context())
 
 
-def _parameters() -> list[click.Parameter]:
-    parameters = _SIGNATURE.for_click()
-    for parameter in parameters:
-        parameter.required = False
-    return parameters + [
+observe = _SIGNATURE.command(
+    "observe",
+    _observe,
+    *(
         click.Option([f"--{flag}", f"file_{flag}"], metavar=var, help=help, multiple="=" in var)
         for flag, (var, help) in _FILE_FLAGS.items()
-    ]
-
-
-observe = Command("observe", callback=_observe, params=_parameters(), help=_SIGNATURE.doc)
+    ),
+)
+for _parameter in observe.params:
+    _parameter.required = False  # with --from, the file gives them
 observe.doc.example.append("blackboard observe --from findings.csv --idempotency-key findings-1")

@@ -39,14 +39,18 @@ def show(result: object, *, as_json: bool) -> None:
         for item in result:
             print_json(plain(item))
     elif is_list(result) and not hasattr(result, "_as_json"):
-        items = plain(result)
-        print_json({"items": items, "total": len(items), "cursor": None})
+        print_json(listed(result))
     else:
         print_json(plain(result))
 
 
 def is_list(result: object) -> bool:
     return isinstance(result, Sequence) and not isinstance(result, str)
+
+
+def listed(items: Any) -> dict[str, Any]:
+    """A whole list, in the JSON form of a page."""
+    return {"items": plain(items), "total": len(items), "cursor": None}
 
 
 def plain(result: Any) -> Any:

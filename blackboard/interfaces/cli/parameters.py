@@ -14,6 +14,7 @@ from pydantic_core import PydanticUndefined
 from blackboard.model import values
 
 from .inputs import read_json, read_text, typed
+from .options import completing
 
 DEFAULT_LIMIT = 50
 _STOCK_HELP = {
@@ -89,7 +90,9 @@ class Parameter:
     def for_click(self, help: str | None) -> click.Parameter:
         name, form, default = self.declared.name, self.form, self.declared.default
         if self.declared.kind is not self.declared.KEYWORD_ONLY:
-            return click.Argument([name], required=self.required, nargs=-1 if form.repeated else 1)
+            count = -1 if form.repeated else 1
+            words = completing(form.metavar)
+            return click.Argument([name], type=words, required=self.required, nargs=count)
         flag = name.rstrip("_").replace("_", "-")
         said = [help or _STOCK_HELP.get(name, "")]
         if form.kind == "switch":

@@ -10,9 +10,8 @@ from blackboard.model.records import Record
 
 from .output import is_list, plain, remark
 from .tables import print_table
-from .text import as_text, harmless, one_line
+from .text import SHORT_ID_CHARS, as_text, harmless, one_line
 
-_SHORT_ID_CHARS = 8
 _MOST_OWN_COLUMNS = 4
 _EMPTY: tuple[object, ...] = (None, "", [], {}, ())
 
@@ -61,7 +60,7 @@ def _line(item: object) -> str:
     names = ["id", "position", "agent", *_own(type(item))[:_MOST_OWN_COLUMNS]]
     cells = [one_line(_cell(item, name)) for name in names]
     if sys.stdout.isatty():
-        return "  ".join([cells[0][:_SHORT_ID_CHARS], *filter(None, cells[1:])])
+        return "  ".join([cells[0][:SHORT_ID_CHARS], *filter(None, cells[1:])])
     return "\t".join(cells)
 
 
@@ -88,7 +87,7 @@ def _table(items: list[BaseModel]) -> None:
         names = ["id", "position", "recorded_at", "agent"] * records + _own(type(items[0]))
     rows = [[_cell(item, name) for name in names] for item in items]
     if records and terminal:
-        rows = [[id[:_SHORT_ID_CHARS], *rest] for id, *rest in rows]
+        rows = [[id[:SHORT_ID_CHARS], *rest] for id, *rest in rows]
     print_table(names, rows, wrap=False)
 
 

@@ -21,8 +21,7 @@ _INDENT = "    "
 _MOST_LINES, _MOST_COLUMNS = 6, 100
 
 
-@click.command(cls=Command, params=_RECALL.for_click(), help=_RECALL.doc)
-def recall(call: Call, /, **given: Any) -> Hits | list[Hit] | None:
+def _recall(call: Call, /, **given: Any) -> Hits | list[Hit] | None:
     hits = call.open().recall(**_RECALL.read(given))
     if call.json:
         return hits
@@ -33,6 +32,9 @@ def recall(call: Call, /, **given: Any) -> Hits | list[Hit] | None:
     else:
         click.echo("\n\n".join(map(_paragraph, hits)))
     return None
+
+
+recall = _RECALL.command("recall", _recall)
 
 
 def _paragraph(hit: Hit) -> str:

@@ -5,10 +5,11 @@ from typing import Any
 import click
 
 from .command import Call, Command
+from .options import completing
 
 
 @click.command(cls=Command)
-@click.argument("team", metavar="TEAM")
+@click.argument("team", type=completing("FILE"))
 @click.option(
     "--until-idle/--no-until-idle",
     default=None,

@@ -11,11 +11,12 @@ from typing import Any
 import click
 
 from blackboard.model.errors import Invalid
+from blackboard.textfiles import with_line_feeds
 
 from . import answers
 from .command import Call, Command, stoppable
 from .inputs import read_json, read_text
-from .output import Said, plain, remark
+from .output import Said, listed, plain, remark
 from .tables import print_table
 
 _PATH = click.Path(path_type=Path, readable=False)
@@ -97,12 +98,16 @@ def _query(query: str | None, file: Path | None) -> str:
     from blackboard.analytics import sqlfiles
 
     if file and query is None:
-        return read_text("-") if file == Path("-") else sqlfiles.read(file)
+        return _piped() if file == Path("-") else sqlfiles.read(file)
     if file or (query is None and (sys.stdin is None or sys.stdin.isatty())):
         raise click.UsageError("Give one query: as an argument, with --file, or on standard input.")
     if query and query.lower().endswith(".sql") and len(query.split()) == 1:
         raise click.UsageError(f"To run a file, write --file {query}.")
-    return read_text("-" if query is None else query)
+    return _piped() if query in (None, "-") else read_text(str(query))
+
+
+def _piped() -> str:
+    return with_line_feeds(read_text("-"))
 
 
 def _format(format: str | None, output: Path | None, *, as_json: bool) -> str:
@@ -124,7 +129,7 @@ def _list(call: Call, name: str | None) -> Said | None:
     if not found:
         raise Invalid(f"There is no table {name!r}.", "`blackboard sql --tables` lists them.")
     if call.json:
-        return Said("", {"items": plain(found), "total": len(found), "cursor": None})
+        return Said("", listed(found))
     rows = []
     for table in found:
         said = f"Broken: {table.problem}" if table.problem else table.description

@@ -8,6 +8,7 @@ from blackboard.api.tasks import TaskVerbs
 
 from .command import Call, Command
 from .inputs import typed
+from .options import encoding_option, file_argument
 from .output import NOTHING, Said, remark
 from .verbs import Signature
 
@@ -25,13 +26,11 @@ def _claim_next(call: Call, /, **given: Any) -> object:
     return NOTHING
 
 
-claim_next = Command(
-    "claim-next", callback=_claim_next, params=_CLAIM_NEXT.for_click(), help=_CLAIM_NEXT.doc
-)
+claim_next = _CLAIM_NEXT.command("claim-next", _claim_next)
 
 
 @click.command("import", cls=Command, without=("at",))
-@click.argument("file")
+@file_argument
 @click.option(
     "--source",
     metavar="NAME",
@@ -39,7 +38,7 @@ claim_next = Command(
     help="A name for the tracker, to keep apart two whose issues have the same ids.",
 )
 @click.option("--skip-missing", is_flag=True, help="Drop links to issues that are not to be found.")
-@click.option("--encoding", metavar="NAME", help="The file's encoding, if it is not recognised.")
+@encoding_option
 def import_(call: Call, file: str, source: str, skip_missing: bool, encoding: str | None) -> Said:
     """Add the issues of a beads export as tasks. Those that were imported before stay as they are.
 

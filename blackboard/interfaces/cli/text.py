@@ -4,6 +4,7 @@ import json
 import re
 from datetime import datetime
 
+SHORT_ID_CHARS = 8
 ACTIVE = r"\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
 """Characters beyond ASCII's controls that break lines, reorder text or start escapes."""
 _IN_BLOCK = re.compile(rf"[\x00-\x08\x0b-\x1f{ACTIVE}]")

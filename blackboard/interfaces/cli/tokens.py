@@ -10,12 +10,7 @@ from .inputs import typed
 from .output import Said, plain
 
 
-@click.group()
-def tokens() -> None:
-    """Tokens for this host's HTTP service."""
-
-
-@tokens.command(cls=Command, without=("at",), unused=("run",))
+@click.command(cls=Command, without=("at",), unused=("run",))
 @click.option("--read-only", is_flag=True, help="It may only read.")
 @click.option("--topics", multiple=True, metavar="PATTERN", help="Limit it to these. Repeatable.")
 def add(call: Call, read_only: bool, topics: tuple[str, ...]) -> Said:
@@ -30,7 +25,7 @@ def add(call: Call, read_only: bool, topics: tuple[str, ...]) -> Said:
     return Said(secret, {"token": secret, **plain(token)})
 
 
-@tokens.command("list", cls=Command, without=("at",), unused=("agent", "run"))
+@click.command("list", cls=Command, without=("at",), unused=("agent", "run"))
 def list_(call: Call) -> list[Token]:
     """List this host's tokens.
 
@@ -40,7 +35,7 @@ def list_(call: Call) -> list[Token]:
     return Tokens(call.open()).all()
 
 
-@tokens.command(cls=Command, without=("at",), unused=("agent", "run"))
+@click.command(cls=Command, without=("at",), unused=("agent", "run"))
 @click.argument("id")
 def revoke(call: Call, id: str) -> Token:
     """Revoke a token at once. Its open streams end.

@@ -1,7 +1,7 @@
 """Commands made from verbs. A new verb on `Board`, or in one of its groups, needs no code here."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import reduce
 from typing import Any, get_type_hints
 
@@ -24,15 +24,17 @@ class Signature:
     def __init__(self, verb: Verb[..., Any]) -> None:
         hints = get_type_hints(verb.function, include_extras=True)
         every = [Parameter(each, form_of(hints[each.name])) for each in verb.parameters]
-        self.doc = verb.function.__doc__
+        self._doc = verb.function.__doc__
         self._parameters = [each for each in every if each.form.kind != "python"]
         self.spellable = hints.get("return") is not Board and not any(
             each.required and each.form.kind == "python" for each in every
         )
 
-    def for_click(self) -> list[click.Parameter]:
-        said = parse_docstring(self.doc).arguments
-        return [each.for_click(said.get(each.declared.name)) for each in self._parameters]
+    def command(self, name: str, callback: Callable[..., object], *more: click.Option) -> Command:
+        """A command with the verb's help and parameters, and perhaps `more` flags."""
+        said = parse_docstring(self._doc).arguments
+        own = [each.for_click(said.get(each.declared.name)) for each in self._parameters]
+        return Command(name, callback=callback, params=[*own, *more], help=self._doc)
 
     def read(self, given: Mapping[str, Any]) -> dict[str, Any]:
         arguments: dict[str, Any] = {}
@@ -47,7 +49,9 @@ def members(
     """The verbs and groups that follow these words, or just one, by their commands' names."""
     owner: type = Board
     for word in path:
-        owner = getattr(owner, _attribute(word)).verbs
+        if not isinstance(group := getattr(owner, _attribute(word), None), Group):
+            return {}
+        owner = group.verbs
     return {
         command: member
         for name, member in inspect.getmembers(owner)
@@ -66,7 +70,7 @@ def verb_command(path: tuple[str, ...], verb: Verb[..., Any]) -> Command:
         result = getattr(group, verb.name)(**arguments)
         return NOTHING if result is None else result
 
-    return Command(path[-1], callback=invoke, params=signature.for_click(), help=signature.doc)
+    return signature.command(path[-1], invoke)
 
 
 def _is_command(member: object) -> bool:

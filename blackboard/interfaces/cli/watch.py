@@ -8,7 +8,7 @@ import click
 from blackboard import Board
 from blackboard.model.errors import NotFound
 
-from .command import Call, Command
+from .command import Call
 from .verbs import Signature
 
 _SIGNATURE = Signature(Board.watch)
@@ -29,7 +29,5 @@ def _watch(call: Call, /, once: bool, **given: Any) -> object:
     raise NotFound("No event arrived in time.", "Lengthen --timeout, or look back with --after.")
 
 
-watch = Command(
-    "watch", callback=_watch, params=[*_SIGNATURE.for_click(), _ONCE], help=_SIGNATURE.doc
-)
+watch = _SIGNATURE.command("watch", _watch, _ONCE)
 watch.doc.example.append("blackboard watch deploy.done --once --timeout 10m --json")

@@ -8,7 +8,6 @@ import codecs
 import hashlib
 import io
 import os
-import re
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -18,24 +17,18 @@ from typing import IO, Any
 
 from blackboard.interfaces.files.problems import at_line, shown
 from blackboard.model.errors import Invalid, NotFound
+from blackboard.textfiles import WESTERN, evident_encoding, looks_western
 
 MAX_ROW_CHARS = 32 * 2**20
 _CHUNK_BYTES = 2**20
 _NAME_ENCODING = "Save the file as UTF-8, or name its encoding, as in --encoding cp1251."
 _SAVE_AS_TEXT = "Save it as CSV, TSV, JSON or JSON Lines."
-_MARKS = {
-    (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE): "utf-32",
-    (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "utf-16",
-    (codecs.BOM_UTF8,): "utf-8",
-}
 _SIGNATURES = {
     b"PK\x03\x04": ("a spreadsheet (.xlsx, .ods) or a zip archive", _SAVE_AS_TEXT),
     b"\xd0\xcf\x11\xe0": ("a spreadsheet (.xls)", _SAVE_AS_TEXT),
     b"\x1f\x8b": ("compressed", "Unpack it: gunzip -c FILE | blackboard observe --from -"),
     b"%PDF-": ("a PDF", _SAVE_AS_TEXT),
 }
-_UTF8_LETTER = re.compile(rb"[\xc2-\xc5\xce-\xd1][\x80-\xbf]|\xe2[\x80-\x82][\x80-\xbf]")
-_OTHER_SCRIPT = re.compile(rb"[\x80-\x9f\xa1-\xff]{5}")  # Western words have no such runs
 
 
 class Source:
@@ -109,16 +102,14 @@ class Source:
             "a".encode(named or "utf-8")
         except (LookupError, ValueError) as error:
             raise Invalid(f"There is no text encoding {shown(named)}.", _NAME_ENCODING) from error
-        encoding = named or _evident_encoding(next(self._chunks(), b""))
+        encoding = named or evident_encoding(next(self._chunks(), b""))
         line = self._undecodable_line(encoding or "utf-8")
         if line is None:
             return encoding or "utf-8"
-        if not encoding and self._looks_western() and self._undecodable_line("cp1252") is None:
-            return "cp1252"
+        western = not encoding and all(map(looks_western, self._chunks()))
+        if western and self._undecodable_line(WESTERN) is None:
+            return WESTERN
         raise at_line(line, f"the text is not valid {encoding or 'UTF-8'}.", _NAME_ENCODING)
-
-    def _looks_western(self) -> bool:
-        return not any(_UTF8_LETTER.search(c) or _OTHER_SCRIPT.search(c) for c in self._chunks())
 
     def _undecodable_line(self, encoding: str) -> int | None:
         decoder = codecs.getincrementaldecoder(encoding)()
@@ -157,13 +148,3 @@ class _View(io.RawIOBase):
 
 def _open(path: str) -> AbstractContextManager[IO[bytes]]:
     return nullcontext(sys.stdin.buffer) if path == "-" else Path(path).open("rb")
-
-
-def _evident_encoding(start: bytes) -> str | None:
-    for marks, encoding in _MARKS.items():
-        if start.startswith(marks):
-            return encoding
-    even, odd = start[:256:2].count(0), start[1:256:2].count(0)
-    if min(even, odd) * 8 < max(even, odd) > len(start[:256]) // 8:
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return None

@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from blackboard.interfaces import sessions
+from blackboard.textfiles import decode
 
 from .conversation import Conversation, noting_trouble, run_name
 
@@ -51,7 +52,7 @@ def _options(flags: list[str]) -> argparse.Namespace:
 
 def _event(data: bytes) -> dict[str, Any]:
     """Hosts cut text by UTF-16 units, so half a character is no reason to lose an event."""
-    text = json.dumps(json.loads(data.decode("utf-8-sig", "replace")), ensure_ascii=False)
+    text = json.dumps(json.loads(decode(data, "The event", lenient=True)), ensure_ascii=False)
     event = json.loads(_LONE_SURROGATE.sub("\ufffd", text))
     needed = ("hook_event_name", "session_id")
     if not isinstance(event, dict) or not all(isinstance(event.get(key), str) for key in needed):

@@ -1,6 +1,5 @@
 """A user's file, and our entries in it. Its encoding, line ends and all else stay as they are."""
 
-import codecs
 import os
 import re
 import shutil
@@ -8,15 +7,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from blackboard.textfiles import evident_encoding
+
 from . import jsonc
 from .jsonc import Route
 
 MAX_BYTES = 5 * 2**20
-_MARKS = {
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-}
 
 
 class Document:
@@ -28,11 +24,13 @@ class Document:
         if self.existed and (not path.is_file() or path.stat().st_size > MAX_BYTES):
             raise ValueError("it is not a plain file of at most 5 MiB")
         data = path.read_bytes() if self.existed else b""
-        self._mark = next((mark for mark in _MARKS if data.startswith(mark)), b"")
-        self._codec = _MARKS.get(self._mark, "utf-8"), "surrogateescape"
+        encoding = evident_encoding(data) or "utf-8"
+        mark = "\ufeff".encode(encoding)
+        self._mark = mark if data.startswith(mark) else b""
+        self._codec = encoding, "surrogateescape"  # other code pages pass through byte for byte
         self.text = self._read = data[len(self._mark) :].decode(*self._codec)
         if "\0" in self.text:
-            raise ValueError("it is not text in UTF-8, or in UTF-16 with a byte-order mark")
+            raise ValueError("it is not text in UTF-8 or UTF-16")
         self.newline = "\r\n" if "\r\n" in self.text else "\n"
 
     @property
