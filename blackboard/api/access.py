@@ -3,18 +3,20 @@
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
+from pydantic import BeforeValidator, Field, StringConstraints
 
 from blackboard.index import selections
 from blackboard.index.view import View
 from blackboard.model import access, admission
 from blackboard.model.access import Grant, Key, Settings
+from blackboard.model.frozen import Frozen
 from blackboard.model.rules import Proposal, R
 from blackboard.model.values import Count, Name, Patterns, listed
 
 from .pages import Page, page
 from .session import command
-from .verbs import Verbs, plain, verb
+from .verbs import Verbs, verb
+from .views import written
 
 PublicKey = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[0-9a-f]{64}$")]
 KeyPrefix = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[0-9a-f]{8,64}$")]
@@ -23,10 +25,8 @@ Roles = Annotated[
 ]
 
 
-class Identity(BaseModel):
+class Identity(Frozen):
     """An agent's key on this host, and what the board lets it do."""
-
-    model_config = ConfigDict(frozen=True, defer_build=True)
 
     agent: str = Field(description="The name")
     public_key: str = Field(description="What to give the owner to be admitted; it is no secret")
@@ -195,9 +195,7 @@ class AccessVerbs(Verbs):
         def ruling(view: View, **request: Any) -> Proposal:
             return rule(view, _keys(view, None).first(-1), **request)
 
-        return self._session.after(
-            plain(self._session.write(command(verb, ruling, key, **request)))
-        )
+        return written(self._session, command(verb, ruling, key, **request))
 
 
 def _keys(view: View, name: str | None) -> selections.Selection[Key]:

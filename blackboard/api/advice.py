@@ -6,15 +6,16 @@ appears here, so nothing that a tool printed can pass for a rule.
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from blackboard.index import lessons as found
 from blackboard.index import recent
 from blackboard.index.view import View
 from blackboard.model import drawers
-from blackboard.model.briefing import Section, _visible, listing, name, short
+from blackboard.model.briefing import Section
 from blackboard.model.drawers import Drawer, Situation, cues_of
 from blackboard.model.failures import Trace
+from blackboard.model.frozen import Frozen
 from blackboard.model.lessons import (
     ACTIVE,
     DOUBTED,
@@ -25,7 +26,7 @@ from blackboard.model.lessons import (
     Lesson,
     remedy,
 )
-from blackboard.model.quoting import quoted
+from blackboard.model.quoting import listing, name, quoted, short, visible
 
 _MOST = 20
 _CANDIDATES = 100
@@ -34,10 +35,8 @@ _MORE = "More apply than fit; a larger max_chars shows them."
 _ALL = "lessons list --status active"
 
 
-class Advice(BaseModel):
+class Advice(Frozen):
     """Lessons to put before an agent. It is false if there are none; `str()` is their text."""
-
-    model_config = ConfigDict(frozen=True, defer_build=True)
 
     text: str = Field(default="", description="The lessons, one to a line")
     lessons: list[str] = Field(default_factory=list, description="Their ids")
@@ -56,7 +55,7 @@ def line(lesson: Lesson, width: int) -> str:
         basis = "for a recurring failure" if lesson.status == ACTIVE else name(lesson.status)
     edit = f", reworded by {name(lesson.edited_by)}" if lesson.edited_by else ""
     who = f"{name(lesson.kind)} by {name(lesson.agent)}, {basis}{edit}"
-    return _visible(f"- {short(lesson.id)} {who}: {quoted(lesson.text, width)}")
+    return visible(f"- {short(lesson.id)} {who}: {quoted(lesson.text, width)}")
 
 
 def applying(view: View, signature: str | None, situation: Situation) -> list[Lesson]:

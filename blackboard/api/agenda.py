@@ -1,7 +1,6 @@
 """Reading and steering the agenda."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from blackboard.index import selections
@@ -11,16 +10,16 @@ from blackboard.model import focus, parking
 from blackboard.model.errors import Invalid
 from blackboard.model.focus import Focus
 from blackboard.model.parking import Parked
-from blackboard.model.rules import R
 from blackboard.model.subscriptions import subscribed
 from blackboard.model.values import Count, Duration, Moment, Name, Pattern, Prose, Refs
 
 from .explaining import AgendaItem, Explanation, explain, items
+from .options import Number
 from .orchestrating import OrchestratingVerbs
-from .pages import Page, page
-from .session import Session, command
-from .terms import Number
+from .pages import Page, at_hand, page
+from .session import command
 from .verbs import plain, verb
+from .views import as_of
 
 
 class AgendaVerbs(OrchestratingVerbs):
@@ -37,7 +36,7 @@ class AgendaVerbs(OrchestratingVerbs):
         Example:
             blackboard agenda why profiler --at "10m ago"
         """
-        return explain(as_of(self._session, at).view(), name)
+        return explain(as_of(self._session, plain(at)).view(), name)
 
     @verb
     def focus(
@@ -72,7 +71,7 @@ class AgendaVerbs(OrchestratingVerbs):
         Example:
             blackboard agenda focuses
         """
-        return page(self._session, lambda v: _listed(v, focus.in_force(v)), limit, cursor)
+        return page(self._session, lambda v: at_hand(v, focus.in_force(v)), limit, cursor)
 
     @verb
     def parked(
@@ -136,32 +135,11 @@ class AgendaVerbs(OrchestratingVerbs):
         Example:
             blackboard agenda list
         """
-        session = as_of(self._session, at)
-        return page(session, lambda view: _listed(view, items(view, team, policy)), limit, cursor)
-
-
-def as_of(session: Session, at: object) -> Session:
-    from .board import Board
-
-    return session if at is None else Board(session).at(plain(at))._session
+        session = as_of(self._session, plain(at))
+        return page(session, lambda view: at_hand(view, items(view, team, policy)), limit, cursor)
 
 
 def parked_in(view: View, name: str | None) -> Selection[Parked]:
     if name:
         return selections.slot(view, Parked, parking.slot(subscribed(view, name).name))
     return selections.records(view, Parked, filed=True, having={"status": None})
-
-
-@dataclass(frozen=True)
-class _Computed(Selection[R]):
-    """Records that are at hand already. `args` holds them, and a position is an index."""
-
-    def positions(self, offset: int = 0, limit: int | None = None) -> list[int]:
-        return list(range(len(self.args))[offset:][:limit])
-
-    def count(self) -> int:
-        return len(self.args)
-
-
-def _listed(view: View, records: Sequence[R]) -> Selection[R]:
-    return _Computed(view, "", records, lambda indexes: [records[index] for index in indexes])

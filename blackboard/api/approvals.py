@@ -13,8 +13,9 @@ from blackboard.model.values import Count, Duration, Name, Prose, Ref, Text
 from .pages import Page, page
 from .session import command
 from .verbs import Verbs, plain, verb
+from .views import written
 
-Status = Literal["pending", "approved", "rejected", "expired", "withdrawn"]
+ApprovalStatus = Literal["pending", "approved", "rejected", "expired", "withdrawn"]
 _LONGEST_WAIT_SECONDS = 30.0
 _LISTED = f"""SELECT origin FROM versions
     WHERE kind = 'approval' AND valid_from <= ?1 AND valid_to > ?1 AND (?4 IS NULL OR ?4 = (
@@ -92,7 +93,7 @@ class ApprovalVerbs(Verbs):
     def list(
         self,
         *,
-        status: Status | None = None,
+        status: ApprovalStatus | None = None,
         approver: Name | None = None,
         limit: Count | None = None,
         cursor: Name | None = None,
@@ -116,9 +117,8 @@ class ApprovalVerbs(Verbs):
     def _settle(self, name: str, how: Any, key: str | None, id: object, reason: str) -> Approval:
         session = self._session
         rule = partial(verdicts.settle, agent=session.author.agent, how=how)
-        accepted = session.write(command(f"approvals.{name}", rule, key, id=id, reason=reason))
-        assert accepted is not None
-        approval = verdicts.find(session.after(accepted), plain(id))
+        view = written(session, command(f"approvals.{name}", rule, key, id=id, reason=reason))
+        approval = verdicts.find(view, plain(id))
         if approval.status != how.OUTCOME:  # it expired on its way to the log
             raise verdicts.too_late(approval)
         return approval

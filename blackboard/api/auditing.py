@@ -3,11 +3,12 @@
 from datetime import datetime
 from functools import partial
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from blackboard.index.selections import Selection
 from blackboard.index.view import View
 from blackboard.model.errors import NotFound
+from blackboard.model.frozen import Frozen
 from blackboard.model.records import Event
 from blackboard.model.times import from_micros
 from blackboard.model.values import Count, Name, Ref
@@ -16,10 +17,8 @@ from .pages import Page, page
 from .verbs import Verbs, plain, verb
 
 
-class SetAside(BaseModel):
+class SetAside(Frozen):
     """Something on the log that the fold did not accept. It changed nothing."""
-
-    model_config = ConfigDict(frozen=True, defer_build=True)
 
     sequence: int = Field(description="Its entry in the log")
     after_position: int = Field(description="The last position before it")

@@ -1,11 +1,9 @@
 """`Board`: every verb, gathered from the files of their groups."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any, Self
 
-from blackboard.model.errors import Invalid
 from blackboard.model.values import Moment
 
 from .access import AccessVerbs
@@ -44,6 +42,7 @@ from .trust import TrustVerbs
 from .turns import TurnVerbs
 from .verbs import Group, plain, verb
 from .verifying import VerifyingVerbs, verify_export
+from .views import as_of
 from .webhooks import WebhookVerbs
 
 
@@ -171,19 +170,7 @@ class Board(
         Args:
             when: A position, an aware datetime, ISO 8601 text, or text such as "2h ago".
         """
-        view, moment = self._session.view(), plain(when)
-        if isinstance(moment, timedelta):
-            moment = view.now - moment
-        if isinstance(moment, datetime):
-            past = view.at_time(moment)
-        elif moment <= view.position:
-            past = view.at(moment)
-        else:
-            raise Invalid(
-                f"There is no position {moment}: the board ends at {view.position}.",
-                "Give an earlier position, or a time such as 2030-01-31T09:30:00Z.",
-            )
-        return Board(replace(self._session, past=past, owns=False))
+        return Board(as_of(self._session, plain(when)))
 
     @verb
     def close(self) -> None:

@@ -7,10 +7,11 @@ from blackboard.model.breakers import Breaker
 from blackboard.model.rules import Proposal, require
 from blackboard.model.values import Count, Moment, Name, Ref
 
-from .agenda import as_of, parked_in
+from .agenda import parked_in
 from .pages import Page, page
 from .session import command
 from .verbs import Verbs, plain, verb
+from .views import as_of, written
 
 
 class BreakerVerbs(Verbs):
@@ -26,10 +27,8 @@ class BreakerVerbs(Verbs):
         Example:
             blackboard breakers reset 3fa85f64
         """
-        session = self._session
-        accepted = session.write(command("breakers.reset", _reset, idempotency_key, id=id))
-        assert accepted is not None
-        return require(session.after(accepted), Breaker, plain(id))
+        view = written(self._session, command("breakers.reset", _reset, idempotency_key, id=id))
+        return require(view, Breaker, plain(id))
 
     @verb
     def list(
@@ -49,7 +48,7 @@ class BreakerVerbs(Verbs):
         Example:
             blackboard breakers list
         """
-        session = as_of(self._session, at)
+        session = as_of(self._session, plain(at))
         return page(session, lambda v: selections.records(v, Breaker, filed=not all), limit, cursor)
 
 

@@ -1,22 +1,25 @@
 """A claim in its holder's hands, and what a holder may do."""
 
 import inspect
-import threading
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 from blackboard.model import claims, planning
 from blackboard.model.checkpoints import Checkpoint, Items
 from blackboard.model.claims import Claimant
-from blackboard.model.errors import BlackboardError, Invalid, LeaseLost, Unavailable
-from blackboard.model.rules import Proposal, State
+from blackboard.model.errors import BlackboardError, Invalid, LeaseLost
+from blackboard.model.quoting import iso
+from blackboard.model.rules import Proposal, State, require
 from blackboard.model.tasks import Note, Task, claim_stream
-from blackboard.model.values import Duration, Json, Name, Prose, Refs, Text, Texts
+from blackboard.model.values import Json, Name, Prose, Refs, Text, Texts
 
+from .leases import Lease, Leased
 from .session import Session, command
-from .verbs import Verbs, plain, verb
+from .topics import Schema
+from .verbs import verb
+from .views import written
 
 
 def claimant(session: Session, state: State, id: str, token: str | None) -> Claimant:
@@ -54,26 +57,19 @@ def changed_task(
     /,
     **request: Any,
 ) -> Task:
-    accepted = session.write(command(verb, rule, idempotency_key, **request))
-    view = session.after(accepted) if accepted else session.view()
-    task = view.record(Task, view.resolve(request["id"]))
-    assert task is not None
-    return task._as_of(view.now)
+    view = written(session, command(verb, rule, idempotency_key, **request))
+    return require(view, Task, request["id"])._as_of(view.now)
 
 
-class Claim(Verbs):
+class Claim(Leased):
     """A lease on a task. Inside `with` it renews itself, and is released if it is left undone."""
 
     def __init__(self, session: Session, task: Task, lease: float) -> None:
-        super().__init__(session)
+        super().__init__(session, lease, task.lease_ends_at)
         assert task.token is not None
         self.task = task
         """The task, as of this claim's last write."""
         self.token: str = task.token
-        self._lease = lease
-        self._over = threading.Event()
-        self._lost = False
-        self._loop: Any = None
         session.writer.tokens[session.author.agent, session.author.run, task.id] = task.token
 
     @property
@@ -102,7 +98,7 @@ class Claim(Verbs):
         return self._write("tasks.release", claims.release, idempotency_key)
 
     @verb
-    def renew(self, lease: Duration | None = None, *, idempotency_key: Name | None = None) -> Task:
+    def renew(self, lease: Lease | None = None, *, idempotency_key: Name | None = None) -> Task:
         """Extend the lease, by default by as long as it was."""
         return self._write("tasks.renew", claims.renew, idempotency_key, lease=lease or self._lease)
 
@@ -146,7 +142,7 @@ class Claim(Verbs):
         decisions: Refs | None = None,
         resume: Prose = "",
         state: Json = None,
-        schema: Json = None,
+        schema: Schema | None = None,
         supersedes: Refs | None = None,
         branch: bool = False,
         idempotency_key: Name | None = None,
@@ -169,33 +165,12 @@ class Claim(Verbs):
             idempotency_key=idempotency_key,
         )
 
-    def __enter__(self) -> Self:
-        threading.Thread(target=self._keep, name="blackboard-lease", daemon=True).start()
-        return self
-
-    def __exit__(self, kind: type[BaseException] | None, *rest: object) -> None:
-        if not self._over.is_set():
-            self._over.set()
-            with suppress(BlackboardError if kind else LeaseLost):
-                self.release()
-
-    async def __aenter__(self) -> Self:
-        import asyncio
-
-        self._loop = asyncio.get_running_loop()
-        return self.__enter__()
-
-    async def __aexit__(self, kind: type[BaseException] | None, *rest: object) -> None:
-        import asyncio
-
-        await asyncio.to_thread(self.__exit__, kind)
-
     def __repr__(self) -> str:
         return f"<Claim {self.token} on {planning.named(self.task)}>"
 
     def __str__(self) -> str:
         ends = self.task.lease_ends_at
-        until = f" until {ends:%Y-%m-%dT%H:%M:%SZ}" if ends else ""
+        until = f" until {iso(ends)}" if ends else ""
         return f"Claimed {planning.named(self.task)}{until}, with the token {self.token}."
 
     def _as_json(self) -> dict[str, Any]:
@@ -210,7 +185,7 @@ class Claim(Verbs):
         task = write(id=self.task.id, **request)
         if task.token != self.token:
             self._over.set()
-        self.task = task
+        self.task, self._ends_at = task, task.lease_ends_at
         return task
 
     def _awaited(self, work: Awaitable[Any]) -> Any:
@@ -232,23 +207,10 @@ class Claim(Verbs):
             return asyncio.run_coroutine_threadsafe(finish(), self._loop).result()
         return asyncio.run(finish())
 
-    def _keep(self) -> None:
-        ends, now = plain(self.task.lease_ends_at), self._session.writer.replica.log.now()
-        pause = max(0.0, min(self._lease, ends.timestamp() - now / 1e6) / 3)
-        while not self._over.wait(pause):
-            pause = self._lease / 3
-            try:
-                as_holder(
-                    self._session,
-                    "tasks.renew",
-                    claims.renew,
-                    None,
-                    self.token,
-                    id=self.task.id,
-                    lease=self._lease,
-                )
-            except Unavailable:
-                pause = min(pause, 1)
-            except BlackboardError:
-                self._lost = not self._over.is_set()
-                return
+    def _extend(self) -> None:
+        request = {"id": self.task.id, "lease": self._lease}
+        as_holder(self._session, "tasks.renew", claims.renew, None, self.token, **request)
+
+    def _let_go(self, raised: type[BaseException] | None) -> None:
+        with suppress(BlackboardError if raised else LeaseLost):
+            self.release()

@@ -89,7 +89,7 @@ def _mark(replica: Replica, position: int) -> None:
         (replica.folder / "compacted").write_text(str(position))
 
 
-class Schedule:
+class CompactionSchedule:
     """Compacts once enough events have come, or the oldest has waited long enough."""
 
     def __init__(self) -> None:

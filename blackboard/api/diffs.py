@@ -1,17 +1,15 @@
 """What changed between two moments. Every page of a diff is of the same two positions."""
 
-import re
-
 from blackboard.index import differences
 from blackboard.index.differences import Difference as Difference
 from blackboard.index.selections import Selection
-from blackboard.index.view import View
 from blackboard.model.catalog import KINDS
 from blackboard.model.errors import Invalid
 from blackboard.model.values import Count, Moment, Name, Names
 
-from .pages import Page
+from .pages import Page, read_cursor
 from .verbs import Verbs, plain, verb
+from .views import as_of
 
 
 class Diff(Page[Difference]):
@@ -20,8 +18,8 @@ class Diff(Page[Difference]):
     def __init__(
         self, start: int, selection: Selection[Difference], offset: int, limit: int | None
     ) -> None:
-        super().__init__(selection, offset, limit)
         self.start, self.end = start, selection.view.position
+        super().__init__(selection, offset, limit)
 
     @property
     def cursor(self) -> str | None:
@@ -63,9 +61,12 @@ class DiffVerbs(Verbs):
                 f"The kinds are: {', '.join(sorted(KINDS))}.",
             )
         if cursor is None:
-            old, new, offset = self._view_at(a), self._view_at(b), 0
+            old, new = (as_of(self._session, plain(when)).view() for when in (a, b))
+            offset = 0
         else:
-            old, new, offset = self._resumed(cursor)
+            view = self._session.view()
+            start, end, offset = read_cursor(view, cursor, 2)
+            old, new = view.at(start), view.at(end)
         if old.position > new.position:
             raise Invalid(
                 f"The first moment, position {old.position}, is after the second, {new.position}.",
@@ -74,20 +75,4 @@ class DiffVerbs(Verbs):
         chosen = differences.between(
             old, new, sorted(set(kinds or KINDS)), bookkeeping=bookkeeping or bool(kinds)
         )
-        result = Diff(old.position, chosen, offset, limit)
-        result[:1]  # a short list is read now, so that it outlives the board
-        return result
-
-    def _view_at(self, when: object) -> View:
-        board: Verbs = self if when is None else plain(self).at(when)
-        return board._session.view()
-
-    def _resumed(self, cursor: str) -> tuple[View, View, int]:
-        view = self._session.view()
-        parts = re.fullmatch(r"([0-9]{1,18})-([0-9]{1,18})-([0-9]{1,18})", cursor)
-        if not parts or not int(parts[1]) <= int(parts[2]) <= view.position:
-            raise Invalid(
-                f"{cursor!r} is not a cursor of a diff of this board.",
-                "Pass the last page's `cursor` as is.",
-            )
-        return view.at(int(parts[1])), view.at(int(parts[2])), int(parts[3])
+        return Diff(old.position, chosen, offset, limit)

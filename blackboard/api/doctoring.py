@@ -11,7 +11,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from blackboard.analytics.segments import ABANDONED_SECONDS, Segment
 from blackboard.index import examining, host
@@ -22,6 +22,7 @@ from blackboard.index.tables import FOLD_VERSION
 from blackboard.log import locate
 from blackboard.log.contract import Log
 from blackboard.model.errors import BlackboardError, Corrupt, NotFound
+from blackboard.model.frozen import Frozen
 
 from .board import Board
 from .opening import Location
@@ -34,10 +35,8 @@ _INDEX = f"index-{FOLD_VERSION}.db"
 _MOST_NAMED = 10
 
 
-class Diagnosis(BaseModel):
+class Diagnosis(Frozen):
     """What the doctor found."""
-
-    model_config = ConfigDict(frozen=True, defer_build=True)
 
     ok: bool = Field(description="Whether no problem is left")
     location: str | None = Field(description="Where the board was looked for")

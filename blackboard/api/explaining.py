@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from blackboard.index.view import View
 from blackboard.model import activations, agenda, joins, parking
@@ -11,7 +11,9 @@ from blackboard.model.activations import Activation
 from blackboard.model.agenda import Policy
 from blackboard.model.alarms import hears_quiet
 from blackboard.model.breakers import Breaker
+from blackboard.model.frozen import Frozen
 from blackboard.model.parking import Parked
+from blackboard.model.quoting import iso
 from blackboard.model.records import Record
 from blackboard.model.subscriptions import Subscription, subscribed
 
@@ -42,10 +44,8 @@ class AgendaItem(Record):
     obsolete: str | None = Field(description="Why that event will be dropped, if it will")
 
 
-class Explanation(BaseModel):
+class Explanation(Frozen):
     """Why an agent ran or did not. `str()` of it is the text."""
-
-    model_config = ConfigDict(frozen=True)
 
     agent: str = Field(description="The agent")
     position: int = Field(description="The position that it is true of")
@@ -99,7 +99,7 @@ def _present(
         if own.hold == "running" and own.held_until and own.held_until <= view.now:
             yield "Its worker's lease has run out, and the next worker will take over."
         elif own.hold and own.held_until:
-            yield _HOLDS[own.hold].format(_time(own.held_until))
+            yield _HOLDS[own.hold].format(iso(own.held_until))
         elif first is own:
             yield f"It is next, rated {_rating(own.parts)}, and needs only a worker."
         else:
@@ -136,7 +136,7 @@ def _past(view: View, seen: Subscription) -> Iterator[str]:
     }[last.status]
     events = last.triggers or list(last.obsolete)
     yield (
-        f"Its last activation, {last.id}, began at {_time(last.recorded_at)} for "
+        f"Its last activation, {last.id}, began at {iso(last.recorded_at)} for "
         f"{_some(len(events), 'event')} ({', '.join(events[:3])}), "
         f"rated {_rating(last.rating)}, and {ending}."
     )
@@ -156,7 +156,7 @@ def _wakers(seen: Subscription) -> str:
         ]
         ways.append(" ".join(clause for clause in clauses if isinstance(clause, str)))
     if seen.tick_at:
-        ways.append(f"a timer every {seen.every:g} s, next due at {_time(seen.tick_at)}")
+        ways.append(f"a timer every {seen.every:g} s, next due at {iso(seen.tick_at)}")
     if hears_quiet(seen):
         ways.append(f"the team {seen.team} falling quiet")
     return f"It is woken by {', and by '.join(ways) or 'nothing'}."
@@ -178,7 +178,3 @@ def _rating(parts: Mapping[str, float]) -> str:
 
 def _some(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def _time(time: datetime) -> str:
-    return f"{time:%Y-%m-%dT%H:%M:%SZ}"

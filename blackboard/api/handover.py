@@ -1,16 +1,15 @@
 """One piece of work, told so that a stranger can finish it: the gist first, and details apart."""
 
 from collections.abc import Iterator
-from datetime import datetime
 
 from blackboard.index import recent
 from blackboard.index.view import View
 from blackboard.model import claims
-from blackboard.model.briefing import Section, as_data, listing, name, short
+from blackboard.model.briefing import Section
 from blackboard.model.checkpoints import Checkpoint, slot_of
 from blackboard.model.claims import Step
 from blackboard.model.decisions import Decision
-from blackboard.model.quoting import quoted
+from blackboard.model.quoting import as_data, listing, name, quoted, short
 from blackboard.model.tasks import Note, Task
 
 _MOST_HEADS = 3
@@ -18,10 +17,6 @@ _MOST_STEPS = 200
 _MOST_RESULTS = 12
 _MOST_ITEMS = 20
 _MOST_NOTES = 5
-
-
-def clock(time: datetime | None) -> str:
-    return f"{time:%Y-%m-%dT%H:%M:%SZ}"
 
 
 def of_task(

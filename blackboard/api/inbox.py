@@ -15,6 +15,7 @@ from blackboard.model.values import Count, Data, Name, Ref, Refs, Text
 from .pages import Page, page
 from .session import command
 from .verbs import Verbs, plain, verb
+from .views import written
 from .writer import Command
 
 
@@ -71,7 +72,7 @@ class InboxVerbs(Verbs):
         Example:
             blackboard inbox acknowledge 51c0de
         """
-        view = self._written(self._mine(inbox.acknowledge, idempotency_key, id=id))
+        view = written(self._session, self._mine(inbox.acknowledge, idempotency_key, id=id))
         return require(view, Message, plain(id))
 
     @verb
@@ -81,7 +82,7 @@ class InboxVerbs(Verbs):
         Example:
             blackboard inbox join @reviewers
         """
-        view = self._written(self._mine(inbox.join, idempotency_key, group=group))
+        view = written(self._session, self._mine(inbox.join, idempotency_key, group=group))
         return inbox.groups(view, self._session.author.agent)
 
     @verb
@@ -91,7 +92,7 @@ class InboxVerbs(Verbs):
         Example:
             blackboard inbox leave @reviewers
         """
-        view = self._written(self._mine(inbox.leave, idempotency_key, group=group))
+        view = written(self._session, self._mine(inbox.leave, idempotency_key, group=group))
         return inbox.groups(view, self._session.author.agent)
 
     @verb
@@ -125,7 +126,3 @@ class InboxVerbs(Verbs):
             return rule(state, self._session.author.agent, **request)
 
         return command(f"inbox.{rule.__name__}", deciding, key, **request)
-
-    def _written(self, writing: Command) -> View:
-        accepted = self._session.write(writing)
-        return self._session.after(accepted) if accepted else self._session.view()

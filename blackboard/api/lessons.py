@@ -28,7 +28,7 @@ from .composing import new_id
 from .pages import Page, page
 from .session import command as commanding
 from .verbs import Verbs, plain, verb
-from .writer import Command
+from .views import written
 
 
 def check_topics(topics: Sequence[str]) -> None:
@@ -89,7 +89,7 @@ class LessonVerbs(Verbs):
         """
         failure, rule = plain(signature_or_failure), partial(lessons.fix, id=new_id())
         fixing = commanding("lessons.fix", rule, idempotency_key, failure=failure, text=_said(fix))
-        view = self._written(fixing)
+        view = written(self._session, fixing)
         return require(view, Lesson, lessons.trace_of(view, failure).lesson or "")
 
     @verb
@@ -149,7 +149,7 @@ class LessonVerbs(Verbs):
         editing = commanding(
             "lessons.edit", lessons.edit, idempotency_key, id=id, text=_said(text), expect=expect
         )
-        return require(self._written(editing), Lesson, plain(id))
+        return require(written(self._session, editing), Lesson, plain(id))
 
     @verb
     def accept(
@@ -166,7 +166,7 @@ class LessonVerbs(Verbs):
         accepting = commanding(
             "lessons.accept", lessons.accept, idempotency_key, id=id, expect=expect
         )
-        return require(self._written(accepting), Lesson, plain(id))
+        return require(written(self._session, accepting), Lesson, plain(id))
 
     @verb
     def reject(self, id: Ref, *, reason: Prose = "", idempotency_key: Name | None = None) -> Lesson:
@@ -276,11 +276,7 @@ class LessonVerbs(Verbs):
         closing = commanding(
             "lessons.close", lessons.close, key, id=id, status=status, reason=scrub(reason)
         )
-        return require(self._written(closing), Lesson, id)
-
-    def _written(self, change: Command) -> View:
-        accepted = self._session.write(change)
-        return self._session.after(accepted) if accepted else self._session.view()
+        return require(written(self._session, closing), Lesson, id)
 
 
 def _kept(captured: str) -> str:

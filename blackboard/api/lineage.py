@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from blackboard.index import beliefs, links
 from blackboard.index.view import View
-from blackboard.model.briefing import name
 from blackboard.model.catalog import TYPES
 from blackboard.model.decisions import Decision
+from blackboard.model.frozen import Frozen
 from blackboard.model.lifecycle import as_seen
 from blackboard.model.observations import Observation
 from blackboard.model.provenance import Receipt, Retraction
-from blackboard.model.quoting import quoted
+from blackboard.model.quoting import name, quoted
 from blackboard.model.records import Event
 
 _TEXT_CHARS = 200
@@ -21,10 +21,8 @@ _FOLLOWED = ("because", "supports", "supported by", "caused by", "concerns")
 """The relations whose far ends are explained in their turn."""
 
 
-class ProvenanceLink(BaseModel):
+class ProvenanceLink(Frozen):
     """One record that the walk reached."""
-
-    model_config = ConfigDict(frozen=True, defer_build=True)
 
     id: str = Field(description="The record")
     relation: str = Field(description="How it bears on `of`, such as because, caused by or shown")
@@ -48,10 +46,8 @@ class ProvenanceLink(BaseModel):
         return f"{'  ' * self.depth}{self.relation} {said}" if self.of else said
 
 
-class Provenance(BaseModel):
+class Provenance(Frozen):
     """Where a record came from. `str()` of it is a tree to read."""
-
-    model_config = ConfigDict(frozen=True, defer_build=True)
 
     id: str = Field(description="The record")
     confidence: float | None = Field(description="For a standing observation, the board's")

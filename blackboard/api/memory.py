@@ -13,7 +13,7 @@ from blackboard.model import curation as rules
 from blackboard.model import lifecycle
 from blackboard.model.curation import MemoryAction
 from blackboard.model.errors import Conflict, Invalid, NotFound
-from blackboard.model.lifecycle import Importance, MemoryBudget, MemoryChange, MemoryPolicy, Verb
+from blackboard.model.lifecycle import Action, Importance, MemoryBudget, MemoryChange, MemoryPolicy
 from blackboard.model.observations import Observation
 from blackboard.model.quoting import quoted
 from blackboard.model.rules import Proposal, require
@@ -23,6 +23,7 @@ from .composing import new_id
 from .pages import Page, page
 from .session import command
 from .verbs import Verbs, plain, verb
+from .views import written
 
 CHUNK_ACTIONS = 500
 
@@ -236,10 +237,8 @@ class MemoryVerbs(Verbs):
         """
         given = {k: v for k, v in locals().items() if k in MemoryPolicy.model_fields}
         given = {name: value for name, value in given.items() if value is not None}
-        session = self._session
-        done = session.write(command("memory.configure", rules.configure, idempotency_key, **given))
-        assert done is not None
-        return lifecycle.policy(session.after(done))
+        configuring = command("memory.configure", rules.configure, idempotency_key, **given)
+        return lifecycle.policy(written(self._session, configuring))
 
     @verb
     def budget(
@@ -276,7 +275,7 @@ class MemoryVerbs(Verbs):
         in_force = partial(selections.records, kind=MemoryBudget, filed=True)
         return page(self._session, in_force, limit, cursor)
 
-    def _one(self, action: Verb, id: Ref, key: str | None, **more: Any) -> Observation:
+    def _one(self, action: Action, id: Ref, key: str | None, **more: Any) -> Observation:
         session = self._session
         asked = [dict(vars(MemoryAction(action=action, memory=id, **more)))]
         rule = partial(_act, agent=session.author.agent, curation=None)

@@ -54,7 +54,7 @@ def items(view: View) -> Iterator[Item]:
         yield from filter(None, map(item_of, records))
 
 
-def lineage(view: View, mark: str) -> list[Record]:
+def successors(view: View, mark: str) -> list[Record]:
     """The marked record and those that replaced it; empty if it is not this board's."""
     try:
         records = [view.get(mark)]
@@ -85,7 +85,7 @@ class Editor:
             record = view.get(old.id)
         if isinstance(record, Observation) and not record.erased:
             self._once(f"{key}:pin", lambda key: MemoryVerbs(session).pin(id, idempotency_key=key))
-        return lineage(session.view(), record.id)[-1]
+        return successors(session.view(), record.id)[-1]
 
     def drop(self, item: Item) -> None:
         session = self._session

@@ -149,13 +149,13 @@ class _Merge:
                 marked.add(entry.mark)
         return marked
 
-    def _lineage(self, mark: str | None) -> list[Record]:
-        return mirrored.lineage(self._session.view(), mark) if mark else []
+    def _successors(self, mark: str | None) -> list[Record]:
+        return mirrored.successors(self._session.view(), mark) if mark else []
 
     def _delete(self, marks: list[str], force: bool) -> None:
         doomed: list[Item] = []
         for mark in marks:
-            base, records = self._document.bases[mark], self._lineage(mark)
+            base, records = self._document.bases[mark], self._successors(mark)
             item = mirrored.item_of(records[-1]) if records else None
             if item is None or base.startswith("!"):
                 continue
@@ -184,7 +184,7 @@ class _Merge:
             return Entry.of(known, entry.note if entry.note == _RESTORED else "")
         if entry.note == mirrors.FRAGMENT:
             return entry
-        records = self._lineage(entry.mark)
+        records = self._successors(entry.mark)
         if not entry.text or (records and records[0].erased):
             return None
         record = records[-1] if records else None

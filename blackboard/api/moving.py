@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Any, BinaryIO
 
-from pydantic import BaseModel, ConfigDict, Field, SkipValidation
+from pydantic import Field, SkipValidation
 
 from blackboard.index.view import View
 from blackboard.log import frames, locate
@@ -15,6 +15,7 @@ from blackboard.log.keys import Signer
 from blackboard.model.access import OWNER, BoardForked
 from blackboard.model.erasure import ErasureRecorded
 from blackboard.model.errors import Conflict, Corrupt, Invalid
+from blackboard.model.frozen import Frozen
 from blackboard.model.rules import Payload
 
 from . import exporting
@@ -29,10 +30,8 @@ from .writer import Writer
 Replicas = Annotated[int, Field(ge=1, le=5)]
 
 
-class Copy(BaseModel):
+class Copy(Frozen):
     """A finished export, import, copy or fork."""
-
-    model_config = ConfigDict(frozen=True, defer_build=True)
 
     location: str = Field(description="Where it is")
     position: int = Field(description="Its last position")

@@ -14,7 +14,7 @@ from blackboard.model.errors import Conflict, Invalid, NotFound
 from blackboard.model.times import to_micros
 from blackboard.model.values import checked_name
 
-from .compacting import Schedule
+from .compacting import CompactionSchedule
 from .founding import found
 from .session import Session
 from .writer import Author, Writer
@@ -54,7 +54,7 @@ def open_writer(
 def open_session(writer: Writer, author: Author, *, create: bool, closed: bool) -> Session:
     replica = writer.replica
     try:
-        schedule = Schedule()
+        schedule = CompactionSchedule()
         replica.current()
         if replica.progress.phase == "empty":
             if not create:

@@ -28,12 +28,13 @@ from blackboard.model.values import (
 
 from .decisions import DecisionVerbs
 from .observations import ObservationVerbs
-from .scheduling import Scheduler, Turn, acknowledge
+from .options import Cost, Limit, Number, Several, check_lease, terms_of
+from .scheduling import HeldActivation, Scheduler, acknowledge
 from .session import Session, command
 from .staging import Stage, StagingSession
-from .terms import Cost, Limit, Number, Several, check_lease, terms_of
 from .triggers import fetched
 from .verbs import Verbs, plain, verb
+from .views import written
 from .writer import Author, Command
 
 
@@ -167,7 +168,7 @@ class OrchestratingVerbs(Verbs):
             tick_once=True,
         )
         while not (id and session.view().record(Activation, id)):
-            if isinstance(step := scheduler.next(id=id), Turn):
+            if isinstance(step := scheduler.next(id=id), HeldActivation):
                 id = step.id
             elif step:
                 return None
@@ -212,7 +213,8 @@ class OrchestratingVerbs(Verbs):
                     write(**arguments)
         request = {"id": id, "writes": [observe, publish, decide], "cost": cost}
         rule = partial(acknowledge, id=id, stage=stage, cost=cost)
-        return _ended(session, id, Command("agenda.finish", request, rule, idempotency_key))
+        view = written(session, Command("agenda.finish", request, rule, idempotency_key))
+        return require(view, Activation, id)
 
     @verb
     def fail(
@@ -273,7 +275,8 @@ class OrchestratingVerbs(Verbs):
         self, rule: Callable[..., Proposal], ref: object, key: str | None, /, **request: Any
     ) -> Activation:
         session, id, _ = self._holder(ref)
-        return _ended(session, id, command(f"agenda.{rule.__name__}", rule, key, id=id, **request))
+        view = written(session, command(f"agenda.{rule.__name__}", rule, key, id=id, **request))
+        return require(view, Activation, id)
 
     def _holder(self, ref: object) -> tuple[Session, str, View]:
         """A session that writes as an activation's agent, and in reaction to its events."""
@@ -284,9 +287,3 @@ class OrchestratingVerbs(Verbs):
 
     def _as(self, agent: str, cause: str | None = None) -> Session:
         return replace(self._session, author=Author(agent, self._session.author.run, cause))
-
-
-def _ended(session: Session, id: str, ending: Command) -> Activation:
-    accepted = session.write(ending)
-    assert accepted is not None
-    return require(session.after(accepted), Activation, id)

@@ -13,15 +13,14 @@ from pydantic import Field
 from blackboard.index import messages, ready, recent
 from blackboard.index.view import View
 from blackboard.model import inbox
-from blackboard.model.briefing import MIN_CHARS, Briefing, Section, fitted, name, short
+from blackboard.model.briefing import MIN_CHARS, Briefing, Section, fitted
 from blackboard.model.checkpoints import Checkpoint
 from blackboard.model.inbox import Message
-from blackboard.model.quoting import quoted
+from blackboard.model.quoting import iso, name, quoted, short
 from blackboard.model.runs import Run
 from blackboard.model.tasks import Task
 
 from . import advice, handover
-from .handover import clock
 from .provenance import before_receipts, leave_receipt, named_in
 from .verbs import Verbs, verb
 
@@ -122,7 +121,7 @@ def verdicts(look: Look) -> Iterator[Section]:
         lines = [
             f"- {short(each.id)} {name(each.requester)} asks {name(each.approver)} about "
             f"{each.kind} {short(each.subject)}: {quoted(each.text, look.width // 2)}"
-            + (f", until {clock(each.expires_at)}" if each.expires_at else "")
+            + (f", until {iso(each.expires_at)}" if each.expires_at else "")
             for each in recent.pending(look.view, look.agent, _MOST + 1, as_approver=mine)
         ]
         yield listed("verdicts", "approvals list --status pending", heading, lines)
@@ -190,7 +189,7 @@ def _tasks(
     fresh = list({task.id: task for task in tasks if task.id not in look.told}.values())
     look.told.update(task.id for task in fresh)
     for task in fresh[:told]:
-        whose = _advice(look, task)
+        whose = _standing(look, task)
         gist, more = handover.of_task(look.view, task, f"## {heading}", *whose, look.width)
         look.details.append(more)
         yield gist
@@ -201,13 +200,13 @@ def _tasks(
     yield Section("further tasks", call, f"## {heading}, also", lines, 0, len(tasks) > _MOST)
 
 
-def _advice(look: Look, task: Task) -> tuple[str, str]:
+def _standing(look: Look, task: Task) -> tuple[str, str]:
     """Whose the task is, and what to do about it."""
     id = short(task.id)
     take, takeover = f"Take it with `tasks claim {id}`.", f"`tasks claim {id} --takeover`"
     if task.holder is None:
         return "", take
-    holder, until = name(task.holder), clock(task.lease_ends_at)
+    holder, until = name(task.holder), iso(task.lease_ends_at)
     if task._as_of(look.view.now).holder is None:
         return f"; the claim of {holder} lapsed at {until}", take
     if (task.holder, task.holder_run) == (look.agent, look.run):

@@ -25,6 +25,10 @@ class Page(Sequence[R], Generic[R]):
         self.why: str | None = None
         """Why the list is empty, where a verb can say."""
         self._loaded: tuple[int, list[R]] = (-1, [])
+        if limit is not None or len(self) <= _BATCH:
+            self[:1]  # a short list is read now, so that it outlives the board
+            if self.cursor is None and (len(self) or not offset):
+                self.total = offset + len(self)
 
     @cached_property
     def total(self) -> int:
@@ -83,26 +87,43 @@ class Page(Sequence[R], Generic[R]):
         return loaded[1]
 
 
+class _AtHand(Selection[R]):
+    """`args` holds the records, and a position is an index into them."""
+
+    def positions(self, offset: int = 0, limit: int | None = None) -> list[int]:
+        return list(range(len(self.args))[offset:][:limit])
+
+    def count(self) -> int:
+        return len(self.args)
+
+
+def at_hand(view: View, records: Sequence[R]) -> Selection[R]:
+    """Records that were worked out, and not selected, in the form that a page takes."""
+    return _AtHand(view, "", records, lambda indexes: [records[index] for index in indexes])
+
+
+def read_cursor(view: View, cursor: str, positions: int) -> list[int]:
+    """The positions that a cursor begins with, and then its offset."""
+    if re.fullmatch("[0-9]{1,18}-" * positions + "[0-9]{1,18}", cursor):
+        numbers = [*map(int, cursor.split("-"))]
+        if max(numbers[:-1]) <= view.position:
+            return numbers
+    raise Invalid(
+        f"{cursor!r} is not a cursor of this list.", "Pass the last page's `cursor` as is."
+    )
+
+
 def resumed(session: Session, cursor: str | None) -> tuple[View, int]:
     """The view that a list is of, and how far into it the page begins."""
-    view, offset = session.view(), 0
-    if cursor is not None:
-        parts = re.fullmatch(r"([0-9]{1,18})-([0-9]{1,18})", cursor)
-        if not parts or int(parts[1]) > view.position:
-            raise Invalid(
-                f"{cursor!r} is not a cursor of this board.", "Pass the last page's `cursor` as is."
-            )
-        view, offset = view.at(int(parts[1])), int(parts[2])
-    return view, offset
+    view = session.view()
+    if cursor is None:
+        return view, 0
+    position, offset = read_cursor(view, cursor, 1)
+    return view.at(position), offset
 
 
 def page(
     session: Session, select: Callable[[View], Selection[R]], limit: int | None, cursor: str | None
 ) -> Page[R]:
     view, offset = resumed(session, cursor)
-    result = Page(select(view), offset, limit)
-    if limit is not None or len(result) <= _BATCH:
-        result[:1]  # a short list is read now, so that it outlives the board
-        if result.cursor is None and (len(result) or not offset):
-            result.total = offset + len(result)
-    return result
+    return Page(select(view), offset, limit)

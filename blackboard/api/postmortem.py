@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from blackboard.index import lessons as found
 from blackboard.index import recent
 from blackboard.index.view import View
-from blackboard.model.briefing import Briefing, Section, fitted, name, short
+from blackboard.model.briefing import Briefing, Section, fitted
 from blackboard.model.failures import Failure, Trace
 from blackboard.model.lessons import DOUBTED, DRAFT, remedy
-from blackboard.model.quoting import quoted
+from blackboard.model.quoting import name, quoted, short
 from blackboard.model.runs import Run
 from blackboard.model.tasks import DONE, FAILED, Task
 

@@ -13,16 +13,16 @@ from blackboard.model.values import Duration, Json, Text
 from .verbs import Verbs, plain, verb
 
 if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection as Result
+    from duckdb import DuckDBPyConnection as Cursor
 
     from blackboard.analytics.engine import Engine
 else:
-    Result = Any
+    Cursor = Any
 
 
 class QueryVerbs(Verbs):
     @verb
-    def sql(self, query: Text, params: Sequence[Any] | Mapping[str, Any] | None = None) -> Result:
+    def sql(self, query: Text, params: Sequence[Any] | Mapping[str, Any] | None = None) -> Cursor:
         """Run one DuckDB query over the board as it is now.
 
         `NAME_at(position or time)` gives a table as it was, and `NAME_history` all its versions.

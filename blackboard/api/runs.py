@@ -1,10 +1,9 @@
 """Starting, renewing and ending runs, from one process or from many."""
 
-import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
 from pydantic import PlainValidator
 
@@ -12,42 +11,40 @@ from blackboard.index import logbook, recent
 from blackboard.index.selections import Selection
 from blackboard.index.view import View
 from blackboard.model import runs
-from blackboard.model.errors import BlackboardError, Conflict, Invalid, Unavailable
+from blackboard.model.errors import BlackboardError, Conflict, Invalid
 from blackboard.model.rules import Proposal
 from blackboard.model.runs import Run, RunReport
 from blackboard.model.values import Count, Name, Prose, Text, checked_name
 
 from .composing import new_id
+from .leases import DEFAULT_LEASE_SECONDS, Lease, Leased
 from .pages import Page, page
 from .session import Session
-from .tasks import DEFAULT_LEASE_SECONDS, Lease
 from .verbs import Verbs, plain, verb
 from .writer import Command
 
 MAX_CLAIMS = 200
 """How many of a run's claims one renewal or ending covers: those that lapse soonest."""
-Outcome = Literal["done", "failed", "cancelled"]
-Status = Literal["running", "abandoned", "done", "failed", "cancelled"]
+Ending = Literal["done", "failed", "cancelled"]
+RunStatus = Literal["running", "abandoned", "done", "failed", "cancelled"]
 
 
-class ActiveRun(Verbs):
+class ActiveRun(Leased):
     """A run in its agent's hands. Inside `with` it renews itself, and it ends with the block."""
 
     def __init__(self, session: Session, run: Run, lease: float) -> None:
         from .board import Board
 
-        super().__init__(_under(session, run.name))
+        super().__init__(_under(session, run.name), lease, run.lease_ends_at)
         self.run = run
         """The run, as it started or as this handle ended it."""
         self.name = run.name
         self.board = Board(self._session)
         """Writes under this run."""
-        self._lease = lease
-        self._over = threading.Event()
 
     @verb
     def end(
-        self, summary: Prose = "", *, status: Outcome = "done", idempotency_key: Name | None = None
+        self, summary: Prose = "", *, status: Ending = "done", idempotency_key: Name | None = None
     ) -> Run:
         """End the run, and release the tasks that it still holds."""
         self.run = self.board.runs.end(
@@ -56,45 +53,22 @@ class ActiveRun(Verbs):
         self._over.set()
         return self.run
 
-    def __enter__(self) -> Self:
-        threading.Thread(target=self._keep, name="blackboard-run", daemon=True).start()
-        return self
-
-    def __exit__(self, kind: type[BaseException] | None, *rest: object) -> None:
-        if self._over.is_set():
-            return
-        self._over.set()
-        with suppress(BlackboardError if kind else Conflict):
-            if kind is None:
-                self.end()
-            else:
-                status: Outcome = "failed" if issubclass(kind, Exception) else "cancelled"
-                self.end(f"Stopped by {kind.__name__}", status=status)
-
-    async def __aenter__(self) -> Self:
-        return self.__enter__()
-
-    async def __aexit__(self, kind: type[BaseException] | None, *rest: object) -> None:
-        import asyncio
-
-        await asyncio.to_thread(self.__exit__, kind)
-
     def __repr__(self) -> str:
         return f"<ActiveRun {self.name}>"
 
     def _as_json(self) -> dict[str, Any]:
         return self.run.model_dump(mode="json")
 
-    def _keep(self) -> None:
-        pause = self._lease / 3
-        while not self._over.wait(pause):
-            pause = self._lease / 3
-            try:
-                self.board.runs.renew(lease=self._lease, claims=False)
-            except Unavailable:
-                pause = min(pause, 1)
-            except BlackboardError:
-                return
+    def _extend(self) -> None:
+        self.board.runs.renew(lease=self._lease, claims=False)
+
+    def _let_go(self, raised: type[BaseException] | None) -> None:
+        with suppress(BlackboardError if raised else Conflict):
+            if raised is None:
+                self.end()
+            else:
+                status: Ending = "failed" if issubclass(raised, Exception) else "cancelled"
+                self.end(f"Stopped by {raised.__name__}", status=status)
 
 
 def _run_name(value: object) -> str:
@@ -168,7 +142,7 @@ class RunVerbs(Verbs):
         name: RunName | None = None,
         *,
         summary: Prose = "",
-        status: Outcome = "done",
+        status: Ending = "done",
         idempotency_key: Name | None = None,
     ) -> Run:
         """End a run, and release the tasks that it still holds.
@@ -200,7 +174,7 @@ class RunVerbs(Verbs):
     def list(
         self,
         *,
-        status: Status | None = None,
+        status: RunStatus | None = None,
         by: Name | None = None,
         parent: RunName | None = None,
         limit: Count | None = None,

@@ -1,4 +1,4 @@
-"""Taking turns from the agenda and giving them back, as commits.
+"""Taking activations from the agenda and giving them back, as commits.
 
 Nothing here runs a handler, sleeps or starts a thread, so any caller can drive it. Every commit is
 guarded: any number of schedulers, in any processes, may serve the same agents.
@@ -20,11 +20,12 @@ from blackboard.model.rules import Payload, Proposal
 from blackboard.model.subscriptions import BidPlaced, Subscription, SubscriptionAdvanced, Terms
 from blackboard.model.webhooks import WEBHOOK_PREFIX
 
+from .causes import Causes
 from .composing import new_id
 from .quiescence import Listener
 from .session import Session, command
 from .staging import Stage
-from .triggers import Causes, Lookout, Place, fetched, obsolete, waiting
+from .triggers import Lookout, Place, fetched, obsolete, waiting
 from .writer import Author
 
 PARKED_AT_ONCE = 200
@@ -35,7 +36,7 @@ FAR_BEHIND = 50_000
 logger = logging.getLogger("blackboard.team")
 
 
-class Turn(NamedTuple):
+class HeldActivation(NamedTuple):
     """An activation that this scheduler holds."""
 
     id: str
@@ -92,10 +93,10 @@ class Scheduler:
         author = Author(terms.name, self._run)
         self._write(author, subscriptions.declare, terms=terms, from_now=from_now)
 
-    def next(self, *, busy: bool = False, id: str | None = None) -> Turn | Lull | None:
+    def next(self, *, busy: bool = False, id: str | None = None) -> HeldActivation | Lull | None:
         """Take one step. None says that the board changed, and that the next step is due.
 
-        `busy` says that the caller is running other turns. `id` is for the turn, if one begins.
+        `busy` says that the caller is running others. `id` names the one that begins.
         """
         view = self._session.view()
         prospects, now = self._lookout.candidates(view), view.now
@@ -104,7 +105,7 @@ class Scheduler:
         if any(self._tend(view, now, p, triggers.get(p.subscription.name)) for p in places):
             return None
         entries = agenda.agenda(view, prospects, self._policy)
-        if self._serves_all:  # an orchestrator that took a webhook's turn would lose its event
+        if self._serves_all:  # an orchestrator that took a webhook's event would lose it
             entries = [e for e in entries if not e.subscription.team.startswith(WEBHOOK_PREFIX)]
         times = [e.hold.until for e in entries if e.hold and not e.hold.is_breaker]
         for entry in (each for each in entries if not each.hold):
@@ -123,23 +124,25 @@ class Scheduler:
             times += filter(None, [seen.lease_ends_at])
         return Lull(view.sequence, _soonest(times, now), _soonest(later, now))
 
-    def renew(self, turn: Turn) -> None:
-        self._write(turn.author, activations.renew, id=turn.id, lease=self._lease)
+    def renew(self, held: HeldActivation) -> None:
+        self._write(held.author, activations.renew, id=held.id, lease=self._lease)
 
-    def finish(self, turn: Turn, stage: Stage, cost: float = 0) -> None:
+    def finish(self, held: HeldActivation, stage: Stage, cost: float = 0) -> None:
         """Commit what was staged with the acknowledgement, or neither."""
-        self._write(turn.author, acknowledge, id=turn.id, stage=stage, cost=cost)
-        self._count(activations=1, handled=len(turn.events), dropped=turn.obsolete)
+        self._write(held.author, acknowledge, id=held.id, stage=stage, cost=cost)
+        self._count(activations=1, handled=len(held.events), dropped=held.obsolete)
 
-    def drop(self, turn: Turn, reason: str) -> None:
-        self._write(turn.author, activations.drop, id=turn.id, reason=reason)
-        self._count(dropped=len(turn.events) + turn.obsolete)
+    def drop(self, held: HeldActivation, reason: str) -> None:
+        self._write(held.author, activations.drop, id=held.id, reason=reason)
+        self._count(dropped=len(held.events) + held.obsolete)
 
-    def fail(self, turn: Turn, error: BaseException, traceback: str, cost: float = 0) -> None:
+    def fail(
+        self, held: HeldActivation, error: BaseException, traceback: str, cost: float = 0
+    ) -> None:
         told = {"error": type(error).__name__, "traceback": traceback, "cost": cost}
         if isinstance(error, activations.Setback):
             told.update(outage=error.outage, wait=error.seconds)
-        self._count_failure(self._write(turn.author, activations.fail, id=turn.id, **told))
+        self._count_failure(self._write(held.author, activations.fail, id=held.id, **told))
 
     def spend(self, amount: float) -> None:
         with self._counting:
@@ -151,7 +154,7 @@ class Scheduler:
         if seen.activation and seen.lease_ends_at and seen.lease_ends_at <= now:
             self._reclaim(view, seen.name, seen.activation)
         elif change := circuits.due(seen, now, wanted=trigger is not None):
-            if self._announce(seen, circuits.turn, change=change):
+            if self._announce(seen, circuits.switch, change=change):
                 self._count(breakers=isinstance(change, breakers.BreakerOpened))
         elif (tick := self._tick(seen)) and tick <= now:
             self._step(seen, alarms.TimerFired(subscription=seen.name))
@@ -190,7 +193,7 @@ class Scheduler:
             logger.warning("%s: a worker's lease ran out, so its events are taken back.", name)
             self._count_failure(accepted)
 
-    def _take(self, view: View, entry: Entry, id: str) -> Turn | None:
+    def _take(self, view: View, entry: Entry, id: str) -> HeldActivation | None:
         seen, round_through = entry.subscription, 0
         if entry.retry:
             events = fetched(view, [*entry.retry.partners, entry.retry.event])
@@ -216,12 +219,14 @@ class Scheduler:
             lease=self._lease,
             concurrency=self._limit(seen),
         )
-        if started and not live:
+        if started and live:
+            return HeldActivation(id, author, live, seen.lost_worker, len(stale))
+        if started:
             self._count(dropped=len(stale))
-        return Turn(id, author, live, seen.lost_worker, len(stale)) if started and live else None
+        return None
 
     def _gather(self, view: View, entry: Entry) -> tuple[list[Event], int]:
-        """The events of a turn, and the end of their round. No events: another step was due."""
+        """An activation's events and the end of their round. No events: another step was due."""
         seen, trigger, causes = entry.subscription, entry.trigger, Causes(view)
         room, after = agenda.room(seen, trigger), trigger.position - 1
         limit = room if seen.cooldown and after >= seen.round_through else min(room, FIRST_LOOK)

@@ -2,10 +2,11 @@
 
 from datetime import datetime
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from blackboard.log.frames import FIRST_DIGEST
 from blackboard.model.access import Settings
+from blackboard.model.frozen import Frozen
 from blackboard.model.times import from_micros
 
 from .verbs import Verbs, verb
@@ -13,10 +14,8 @@ from .verbs import Verbs, verb
 _MOST_POSITIONS = 100
 
 
-class Status(BaseModel):
+class Status(Frozen):
     """A board at a glance."""
-
-    model_config = ConfigDict(frozen=True, defer_build=True)
 
     location: str = Field(description="Where its log is")
     log: str = Field(description="embedded or jetstream")

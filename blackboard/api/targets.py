@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from blackboard.model.errors import Denied, Invalid
+from blackboard.model.frozen import Frozen
 
 from .session import Session
 
@@ -22,7 +23,7 @@ _NAT64, _UNICAST = ip_network("64:ff9b::/96"), ip_network("2000::/3")
 _PROTOCOLS = ip_network("192.0.0.0/24")
 
 
-class Target(BaseModel):
+class Target(Frozen):
     """A webhook's file."""
 
     url: str = Field(repr=False)

@@ -3,9 +3,7 @@
 import builtins
 import random
 import time
-from typing import Annotated, Literal
-
-from pydantic import AfterValidator
+from typing import Literal
 
 from blackboard.index import ready, selections
 from blackboard.index.view import View
@@ -25,24 +23,19 @@ from blackboard.model.values import (
 )
 
 from .claims import Claim, as_holder, changed_task
+from .leases import DEFAULT_LEASE_SECONDS, Lease
 from .pages import Page, page
 from .planning import PlanningVerbs
 from .verbs import plain, verb
 from .writer import Command
 
-DEFAULT_LEASE_SECONDS = 60.0
 _RIVALS = 8
 """After losing a race, `claim_next` picks among this many, so that hosts stop colliding."""
 
 
-def _lasting(seconds: float) -> float:
-    if seconds < 0.05:
-        raise ValueError("must be at least 0.05 seconds")
-    return seconds
-
-
-Lease = Annotated[Duration, AfterValidator(_lasting)]
-Status = Literal["open", "blocked", "claimed", "awaiting_approval", "done", "failed", "cancelled"]
+TaskStatus = Literal[
+    "open", "blocked", "claimed", "awaiting_approval", "done", "failed", "cancelled"
+]
 
 
 class TaskVerbs(PlanningVerbs):
@@ -254,7 +247,7 @@ class TaskVerbs(PlanningVerbs):
     def list(
         self,
         *,
-        status: Status | None = None,
+        status: TaskStatus | None = None,
         holder: Name | None = None,
         parent: Ref | None = None,
         labels: Names = (),

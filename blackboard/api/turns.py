@@ -15,7 +15,9 @@ from blackboard.log import locate
 from blackboard.model import turns
 from blackboard.model.decisions import Decision
 from blackboard.model.errors import Denied
+from blackboard.model.quoting import both_ends, escaped
 from blackboard.model.rules import Proposal, require
+from blackboard.model.secrets import scrub
 from blackboard.model.turns import Rewind, Turn
 from blackboard.model.values import MAX_LIST_ITEMS, Count, Name, Prose, Ref, Text, Texts
 
@@ -231,10 +233,4 @@ def _clean_all(texts: Sequence[str], most: int) -> list[str]:
 
 def _clean(text: str) -> str:
     """Scrubbed before it is shortened, since half a secret would not be recognised."""
-    from blackboard.model.secrets import scrub
-
-    text = scrub(turns.storable(text))
-    if (over := len(text) - MAX_FIELD_CHARS) <= 0:
-        return text
-    half = MAX_FIELD_CHARS // 2
-    return f"{text[:half]}\n[{over:,} characters left out]\n{text[-half:]}"
+    return both_ends(scrub(escaped(text)), MAX_FIELD_CHARS)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, BinaryIO
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import Field, StringConstraints
 
 from blackboard.index import snapshots, trust
 from blackboard.index.replay import (
@@ -21,6 +21,7 @@ from blackboard.log import frames
 from blackboard.log.contract import FREE_LANE, Entry
 from blackboard.model.access import Key, Settings
 from blackboard.model.errors import Corrupt
+from blackboard.model.frozen import Frozen
 
 from . import exporting
 from .opening import Location
@@ -32,10 +33,8 @@ Digest = Annotated[
 ]
 
 
-class Verification(BaseModel):
+class Verification(Frozen):
     """What a check found."""
-
-    model_config = ConfigDict(frozen=True, defer_build=True)
 
     ok: bool = Field(description="Whether there are no problems")
     position: int = Field(description="The last position that was checked")

@@ -25,6 +25,7 @@ from .pages import Page, page
 from .session import command
 from .targets import Target
 from .verbs import Verbs, plain, verb
+from .views import written
 from .writer import Command
 
 
@@ -127,9 +128,7 @@ class WebhookVerbs(Verbs):
         return page(self._session, select, limit, cursor)
 
     def _change(self, change: Command) -> Webhook:
-        accepted = self._session.write(change)
-        assert accepted is not None
-        return require(self._session.after(accepted), Webhook, change.request["id"])
+        return require(written(self._session, change), Webhook, change.request["id"])
 
     def _discard(self, id: str) -> None:
         """Delete the files of a webhook that never came to be."""

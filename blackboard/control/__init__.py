@@ -1,1 +1,1 @@
-"""Teams: subscriptions, breakers and the agenda."""
+"""Teams, and the worker that runs their handlers."""

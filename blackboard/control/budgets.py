@@ -11,7 +11,7 @@ from typing import Annotated, Any, TypedDict
 from pydantic import Field
 
 from blackboard.api.board import Board
-from blackboard.api.terms import Cost
+from blackboard.api.options import Cost
 from blackboard.api.verbs import Verb
 from blackboard.index import selections
 from blackboard.model.errors import Invalid

@@ -12,8 +12,8 @@ from typing import Unpack
 
 from blackboard.api.board import Board
 
+from .awaiting import Awaiter, started
 from .budgets import Limits
-from .invoking import Awaiter, started
 from .worker import Outcome, Worker
 
 _THREAD = "blackboard-team"

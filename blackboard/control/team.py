@@ -8,16 +8,17 @@ from typing import Any, Literal, TypeVar
 
 from blackboard.api.board import Board
 from blackboard.api.composing import new_id
+from blackboard.api.options import Limit, Number, Several, check_lease, terms_of
 from blackboard.api.scheduling import Scheduler
-from blackboard.api.terms import Limit, Number, Several, check_lease, terms_of
 from blackboard.api.verbs import Verb
 from blackboard.model.agenda import POLICIES, Policy
 from blackboard.model.errors import Denied, Invalid
 from blackboard.model.records import Event
 from blackboard.model.values import Confidence, Duration, Name, Names, Patterns
 
+from .awaiting import Awaiter
 from .budgets import Budget, Limits
-from .invoking import Agent, Awaiter
+from .invoking import Agent
 from .running import Runner
 from .wake import Wake
 from .worker import Worker

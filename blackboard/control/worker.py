@@ -1,6 +1,6 @@
-"""One run of a team in one process: it takes turns, gives each a thread, and renews their leases.
+"""One run of a team in one process: it takes activations, gives each a thread, and renews them.
 
-However it is stopped, it takes no more turns and lets those that are running end.
+However it is stopped, it takes no more and lets those that are running end.
 """
 
 import time
@@ -10,15 +10,17 @@ from contextvars import copy_context
 from threading import Event, Thread
 from typing import TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from blackboard.api.board import Board
-from blackboard.api.scheduling import Lull, Scheduler, Turn
+from blackboard.api.scheduling import HeldActivation, Lull, Scheduler
 from blackboard.api.session import Session
 from blackboard.model.errors import LeaseLost, Unavailable
+from blackboard.model.frozen import Frozen
 
+from .awaiting import Awaiter
 from .budgets import Budget
-from .invoking import Agent, Awaiter, invoke, patiently
+from .invoking import Agent, invoke, patiently
 from .metrics import observing
 
 T = TypeVar("T")
@@ -28,10 +30,8 @@ _CLOCK_CHECK_SECONDS = 1.0
 """The log's clock need not keep pace with this host's, so a wait on it is taken in steps."""
 
 
-class Outcome(BaseModel):
+class Outcome(Frozen):
     """Why a run ended, and what it did. Other processes' work is not counted."""
-
-    model_config = ConfigDict(frozen=True)
 
     team: str = Field(description="The team")
     reason: str = Field(
@@ -64,7 +64,7 @@ class Worker:
         self._threads, self._budget = threads, budget
         self._renewal_seconds = lease / RENEWALS_PER_LEASE
         self._replica = session.replica
-        self._running: dict[str, Turn] = {}
+        self._running: dict[str, HeldActivation] = {}
         self._renew_at: dict[str, float] = {}
         self._news = Event()
         self._reason: str | None = None
@@ -107,18 +107,18 @@ class Worker:
         if not self._reason:
             self._reason = self._patiently(lambda: budget.met(self._scheduler.cost)) or self._reason
             patience = min(patience, budget.seconds_left)
-        # A running turn may yet be dropped by its `when`, and so give its place in the budget back.
+        # One that is running may yet be dropped by its `when`, and give its place back.
         if budget.spent and not running:
             self._reason = self._reason or "max_activations"
         if self._reason and not running:
             return
         full = budget.spent or len(running) >= self._threads
-        if self._reason or full or any(turn.alone for turn in running):
+        if self._reason or full or any(held.alone for held in running):
             self._news.wait(patience)
             return
         step = self._patiently(lambda: self._scheduler.next(busy=bool(running)))
         match step:
-            case Turn():
+            case HeldActivation():
                 self._begin(step)
             case Lull(seconds=None) if budget.until_idle and not running:
                 self._reason = self._reason or "idle"
@@ -130,38 +130,38 @@ class Worker:
     def _patiently(self, work: Callable[[], T]) -> T:
         return patiently(work, lambda: self._reason is not None)
 
-    def _renew(self, running: list[Turn]) -> float:
+    def _renew(self, running: list[HeldActivation]) -> float:
         """Renew the leases that are due, and give the seconds until the next is."""
-        due = self._renew_at = {turn.id: self._renew_at[turn.id] for turn in running}
-        for turn in running:
-            if due[turn.id] <= time.monotonic():
-                due[turn.id] = time.monotonic() + self._renewal_seconds
-                with suppress(LeaseLost, Unavailable):  # the turn finds out when it ends
-                    self._scheduler.renew(turn)
+        due = self._renew_at = {held.id: self._renew_at[held.id] for held in running}
+        for held in running:
+            if due[held.id] <= time.monotonic():
+                due[held.id] = time.monotonic() + self._renewal_seconds
+                with suppress(LeaseLost, Unavailable):  # it finds out when it ends
+                    self._scheduler.renew(held)
         now = time.monotonic()
         return max(0, min([_LONGEST_SLEEP_SECONDS, *(at - now for at in due.values())]))
 
-    def _begin(self, turn: Turn) -> None:
-        name = f"blackboard-{turn.author.agent}"
-        thread = Thread(target=copy_context().run, args=(self._serve, turn), name=name, daemon=True)
-        self._renew_at[turn.id] = time.monotonic() + self._renewal_seconds
-        self._running[turn.id] = turn
+    def _begin(self, held: HeldActivation) -> None:
+        name = f"blackboard-{held.author.agent}"
+        thread = Thread(target=copy_context().run, args=(self._serve, held), name=name, daemon=True)
+        self._renew_at[held.id] = time.monotonic() + self._renewal_seconds
+        self._running[held.id] = held
         self._budget.count(1)
         try:
             thread.start()
         except RuntimeError:
-            del self._running[turn.id]
+            del self._running[held.id]
             raise
 
-    def _serve(self, turn: Turn) -> None:
+    def _serve(self, held: HeldActivation) -> None:
         try:
-            agent = self._agents[turn.author.agent]
-            if invoke(agent, turn, self._session, self._scheduler, self._awaiter) == "dropped":
+            agent = self._agents[held.author.agent]
+            if invoke(agent, held, self._session, self._scheduler, self._awaiter) == "dropped":
                 self._budget.count(-1)
         except BaseException as error:
             self._abort(error)
         finally:
-            del self._running[turn.id]
+            del self._running[held.id]
             self._alert()
 
     def _abort(self, error: BaseException) -> None:

@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from blackboard.api.board import Board
 from blackboard.api.session import command
 from blackboard.api.targets import Target, file_of
-from blackboard.control.invoking import started
+from blackboard.control.awaiting import started
 from blackboard.control.team import Team
 from blackboard.control.wake import Wake
 from blackboard.control.worker import Outcome

@@ -10,12 +10,12 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
-from .briefing import as_data, name, short
 from .decisions import Decision
+from .frozen import Frozen
 from .observations import Observation
-from .quoting import quoted
+from .quoting import as_data, name, quoted, short
 from .terms import STOP_WORDS, terms
 from .trust import UNKNOWN
 
@@ -28,10 +28,8 @@ _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
 _NEGATION = re.compile(r"\b(?:no longer|no|not|never|cannot|\w+n['\u2019]t)\b", re.IGNORECASE)
 
 
-class Belief(BaseModel):
+class Belief(Frozen):
     """One side of a question."""
-
-    model_config = ConfigDict(frozen=True, defer_build=True)
 
     value: Any = Field(description="The answer; for a record that gives none, its text")
     confidence: float = Field(description="How sure all the evidence makes it, from 0 to 1")
@@ -53,10 +51,8 @@ class Belief(BaseModel):
         return "\n".join(lines)
 
 
-class Dispute(BaseModel):
+class Dispute(Frozen):
     """Standing records that cannot all be right."""
-
-    model_config = ConfigDict(frozen=True, defer_build=True)
 
     kind: Literal["values", "contradiction", "suggested"] = Field(
         description="Rival values, a stated contradiction, or only a guess from like wording"

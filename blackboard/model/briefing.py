@@ -5,23 +5,20 @@ Every line starts with our own words, and agents' text appears only quoted insid
 """
 
 import json
-import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
-from .quoting import quoted
+from .frozen import Frozen
+from .quoting import visible
 
 MIN_CHARS = 200
-_PLAIN_NAME = re.compile(r"[\w@][\w.@-]{0,59}")
 _CUT = "… marks a cut; `get ID` gives a whole record."
 
 
-class Briefing(BaseModel):
+class Briefing(Frozen):
     """What an agent needs to carry on. `str()` of it is the text for a model."""
-
-    model_config = ConfigDict(frozen=True, defer_build=True)
 
     position: int = Field(description="The position that it describes")
     complete: bool = Field(description="False if its text ends by naming what was left out")
@@ -46,36 +43,10 @@ class Section(NamedTuple):
     """Whether there may be more than these lines."""
 
 
-def name(text: str) -> str:
-    """A name or a topic, quoted unless it is one plain word."""
-    return text if _PLAIN_NAME.fullmatch(text) else quoted(text, 60)
-
-
-def short(id: str) -> str:
-    return id[:12]
-
-
-def as_data(value: Any, most: int) -> str:
-    """JSON on one line; or, if that is too long, its beginning as quoted text."""
-    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
-    return text if len(text) <= most else quoted(text, most)
-
-
-def listing(items: Sequence[str], most: int) -> str:
-    """As many quoted items as fit, and how many do not."""
-    shown: list[str] = []
-    for item in items:
-        said = quoted(item, most)
-        if shown and sum(map(len, shown)) + len(said) > most:
-            return f"{', '.join(shown)}, … {len(items) - len(shown)} more"
-        shown.append(said)
-    return ", ".join(shown)
-
-
 def fitted(position: int, sections: Sequence[Section], max_chars: int) -> Briefing:
     """Each section's first lines in order, and then the rest in order, while there is room."""
     sections = [
-        each._replace(heading=_visible(each.heading), lines=[_visible(x) for x in each.lines])
+        each._replace(heading=visible(each.heading), lines=[visible(x) for x in each.lines])
         for each in sections
         if each.lines or each.more
     ]
@@ -108,13 +79,6 @@ def _size(text: str) -> int:
     return len(text) + sum(map(text.count, '"\\\n'))
 
 
-def _visible(line: str) -> str:
-    """What could break a line, reorder it or hide in it, spelled as JSON would."""
-    if line.isprintable():
-        return line
-    return "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in line)
-
-
 def _left_out(sections: Sequence[Section], counts: Sequence[int]) -> list[str]:
     return [
         f"{'more of ' * (count > 0)}{each.name} (`{each.call}`)"
@@ -135,7 +99,7 @@ def _text(sections: Sequence[Section], counts: Sequence[int], room: int) -> str:
         named: list[str] = []
         for each in missing:
             if sum(map(len, named)) + len(each) > room // 5:
-                named.append("the rest (`orient` with a larger max_chars)")
+                named.append("the rest (ask with a larger max_chars)")
                 break
             named.append(each)
         lines.append(f"Left out: {'; '.join(named)}.")

@@ -9,12 +9,13 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, WrapValidator
+from pydantic import Field, WrapValidator
 
 from . import claims
 from .claims import Claimant
 from .decisions import Decision
 from .errors import Conflict, Invalid, NotFound
+from .frozen import Frozen
 from .inbox import MessageSent, sending, topic_under
 from .quoting import quoted
 from .records import Record
@@ -60,10 +61,8 @@ class Checkpoint(Record, kind="checkpoint"):
         return None if self.superseded_by else slot_of(self.work, self.on_task), -self.position
 
 
-class CheckpointDiff(BaseModel):
+class CheckpointDiff(Frozen):
     """How one checkpoint differs from another."""
-
-    model_config = ConfigDict(frozen=True, defer_build=True)
 
     before: str | None = Field(description="The earlier checkpoint, if there is one")
     after: str = Field(description="The later one")

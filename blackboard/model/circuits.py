@@ -73,7 +73,7 @@ def _failing(seen: Subscription) -> BreakerOpened:
     )
 
 
-def turn(state: State, *, seen: Subscription, change: Payload, quietly: bool) -> Proposal:
+def switch(state: State, *, seen: Subscription, change: Payload, quietly: bool) -> Proposal:
     if not unchanged(state, seen):
         return Proposal()
     draft = announced(change, quietly) if isinstance(change, BreakerOpened) else Draft(change)

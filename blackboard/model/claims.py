@@ -13,6 +13,7 @@ from pydantic import Field
 from .approvals import request
 from .errors import Conflict, Denied, LeaseLost
 from .planning import draft, named, streams
+from .quoting import iso
 from .records import Record
 from .rules import Change, Payload, Proposal, Stamp, State, changed, created, require
 from .tasks import (
@@ -284,4 +285,4 @@ def check_unblocked(state: State, task: Task) -> None:
 def _held_by(task: Task) -> str:
     assert task.holder is not None and task.lease_ends_at is not None
     holder = _holder(task.holder, task.holder_run)
-    return f"held by {holder} until {task.lease_ends_at:%Y-%m-%dT%H:%M:%SZ}"
+    return f"held by {holder} until {iso(task.lease_ends_at)}"

@@ -14,13 +14,13 @@ from . import lifecycle as life
 from .access import may_touch
 from .decisions import GROUNDS_STREAM
 from .errors import Conflict, Denied, Invalid
-from .lifecycle import CURRENT, MEMORY_STREAM, PUT_AWAY, MemoryChange, Verb, as_seen
+from .lifecycle import CURRENT, MEMORY_STREAM, PUT_AWAY, Action, MemoryChange, as_seen
 from .observations import Observation
 from .rules import Draft, Proposal, Stamp, State, require
 from .topics import IN_FORCE, TOPICS_STREAM, TopicSchema, check_topic
 from .values import Prose, Ref, Topic
 
-_UNDONE_BY: dict[str, Verb] = {
+_UNDONE_BY: dict[str, Action] = {
     "archive": "restore",
     "merge": "restore",
     "promote": "demote",
@@ -35,7 +35,7 @@ class MemoryAction(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
-    action: Verb = Field(description="pin, unpin, promote, demote, archive, merge or restore")
+    action: Action = Field(description="pin, unpin, promote, demote, archive, merge or restore")
     memory: Ref = Field(description="The observation to do it to")
     into: Ref | None = Field(default=None, description="For a merge, the one to keep")
     topic: Topic | None = Field(default=None, description="For a promotion, where to share it")
@@ -90,7 +90,7 @@ class _Judge:
         self.shared: set[str] = set()
 
     def drafts(
-        self, action: Verb, memory: str, into: str | None, topic: str | None, **said: Any
+        self, action: Action, memory: str, into: str | None, topic: str | None, **said: Any
     ) -> list[Draft]:
         state = self.state
         it = as_seen(state, require(state, Observation, memory))

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
+from .frozen import Frozen
 from .records import Record
 from .rules import Change, Draft, Payload, Proposal, Stamp, State, changed, created
 
@@ -17,10 +18,8 @@ _WORD = re.compile(r"[^\W_]+[+#]*")
 _WILD = re.compile(r"[*?\[\]]")
 
 
-class Drawer(BaseModel):
+class Drawer(Frozen):
     """Lessons that load together, and when they do."""
-
-    model_config = ConfigDict(frozen=True, defer_build=True)
 
     name: str
     about: str = ""

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import ClassVar, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from .access import may_touch
+from .frozen import Frozen
 from .observations import Observation, ObservationRecorded
 from .records import Record
 from .rules import Change, Payload, R, Stamp, State, changed, created
@@ -18,14 +19,11 @@ from .runs import RUNNING, Run
 MEMORY_STREAM = "memory"
 CURRENT, ARCHIVED, MERGED, WITHDRAWN = "current", "archived", "merged", "withdrawn"
 PUT_AWAY = (ARCHIVED, MERGED)
-EVERYONE = "*"
-Verb = Literal["pin", "unpin", "promote", "demote", "archive", "merge", "restore"]
+Action = Literal["pin", "unpin", "promote", "demote", "archive", "merge", "restore"]
 
 
-class MemoryPolicy(BaseModel):
+class MemoryPolicy(Frozen):
     """What fades, what is protected, and where corroborated findings go."""
-
-    model_config = ConfigDict(frozen=True, defer_build=True)
 
     fade_below: float = Field(default=0.3, description="Below this confidence, the unused fades")
     fade_after: timedelta = Field(default=timedelta(days=30), description="How long unused")
@@ -94,10 +92,8 @@ def protection(memory: Observation, policy: MemoryPolicy, decision: str | None) 
     return None
 
 
-class Importance(BaseModel):
+class Importance(Frozen):
     """How much a memory is worth keeping, and why."""
-
-    model_config = ConfigDict(frozen=True, defer_build=True)
 
     score: float = Field(description="The sum of the parts")
     parts: dict[str, float] = Field(description="From use, recency, confidence and pinning")
@@ -159,7 +155,7 @@ class _Step(Payload):
     RECORD = MemoryChange
     SUBJECT = "memory"
     LINKS = ("memory",)
-    ACTION: ClassVar[Verb]
+    ACTION: ClassVar[Action]
 
     memory: str
     reason: str = ""

@@ -12,11 +12,11 @@ from pydantic import Field
 
 from .access import may_touch
 from .approvals import PENDING
-from .briefing import short
 from .decisions import GROUNDS_STREAM, RETRACTED, Decision, decision_stream
 from .errors import Conflict, Invalid
 from .inbox import MessageSent, sending
 from .observations import Observation
+from .quoting import short
 from .records import Record
 from .rules import Change, Draft, Payload, Proposal, Stamp, State, changed, created
 

@@ -1,8 +1,63 @@
-"""Agents' text inside our own sentences is always shown as quoted data."""
+"""How text, names, ids and times go into our own sentences. Agents' text is always quoted data."""
 
 import json
+import re
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+_PLAIN_NAME = re.compile(r"[\w@][\w.@-]{0,59}")
 
 
 def quoted(text: str, most: int = 300) -> str:
     """The text on one line, between quotes that it cannot close."""
     return json.dumps(text if len(text) <= most else f"{text[: most - 1]}…", ensure_ascii=False)
+
+
+def name(text: str) -> str:
+    """A name or a topic, quoted unless it is one plain word."""
+    return text if _PLAIN_NAME.fullmatch(text) else quoted(text, 60)
+
+
+def short(id: str) -> str:
+    return id[:12]
+
+
+def as_data(value: Any, most: int) -> str:
+    """JSON on one line; or, if that is too long, its beginning as quoted text."""
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return text if len(text) <= most else quoted(text, most)
+
+
+def listing(items: Sequence[str], most: int) -> str:
+    """As many quoted items as fit, and how many do not."""
+    shown: list[str] = []
+    for item in items:
+        said = quoted(item, most)
+        if shown and sum(map(len, shown)) + len(said) > most:
+            return f"{', '.join(shown)}, … {len(items) - len(shown)} more"
+        shown.append(said)
+    return ", ".join(shown)
+
+
+def visible(line: str) -> str:
+    """What could break a line, reorder it or hide in it, spelled as JSON would."""
+    if line.isprintable():
+        return line
+    return "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in line)
+
+
+def escaped(text: str) -> str:
+    """The text with what no event can hold, NULs and undecodable bytes, written as escapes."""
+    return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
+
+
+def both_ends(text: str, most: int) -> str:
+    """About so many characters, from the start and the end."""
+    if (over := len(text) - most) <= 0:
+        return text
+    return f"{text[: most // 2]}\n[{over:,} characters left out]\n{text[-most // 2 :]}"
+
+
+def iso(time: datetime | None) -> str:
+    return f"{time:%Y-%m-%dT%H:%M:%SZ}"

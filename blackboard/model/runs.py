@@ -9,11 +9,12 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from . import claims
 from .claims import Claimant
 from .errors import Conflict, NotFound
+from .frozen import Frozen
 from .quoting import quoted
 from .records import Record
 from .rules import Change, Draft, Payload, Proposal, Stamp, State, changed, created
@@ -46,10 +47,8 @@ class Run(Record, kind="run"):
         return self.model_copy(update={"status": ABANDONED}) if lapsed else self
 
 
-class RunReport(BaseModel):
+class RunReport(Frozen):
     """A run, and what it touched. Its own start, renewals and end are not counted."""
-
-    model_config = ConfigDict(frozen=True, defer_build=True)
 
     run: Run
     events: dict[str, int] = Field(description="How many events it wrote, by type")

@@ -8,14 +8,15 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from .errors import NotFound
+from .frozen import Frozen
 from .records import Record
 from .rules import Change, Draft, Payload, Proposal, Stamp, State, changed, created
 
 
-class Terms(BaseModel):
+class Terms(Frozen):
     """What an agent asks for. A default here means "off", so that the library's can change."""
 
     name: str = Field(description="The agent")

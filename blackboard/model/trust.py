@@ -8,8 +8,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
+from .frozen import Frozen
 from .records import Record
 from .rules import Change, Draft, Payload, Proposal, Stamp, State, changed, created
 
@@ -49,10 +50,8 @@ class TrustSet(Payload, type="admin.trust_set"):
         yield created(TrustSetting, event, self.name)
 
 
-class Trust(BaseModel):
+class Trust(Frozen):
     """How far one agent is believed, and why."""
-
-    model_config = ConfigDict(frozen=True, defer_build=True)
 
     agent: str = Field(description="The agent")
     trust: float = Field(description="From 0 to 1; 0.5 when nothing is known")

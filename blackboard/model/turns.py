@@ -7,8 +7,9 @@ known to the host that took it, so no event can direct a write to a file.
 from collections.abc import Iterator
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
+from .frozen import Frozen
 from .records import Record
 from .rules import Change, Draft, Payload, Proposal, Stamp, State, created
 
@@ -52,10 +53,8 @@ class TurnRecorded(Payload, type="turn.recorded"):
         yield created(Turn, event, thread(event.agent, event.run), -event.position)
 
 
-class Rewind(BaseModel):
+class Rewind(Frozen):
     """What a rewind would change, or has changed. Paths are relative to `folder`."""
-
-    model_config = ConfigDict(frozen=True, defer_build=True)
 
     turn: str = Field(description="The turn whose snapshot is restored")
     applied: bool = Field(default=False, description="False for a preview")
@@ -98,8 +97,3 @@ def thread(agent: str, run: str | None) -> str:
 
 def record(id: str, **fields: Any) -> Proposal:
     return Proposal([Draft(TurnRecorded(**fields), id=id)])
-
-
-def storable(text: str) -> str:
-    """The text with what no event can hold, NULs and undecodable bytes, written as escapes."""
-    return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")

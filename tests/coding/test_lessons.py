@@ -146,3 +146,6 @@ def test_a_postmortem_gathers_recent_runs(board):
     for part in (failure.signature, "no fix", "Needed a venv", "Ship it", "lessons add"):
         assert part in text
     assert "Ancient" not in text
+    board.lessons.add("Use the venv")
+    cut = str(board.lessons.postmortem(max_chars=500))
+    assert "the rest (ask with a larger max_chars)" in cut

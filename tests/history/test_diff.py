@@ -110,3 +110,10 @@ def test_a_team_runs_again_on_a_fork_and_the_outcomes_differ(board, tmp_path):
     with Board.open(board.at(start).fork(tmp_path / "fork").location) as fork:
         assert outcome(fork, "Fail over") == [("decision", "Fail over")]
     assert [each.choice for each in board.decisions()] == ["Index"]
+
+
+def test_a_short_diff_outlives_its_board(board):
+    seen = board.observe("a", "Seen")
+    found = board.diff(seen.position - 1, limit=5)
+    board.close()
+    assert ([each.id for each in found], found.total, found.cursor) == ([seen.id], 1, None)

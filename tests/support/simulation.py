@@ -13,7 +13,7 @@ from types import SimpleNamespace
 
 from blackboard import LeaseLost, Team
 from blackboard.api import scheduling, triggers
-from blackboard.api.scheduling import Lull, Scheduler, Turn
+from blackboard.api.scheduling import HeldActivation, Lull, Scheduler
 from blackboard.api.writer import Author
 from blackboard.model.agenda import Prospect
 from blackboard.model.publications import EventPublished
@@ -161,7 +161,7 @@ class Worker:
                     self._handle(self.turns.pop(0))
                 return None
             step = self.scheduler.next(busy=bool(self.turns))
-            if isinstance(step, Turn):
+            if isinstance(step, HeldActivation):
                 self.turns.append(step)
             return step if isinstance(step, Lull) and not self.turns else None
         except Crash:

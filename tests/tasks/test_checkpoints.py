@@ -79,6 +79,16 @@ def test_a_namesake_that_was_ousted_cannot_save(board):
     assert board.checkpoints.save(new).work == task.id
 
 
+def test_a_claim_takes_a_model_as_its_checkpoint_schema(board):
+    class Cursor(BaseModel):
+        row: int
+
+    claim = board.tasks.claim(board.tasks.add("Port it"))
+    with pytest.raises(Invalid, match="does not fit"):
+        claim.checkpoint(state={"row": "first"}, schema=Cursor)
+    assert claim.checkpoint(state={"row": 1}, schema=Cursor).json_schema["required"] == ["row"]
+
+
 def test_a_schema_carries_along_the_chain(board):
     class Cursor(BaseModel):
         row: int

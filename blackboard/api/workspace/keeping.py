@@ -7,7 +7,8 @@ from pathlib import Path
 from blackboard.index.view import View
 from blackboard.log import disk, locate
 from blackboard.model.errors import Conflict, Invalid, NotFound
-from blackboard.model.turns import Rewind, Turn, storable
+from blackboard.model.quoting import escaped
+from blackboard.model.turns import Rewind, Turn
 
 from . import capturing, restoring
 from .capturing import Entry, Tree
@@ -68,11 +69,11 @@ class Keeper:
             steps.kept[str(transcript)], pieces = "cannot be saved first", None
         result = Rewind(
             turn=turn,
-            folder=then.folder and storable(then.folder),
-            restored=[storable(path) for path in steps.write],
-            removed=[storable(path) for path in sorted(steps.remove.keys() - steps.write.keys())],
-            kept=[storable(f"{path}: {why}") for path, why in sorted(steps.kept.items())],
-            conversation=None if pieces is None else storable(str(transcript)),
+            folder=then.folder and escaped(then.folder),
+            restored=[escaped(path) for path in steps.write],
+            removed=[escaped(path) for path in sorted(steps.remove.keys() - steps.write.keys())],
+            kept=[escaped(f"{path}: {why}") for path, why in sorted(steps.kept.items())],
+            conversation=None if pieces is None else escaped(str(transcript)),
         )
         if undo is None or not result.changes:
             return result.model_copy(update={"applied": undo is not None})

@@ -41,7 +41,7 @@ def plan(store: Store, now: Tree, then: Tree) -> Plan:
         if path not in then.entries and (why := _covering(spared, path))
     }
     staying = (*now.left_out, *kept)
-    occupied = {folder for path in staying for folder in _lineage(path)[:-1]}
+    occupied = {folder for path in staying for folder in _ancestry(path)[:-1]}
     kept |= dict.fromkeys(gone.keys() & occupied, "holds files that are left alone")
     write = {}
     for path, entry in sorted(then.entries.items()):
@@ -86,14 +86,14 @@ def _is_folder(entry: Entry) -> bool:
     return entry.kind == "folder"
 
 
-def _lineage(path: str) -> list[str]:
+def _ancestry(path: str) -> list[str]:
     parts = path.split("/")
     return ["/".join(parts[: end + 1]) for end in range(len(parts))]
 
 
 def _covering(reasons: dict[str, str], path: str) -> str | None:
     """The reason given for a path, or for a folder above it."""
-    return next((reasons[each] for each in _lineage(path) if each in reasons), None)
+    return next((reasons[each] for each in _ancestry(path) if each in reasons), None)
 
 
 def _ignored_then(store: Store, now: Tree, then: Tree, paths: dict[str, Entry]) -> set[str]:
