@@ -96,9 +96,5 @@ class DecisionVerbs(Verbs):
         Example:
             blackboard decisions 'incident.>'
         """
-        return page(
-            self._session,
-            lambda view: selections.records(view, Decision, topic=topic, filed=True),
-            limit,
-            cursor,
-        )
+        select = partial(selections.records, kind=Decision, topic=topic, filed=True)
+        return page(self._session, select, limit, cursor)

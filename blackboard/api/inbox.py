@@ -2,6 +2,7 @@
 
 import builtins
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from blackboard.index import messages
@@ -9,7 +10,7 @@ from blackboard.index.selections import Selection
 from blackboard.index.view import View
 from blackboard.model import inbox
 from blackboard.model.inbox import Message
-from blackboard.model.rules import Proposal, State, require
+from blackboard.model.rules import Proposal, require
 from blackboard.model.values import Count, Data, Name, Ref, Refs, Text
 
 from .pages import Page, page
@@ -122,7 +123,5 @@ class InboxVerbs(Verbs):
         return page(self._session, lambda view: messages.waiting(view, agent), limit, cursor)
 
     def _mine(self, rule: Callable[..., Proposal], key: str | None, /, **request: Any) -> Command:
-        def deciding(state: State, **request: Any) -> Proposal:
-            return rule(state, self._session.author.agent, **request)
-
-        return command(f"inbox.{rule.__name__}", deciding, key, **request)
+        mine = partial(rule, agent=self._session.author.agent)
+        return command(f"inbox.{rule.__name__}", mine, key, **request)

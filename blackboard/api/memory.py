@@ -9,7 +9,7 @@ from pydantic import Field
 from blackboard.index import selections
 from blackboard.index.lifecycle import Appraiser, as_seen, changes_to, resting_on
 from blackboard.index.view import View
-from blackboard.model import curation as rules
+from blackboard.model import curation as curating
 from blackboard.model import lifecycle
 from blackboard.model.curation import MemoryAction
 from blackboard.model.errors import Conflict, Invalid, NotFound
@@ -29,7 +29,7 @@ CHUNK_ACTIONS = 500
 
 
 def _act(view: View, agent: str, **request: Any) -> Proposal:
-    return rules.act(view, agent, new_id, partial(resting_on, view), **request)
+    return curating.act(view, agent, new_id, partial(resting_on, view), **request)
 
 
 def _pass_named(start: str, passes: set[str]) -> str:
@@ -183,9 +183,9 @@ class MemoryVerbs(Verbs):
         curation = _pass_named(curation, {row.get("curation") or "" for row in rows})
         done = Page(selections.slot(view, MemoryChange, curation), 0, None)
         if idempotency_key:  # a repeat must ask for what its first call did
-            rows = [row for row in rows if row.get("reason") != rules.undoes(curation)]
+            rows = [row for row in rows if row.get("reason") != curating.undoes(curation)]
         latest = {row["memory"]: row.get("curation") for row in rows}
-        standing = [rules.undoing(each) for each in done if latest[each.memory] == curation]
+        standing = [curating.undoing(each) for each in done if latest[each.memory] == curation]
         actions = [action for action in reversed(standing) if action]
         return self.apply(actions, idempotency_key=idempotency_key)
 
@@ -237,7 +237,7 @@ class MemoryVerbs(Verbs):
         """
         given = {k: v for k, v in locals().items() if k in MemoryPolicy.model_fields}
         given = {name: value for name, value in given.items() if value is not None}
-        configuring = command("memory.configure", rules.configure, idempotency_key, **given)
+        configuring = command("memory.configure", curating.configure, idempotency_key, **given)
         return lifecycle.policy(written(self._session, configuring))
 
     @verb
@@ -260,7 +260,7 @@ class MemoryVerbs(Verbs):
             blackboard memory budget scout --max-count 5000
         """
         limits = {"name": name, "max_count": max_count, "max_bytes": max_bytes}
-        setting = command("memory.budget", rules.budget, idempotency_key, **plain(limits))
+        setting = command("memory.budget", curating.budget, idempotency_key, **plain(limits))
         return self._session.record(MemoryBudget, setting)
 
     @verb

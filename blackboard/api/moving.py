@@ -18,7 +18,7 @@ from blackboard.model.errors import Conflict, Corrupt, Invalid
 from blackboard.model.frozen import Frozen
 from blackboard.model.rules import Payload
 
-from . import exporting
+from . import exportfiles, exporting
 from .composing import new_id
 from .founding import owners_commit
 from .importing import Progressed, receive
@@ -67,7 +67,7 @@ class MovingVerbs(Verbs):
         path = _path(file)
         if path.is_relative_to(self._session.replica.log.location):
             raise Invalid("An export cannot go inside the board's folder.", "Name another place.")
-        exporting.write_whole(path, lines())
+        exportfiles.write_whole(path, lines())
         return _described(str(path), view)
 
     @verb
@@ -138,7 +138,7 @@ def import_export(
     file: Location, location: Location | None, progress: Progressed | None, **options: Any
 ) -> Writer:
     """Check the whole file, and only then open the destination and take it in."""
-    with exporting.open_export(_path(file)) as source:
+    with exportfiles.open_export(_path(file)) as source:
         checked = verify_lines(source)
         if not checked.ok:
             raise Corrupt(
@@ -147,7 +147,7 @@ def import_export(
             )
         writer = open_writer(location, create=True, **options)
         try:
-            parsed = map(frames.parse, exporting.read_lines(source))
+            parsed = map(frames.parse, exportfiles.read_lines(source))
             receive(writer, parsed, checked.position, progress)
         except BaseException:
             writer.replica.close()

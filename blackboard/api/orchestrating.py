@@ -15,16 +15,7 @@ from blackboard.model.errors import Denied
 from blackboard.model.records import Event
 from blackboard.model.rules import Proposal, require
 from blackboard.model.subscriptions import Subscription, subscribed
-from blackboard.model.values import (
-    Confidence,
-    Data,
-    Duration,
-    Name,
-    Names,
-    Patterns,
-    Prose,
-    Ref,
-)
+from blackboard.model.values import Confidence, Data, Duration, Name, Names, Patterns, Prose, Ref
 
 from .decisions import DecisionVerbs
 from .observations import ObservationVerbs

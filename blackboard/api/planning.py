@@ -1,5 +1,6 @@
 """Making and changing tasks."""
 
+from functools import partial
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -63,10 +64,9 @@ class PlanningVerbs(Verbs):
             blackboard tasks add "Write the migration" --priority 2 --labels db
         """
         check_gate(approver, expires_in)
-        id = new_id()
         adding = command(
             "tasks.add",
-            lambda state, **request: planning.add(state, id, **request),
+            partial(planning.add, id=new_id()),
             idempotency_key,
             title=title,
             description=description,

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field
 
-from blackboard.analytics.results import Answer as Answer
-from blackboard.analytics.results import TableInfo as TableInfo
+from blackboard.analytics.results import Answer, TableInfo
 from blackboard.index.replica import Replica
 from blackboard.model.values import Duration, Json, Text
 
@@ -57,10 +56,8 @@ class QueryVerbs(Verbs):
         """
         from blackboard.analytics.sandbox import Request
 
-        replica, request = (
-            self._session.replica,
-            Request(query, plain(params), max_rows, plain(timeout)),
-        )
+        replica = self._session.replica
+        request = Request(query, plain(params), max_rows, plain(timeout))
         return _engine(replica).query(replica, self._session.view(), request)
 
     @verb

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from blackboard.index import selections
@@ -98,9 +99,5 @@ class StateVerbs(Verbs):
         Example:
             blackboard state list
         """
-        return page(
-            self._session,
-            lambda view: selections.records(view, StateValue, filed=True),
-            limit,
-            cursor,
-        )
+        select = partial(selections.records, kind=StateValue, filed=True)
+        return page(self._session, select, limit, cursor)

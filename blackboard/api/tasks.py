@@ -11,16 +11,7 @@ from blackboard.model import claims
 from blackboard.model.claims import Step
 from blackboard.model.rules import Proposal, require
 from blackboard.model.tasks import Task
-from blackboard.model.values import (
-    Count,
-    Duration,
-    Json,
-    Name,
-    Names,
-    Ref,
-    Refs,
-    Text,
-)
+from blackboard.model.values import Count, Duration, Json, Name, Names, Ref, Refs, Text
 
 from .claims import Claim, as_holder, changed_task
 from .leases import DEFAULT_LEASE_SECONDS, Lease

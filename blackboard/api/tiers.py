@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 def global_board(agent: str | None = None, create: bool = False) -> "Board | None":
     """Open the global board, or give None if there is none. The caller closes it."""
-    from .board import Board
+    from .board import Board  # a hook that needs no board must not pay for loading one
 
     try:
         return Board.open(locate.GLOBAL, agent=agent, create=create)

@@ -197,7 +197,7 @@ def _write(
     session: Session, id: str, told: dict[str, Any], skipped: Sequence[str] | None, key: str | None
 ) -> Turn:
     """`skipped` is None if there is no snapshot."""
-    agent, run = session.author.agent, session.author.run
+    agent, run, _ = session.author
     taken = {"snapshot": skipped is not None, "skipped": _clean_all(skipped or (), MAX_LIST_ITEMS)}
 
     def rule(view: View, **fields: Any) -> Proposal:

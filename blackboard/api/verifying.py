@@ -23,7 +23,7 @@ from blackboard.model.access import Key, Settings
 from blackboard.model.errors import Corrupt
 from blackboard.model.frozen import Frozen
 
-from . import exporting
+from . import exportfiles
 from .opening import Location
 from .verbs import Verbs, verb
 
@@ -113,7 +113,7 @@ class VerifyingVerbs(Verbs):
 def verify_export(file: Location, *, digest: str | None = None) -> Verification:
     """Check an export with no board or server, and against a digest kept elsewhere if given."""
     digest = VerifyingVerbs.verify.checked({"digest": digest})["digest"]
-    with exporting.open_export(Path(file)) as source:
+    with exportfiles.open_export(Path(file)) as source:
         return verify_lines(source, digest)
 
 
@@ -122,7 +122,7 @@ def verify_lines(source: BinaryIO, digest: str | None = None) -> Verification:
 
     def entries() -> Iterator[Entry]:
         nonlocal last
-        for number, line in enumerate(exporting.read_lines(source), 1):
+        for number, line in enumerate(exportfiles.read_lines(source), 1):
             # What a live log would take after a seal, or without one, has no place in an export.
             stray = last.startswith(b'["seal"') or not line.startswith((b'["copy"', b'["seal"'))
             yield Entry(number, 0, FREE_LANE, b"" if stray else line)

@@ -21,7 +21,7 @@ from blackboard.model.errors import Invalid, NotFound
 from blackboard.model.quoting import quoted
 
 from .budgets import Limits
-from .commands import Program
+from .programs import Program
 from .team import Team
 
 MAX_FILE_BYTES = 2**20

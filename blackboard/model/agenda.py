@@ -5,7 +5,7 @@ not depend on the backlog.
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import takewhile
@@ -103,7 +103,7 @@ def agenda(state: State, prospects: Sequence[Prospect], policy: Policy | None) -
     focuses = in_force(state) if prospects else []
     for prospect in prospects:
         seen, trigger = prospect.subscription, prospect.trigger
-        since = _given([seen.cooldown_ends_at, seen.retry_at, prospect.passed_over_at or now])
+        since = filter(None, [seen.cooldown_ends_at, seen.retry_at, prospect.passed_over_at or now])
         candidate = Candidate(
             seen,
             trigger,
@@ -116,10 +116,6 @@ def agenda(state: State, prospects: Sequence[Prospect], policy: Policy | None) -
     return sorted(
         entries, key=lambda e: (-sum(e.rating.values()), e.trigger.position, e.subscription.name)
     )
-
-
-def _given(times: Iterable[datetime | None]) -> list[datetime]:
-    return [time for time in times if time]
 
 
 def is_number(value: object) -> bool:

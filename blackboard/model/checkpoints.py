@@ -99,7 +99,7 @@ class CheckpointSaved(Payload, type="checkpoint.saved"):
     supersedes: list[str] = Field(default_factory=list)
     successor: str | None = None
 
-    def home(self) -> str | None:
+    def home(self) -> str:
         return topic_under("checkpoint", self.work)
 
     def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
@@ -163,7 +163,7 @@ def save(
     saved = CheckpointSaved(
         work=work, on_task=task is not None, supersedes=[each.id for each in parents], **fields
     )
-    draft = Draft(saved, topic_under("checkpoint", work), id)
+    draft = Draft(saved, saved.home(), id)
     return Proposal([draft], advances=[f"checkpoint:{slot}"], rests_on=fences)
 
 

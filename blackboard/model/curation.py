@@ -8,12 +8,13 @@ from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import ConfigDict, Field
 
 from . import lifecycle as life
 from .access import may_touch
 from .decisions import GROUNDS_STREAM
 from .errors import Conflict, Denied, Invalid
+from .frozen import Frozen
 from .lifecycle import CURRENT, MEMORY_STREAM, PUT_AWAY, Action, MemoryChange, as_seen
 from .observations import Observation
 from .rules import Draft, Proposal, Stamp, State, require
@@ -30,10 +31,10 @@ _UNDONE_BY: dict[str, Action] = {
 _SHARED = ("text", "confidence", "tags", "data", "source", "entities")
 
 
-class MemoryAction(BaseModel):
+class MemoryAction(Frozen):
     """One thing to do to a memory."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+    model_config = ConfigDict(extra="forbid")
 
     action: Action = Field(description="pin, unpin, promote, demote, archive, merge or restore")
     memory: Ref = Field(description="The observation to do it to")

@@ -125,7 +125,7 @@ class LessonAdded(Payload, type="lesson.added"):
         fields: dict[str, Any] = {"status": DRAFT}
         if self.by_person:
             fields = {"status": ACTIVE, "accepted_by": event.agent}
-        if trace := state.occupant(Trace, self.signature) if self.signature else None:
+        if self.signature and (trace := state.occupant(Trace, self.signature)):
             fields["failures_before"] = trace.occurrences
             yield changed(trace, lesson=event.id)
         slot, rank = Lesson.model_validate({**vars(self), **fields, **event._asdict()})._filing()

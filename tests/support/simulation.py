@@ -12,7 +12,7 @@ from functools import cache
 from types import SimpleNamespace
 
 from blackboard import LeaseLost, Team
-from blackboard.api import scheduling, triggers
+from blackboard.api import causes, scheduling, triggers
 from blackboard.api.scheduling import HeldActivation, Lull, Scheduler
 from blackboard.api.writer import Author
 from blackboard.model.agenda import Prospect
@@ -105,7 +105,7 @@ class Lookout:
         return found
 
 
-class Causes(triggers.Causes):
+class Causes(causes.Causes):
     def reaches(self, chain, size):
         followed = [events for topic, events in self._view.topics.items() if topic]
         return sum(event.root == chain for events in followed for event in events) >= size

@@ -8,8 +8,8 @@ import time
 import pytest
 
 from blackboard import Board, Invalid
-from blackboard.control.commands import TAIL_BYTES
 from blackboard.control.loading import load
+from blackboard.control.programs import TAIL_BYTES
 from blackboard.interfaces.cli import main
 
 ECHO = """
