@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import msgspec
 from pydantic import SkipValidation
 
+from blackboard.index.collector import collector_paused
 from blackboard.model import observations, publications
 from blackboard.model.errors import BlackboardError, Invalid, NotFound
 from blackboard.model.observations import DEFAULT_CONFIDENCE, Observation
@@ -124,7 +125,8 @@ class ObservationVerbs(Verbs):
                 key = f"{idempotency_key}\n{number}" if number else idempotency_key
                 name = "observe_many" if last else "observe_many, more"
                 rule = observations.observe
-                self._session.write(command(name, rule, idempotency_key and key, items=chunk))
+                with collector_paused():
+                    self._session.write(command(name, rule, idempotency_key and key, items=chunk))
                 count += len(chunk)
                 if progress:
                     progress(count)

@@ -8,8 +8,6 @@ is still accepted once.
 import os
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
-from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
@@ -45,8 +43,7 @@ class Author(NamedTuple):
     """The id of an event."""
 
 
-@dataclass(frozen=True)
-class Command:
+class Command(NamedTuple):
     verb: str
     request: Mapping[str, Any]
     """What was asked, as plain data: an idempotency key is good for one request."""
@@ -69,8 +66,10 @@ class Writer:
         """The accepted commit, or None if the rule proposed nothing."""
         attempt = _Attempt(self, author, command)
         try:
-            with suppress(Outrun):
+            try:
                 return self.replica.exclusively(attempt)
+            except Outrun:
+                pass  # tenacity is loaded only by a writer that has lost a race
             return until_ahead(lambda: self.replica.exclusively(attempt), Outrun)
         except Unavailable:
             if self.replica.closed:
@@ -198,7 +197,7 @@ class _Attempt:
         who = writer.replica.fold.judge.standing(progress, self._author.agent, signer.public_key)
         if who.member or not who.may_join:
             return False
-        join = replace(self._command, rule=_joining, idempotency_key=None)
+        join = self._command._replace(rule=_joining, idempotency_key=None)
         own = writer.sign(self._author, join, progress, os.urandom(14).hex(), os.urandom(32))
         assert own is not None
         writer.append(own)

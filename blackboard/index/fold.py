@@ -21,6 +21,7 @@ from blackboard.model.rules import Change, Payload, R, Stamp
 from blackboard.model.times import from_micros
 
 from . import vetting
+from .inserts import NULL
 from .judge import Judge
 from .tables import ERASED, MISSING, OPEN, WHOLE, Progress, Tables
 from .view import Accepted, View
@@ -48,29 +49,23 @@ class _Latest(View):
         self.time = 0
         self.events: list[Sequence[Any]] = []
         self.versions: list[Sequence[Any]] = []
-        self.plain_versions: list[tuple[str, int]] = []
-        """Kinds and positions of records that are just their event. Binding a NULL is slow."""
 
     def query(self, sql: str, args: Sequence[Any] = (), most_bytes: int = 0) -> list[Any]:
-        if self.events or self.versions or self.plain_versions:
+        if self.events or self.versions:
             self.flush()
         return self._tables.query(sql, args, most_bytes)
 
     def flush(self) -> None:
         with self._tables.mutex:
             if self.events:
-                self._tables.insert("INSERT INTO events VALUES (?,?,?,?,?,?,?,?,?,?)", self.events)
+                self._tables.insert("events", self.events)
             if self.versions:
-                self._tables.insert("INSERT INTO versions VALUES (?,?,?,?,?,?,?,?)", self.versions)
-            if self.plain_versions:
-                sql = f"INSERT INTO versions VALUES (?1, ?2, ?2, {OPEN}, NULL, NULL, 0, NULL)"
-                self._tables.insert(sql, self.plain_versions)
+                self._tables.insert("versions", self.versions)
             self.forget()
 
     def forget(self) -> None:
-        self.events.clear()
+        self.events.clear()  # in place, since the judge's copies of this view share them
         self.versions.clear()
-        self.plain_versions.clear()
 
 
 class Fold:
@@ -88,7 +83,8 @@ class Fold:
 
         `own` is what the only entry holds, if this process made it.
         """
-        with self._tables.transaction():
+
+        def fold() -> Progress:
             progress, self.accepted = self._tables.progress(), None
             try:
                 for entry in entries:
@@ -98,7 +94,9 @@ class Fold:
             finally:
                 self._view.forget()
             self._tables.save(progress)
-        return progress
+            return progress
+
+        return self._tables.atomically(fold)
 
     def just_made(self, kind: type[R], accepted: Accepted) -> R | None:
         """The record that a commit of one event made, if that was the last to be folded."""
@@ -147,13 +145,15 @@ class Fold:
         progress.board, progress.position = envelope.board, last
         progress.time = max(progress.time, commit.copy.time if commit.copy else entry.time)
         progress.digest = frames.next_digest(progress.digest, progress.time, hash)
+        cause = envelope.cause
         self._tables.query(
             "INSERT INTO commits VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
             (
                 *(last, first, entry.sequence, progress.time, progress.digest),
-                *(envelope.author, envelope.key, envelope.run),
-                *(envelope.idempotency_key, envelope.fingerprint),
-                *(envelope.cause, envelope.depth, self._root(envelope.cause), envelope.trace),
+                *(envelope.author, envelope.key, envelope.run or NULL),
+                *(envelope.idempotency_key, envelope.fingerprint or NULL),
+                *(cause or NULL, envelope.depth, self._root(cause) if cause else NULL),
+                envelope.trace or NULL,
             ),
         )
         self.accepted = Accepted(
@@ -181,8 +181,8 @@ class Fold:
                     (guard.stream, hash.hex(), unreadable, last),
                 )
 
-    def _root(self, cause: str | None) -> str | None:
-        event = self._view.event(cause) if cause else None
+    def _root(self, cause: str) -> str:
+        event = self._view.event(cause)
         return event.root or event.id if event else cause
 
     def _read_all(self, commit: Commit) -> Iterator[_Read]:
@@ -213,9 +213,11 @@ class Fold:
         quiet = (
             1 if not topic or (payload is not None and (payload.BOOKKEEPING or not at_home)) else 0
         )
-        last, encoded = progress.position, _encode(facts)
+        last = progress.position
+        # A bytearray is bound without the search for an adapter that bytes get.
+        encoded, kept = bytearray(_encode(facts)), NULL if content is None else bytearray(content)
         self._view.events.append(
-            (position, last, id, heading.type, topic, quiet, readable, fate, encoded, content)
+            (position, last, id, heading.type, topic, quiet, readable, fate, encoded, kept)
         )
         self._last = self.accepted, payload, stamp, changes
         for change in changes:
@@ -247,10 +249,8 @@ class Fold:
                 self._tables.query("INSERT OR IGNORE INTO links VALUES (?,?,?,?)", row)
 
     def _version(self, change: Change, position: int) -> None:
-        kind, origin, fields, replaces = change.kind._KIND, change.origin, change.fields, None
-        if origin == position and not fields and change.slot is None:
-            self._view.plain_versions.append((kind, position))
-            return
+        shape, origin, fields, slot, rank = change
+        kind, replaces = shape._KIND, NULL
         if origin != position:
             [(replaces, earlier, before)] = self._view.query(
                 "SELECT valid_from, changes, replaces FROM versions INDEXED BY versions_by_origin"
@@ -265,10 +265,8 @@ class Fold:
             else:
                 ended = (position, kind, replaces, origin)
                 self._tables.query(f"UPDATE versions SET valid_to = ? {which}", ended)
-        encoded = _encode(fields) if fields else None
-        self._view.versions.append(
-            (kind, position, origin, OPEN, replaces, change.slot, change.rank, encoded)
-        )
+        filed, encoded = NULL if slot is None else slot, _encode(fields) if fields else NULL
+        self._view.versions.append((kind, position, origin, OPEN, replaces, filed, rank, encoded))
 
     def _erase(self, erasure: ErasureRecorded, position: int) -> None:
         for id in erasure.events:

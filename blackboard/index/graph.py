@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from blackboard.model.quoting import quoted
 from blackboard.model.ranking import RELATIONS, SHARED_IDENTIFIER, Link, Memory
-from blackboard.model.terms import entity_key, identifiers, phrases, telling, terms
+from blackboard.model.terms import entity_key, phrases, telling, terms
 
 from .search import COLUMNS, Filter, Finder
 
@@ -48,8 +48,9 @@ def stated_names(fields: Mapping[str, Any]) -> list[str]:
     return [*fields.get("entities", ()), *ends]
 
 
-def index(db: sqlite3.Connection, number: int, text: str, fields: Mapping[str, Any]) -> None:
-    if names := [*stated_names(fields), *identifiers(text)]:
+def index(db: sqlite3.Connection, number: int, codes: list[str], fields: Mapping[str, Any]) -> None:
+    """`codes` are the identifiers in the memory's text."""
+    if names := [*stated_names(fields), *codes]:
         rows = [(entity_key(name), number, name) for name in names]
         db.executemany("INSERT OR IGNORE INTO mentions VALUES (?, ?, ?)", rows)
     for subject, relation, object in _triples(fields):

@@ -5,24 +5,26 @@ log's order, so a number means the same in every process and after a rebuild.
 """
 
 import heapq
-import json
 import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
 from hashlib import blake2b
-from itertools import groupby
-from operator import itemgetter
+from itertools import repeat
 from typing import Any
+
+import msgspec
 
 from blackboard.model.catalog import KINDS
 from blackboard.model.lifecycle import PUT_AWAY
 from blackboard.model.observations import DEFAULT_CONFIDENCE
 from blackboard.model.ranking import Memory
 from blackboard.model.records import Record
-from blackboard.model.terms import headline_and_rest, terms
+from blackboard.model.terms import Lexicon, terms
 
 from . import graph
+from .collector import collector_paused
+from .inserts import NULL, insert
 from .lifecycle import as_seen
 from .sidecar import transaction
 from .view import View
@@ -47,7 +49,14 @@ CREATE VIRTUAL TABLE IF NOT EXISTS shelved USING fts5(
     headline, rest, content = '', tokenize = 'porter ascii');
 CREATE TABLE IF NOT EXISTS shelf (number INTEGER PRIMARY KEY);
 """
-_BATCH = 5000
+_NEW_MEMORY = """memories (number, position, origin, kind, agent, source, thread, place, day,
+    length, asks, confidence, topic, time, tags, expires, run, fingerprint, repeats)"""
+_NEW_WORDS = "INSERT INTO {} (rowid, headline, rest) VALUES (?, ?, ?)"
+_DROP_WORDS = "INSERT INTO {0} ({0}, rowid, headline, rest) VALUES ('delete', ?, ?, ?)"
+_OF_RECORD = "WHERE origin = ? AND kind = ?"
+_LABELS = frozenset({"tags", "entities", "relations", "value"})
+_BATCH_WEIGHT, _ROW_WEIGHT = 4_000_000, 300
+"""About how many characters one transaction indexes, and how many a row counts for besides."""
 _QUESTION_CHARS = 80
 
 
@@ -72,15 +81,16 @@ def stands(view: View, memory: Memory) -> bool:
 
 def catch_up(db: sqlite3.Connection, view: View) -> None:
     while _reached(db) < view.position:
-        with transaction(db):
-            position, count = _reached(db), 0
-            for position, rows in groupby(_versions(view, position), itemgetter(0)):  # noqa: B020
-                for _, kind, fields in rows:
-                    _index(db, position, kind, fields)
-                if (count := count + 1) == _BATCH:
+        with transaction(db), collector_paused():
+            position, batch = _reached(db), _Batch(db)
+            for fields, kind in _versions(view, position):
+                if fields["valid_from"] != position and batch.weight > _BATCH_WEIGHT:
                     break
+                position = fields["valid_from"]
+                batch.add(position, kind, fields)
             else:
                 position = max(position, view.position)
+            batch.flush()
             db.execute("REPLACE INTO reached VALUES (1, ?)", [position])
 
 
@@ -88,94 +98,137 @@ def _reached(db: sqlite3.Connection) -> int:
     return int(db.execute("SELECT coalesce(max(position), 0) FROM reached").fetchone()[0])
 
 
-def _versions(view: View, after: int) -> Iterator[tuple[int, type[Record], dict[str, Any]]]:
-    def of(kind: type[Record]) -> Iterator[tuple[int, type[Record], dict[str, Any]]]:
-        return ((row["valid_from"], kind, row) for row in view.version_rows(kind, after))
-
+def _versions(view: View, after: int) -> Iterator[tuple[dict[str, Any], type[Record]]]:
     kinds = [kind for _, kind in sorted(KINDS.items()) if kind._MEMORY]
-    return heapq.merge(*map(of, kinds), key=itemgetter(0))
+    each = (zip(view.version_rows(kind, after), repeat(kind)) for kind in kinds)
+    return heapq.merge(*each, key=lambda version: version[0]["valid_from"])
 
 
-def _index(
-    db: sqlite3.Connection, position: int, kind: type[Record], fields: dict[str, Any]
-) -> None:
-    text = text_of(kind, fields)
-    live = fields.get("status", kind._RECALLED[0]) in kind._RECALLED
-    fingerprint = _hashed(" ".join(text.split()))
-    if fields["replaces"] is not None:
-        record = (fields["position"], kind._KIND)
-        mine = "WHERE origin = ? AND kind = ?"
-        db.execute(
-            f"UPDATE memories SET hidden_at = ? {mine} AND hidden_at IS NULL", (position, *record)
-        )
-        if not fields.get("working"):
-            kept = f"UPDATE memories SET kept_at = ? {mine} AND run NOT NULL AND kept_at IS NULL"
-            db.execute(kept, (position, *record))
-        _shelve(db, record, text, fields)
-        again = f"UPDATE memories SET hidden_at = NULL {mine} AND fingerprint = ?"
-        if live and db.execute(again, (*record, fingerprint)).rowcount:
+class _Batch:
+    """One transaction's work. New rows wait, to be inserted together."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db, self._lexicon = db, Lexicon()
+        [(self._number,)] = db.execute("SELECT coalesce(max(number), 0) FROM memories")
+        self._places: dict[int, int] = {}
+        self._sources: dict[str, str] = {"": ""}
+        self._rows: list[list[Any]] = []
+        self._words: list[tuple[int, str, str]] = []
+        self.weight = 0
+
+    def add(self, position: int, kind: type[Record], fields: dict[str, Any]) -> None:
+        text = text_of(kind, fields)
+        self.weight += len(text) + _ROW_WEIGHT
+        live = fields.get("status", kind._RECALLED[0]) in kind._RECALLED
+        fingerprint = _hashed(" ".join(text.split()))
+        if fields["replaces"] is not None:
+            record = (fields["position"], kind._KIND)
+            self._retire(position, record, text, fields)
+            again = f"UPDATE memories SET hidden_at = NULL {_OF_RECORD} AND fingerprint = ?"
+            if live and self._db.execute(again, (*record, fingerprint)).rowcount:
+                return
+        if live and text:
+            self._new(position, kind, text, fingerprint, fields)
+
+    def flush(self) -> None:
+        if not self._rows:
             return
-    if not (live and text):
-        return
-    length, words = _words(text, fields)
-    time = fields["recorded_at"]
-    if stated := fields.get("observed_at"):
-        with suppress(TypeError, ValueError):  # another program may have spelt it as a number
-            time = datetime.fromisoformat(stated)
-    thread, place = fields.get("thread"), 0
-    if thread is not None:
-        thread = _hashed(thread)
-        last = "SELECT coalesce(max(place), 0) + 1 FROM memories WHERE thread = ?"
-        place = db.execute(last, [thread]).fetchone()[0]
-    if source := " ".join(terms(fields.get("source") or "")[:4]):
-        db.execute("INSERT OR IGNORE INTO sources VALUES (?)", [source])
-    seen = db.execute("SELECT 1 FROM memories WHERE fingerprint = ? LIMIT 1", [fingerprint])
-    expires = fields.get("expires_at")
-    row = (
-        *(position, fields["position"], kind._KIND, fields["agent"], source, thread, place),
-        *(time.toordinal(), length, int("?" in text[-_QUESTION_CHARS:])),
-        *(
-            min(max(float(fields.get("confidence", DEFAULT_CONFIDENCE)), 0), 1),
-            fingerprint,
-            fields["topic"],
-        ),
-        *(time.timestamp(), json.dumps(fields.get("tags") or fields.get("labels") or [])),
-        seen.fetchone() is not None,
-        expires and datetime.fromisoformat(str(expires)).timestamp(),
-        fields["run"] if fields.get("working") else None,
-    )
-    number = db.execute(
-        f"INSERT INTO memories VALUES (NULL, ?, NULL{', ?' * 17}, NULL)", row
-    ).lastrowid
-    db.execute("INSERT INTO words (rowid, headline, rest) VALUES (?, ?, ?)", (number, *words))
-    graph.index(db, number or 0, text, fields)
+        known = "SELECT value FROM json_each(?) WHERE value IN (SELECT fingerprint FROM memories)"
+        seen = {each for (each,) in self._db.execute(known, [_json([r[-2] for r in self._rows])])}
+        for row in self._rows:
+            row[-1] = 1 if row[-2] in seen else 0
+            seen.add(row[-2])
+        insert(self._db, _NEW_MEMORY, self._rows)
+        self._db.executemany(_NEW_WORDS.format("words"), self._words)
+        self._rows, self._words = [], []
 
-
-def _words(text: str, fields: dict[str, Any]) -> tuple[int, tuple[str, str]]:
-    headline, rest = headline_and_rest(text)
-    value = fields.get("value")
-    labels = [*fields.get("tags", ()), *dict.fromkeys(graph.stated_names(fields))]
-    more = terms(" ".join([*labels, value if isinstance(value, str) else ""]))
-    return len(headline) + len(rest), (" ".join(headline), " ".join(rest + more))
-
-
-def _shelve(
-    db: sqlite3.Connection, record: tuple[int, str], text: str, fields: dict[str, Any]
-) -> None:
-    """Keep what is put away apart, or its words would go on making others' seem common."""
-    away = fields.get("status") in PUT_AWAY
-    moving = "SELECT number FROM memories WHERE origin = ? AND kind = ? AND (number IN shelf) != ?"
-    old, new = ("words", "shelved") if away else ("shelved", "words")
-    for (number,) in db.execute(moving, (*record, away)).fetchall():
-        row = (number, *_words(text, fields)[1])
-        db.execute(
-            f"INSERT INTO {old} ({old}, rowid, headline, rest) VALUES ('delete', ?, ?, ?)", row
+    def _new(
+        self, position: int, kind: type[Record], text: str, fingerprint: int, fields: dict[str, Any]
+    ) -> None:
+        number = self._number = self._number + 1
+        get, time = fields.get, fields["recorded_at"]
+        if stated := get("observed_at"):
+            with suppress(TypeError, ValueError):  # another program may have spelt it as a number
+                time = datetime.fromisoformat(stated)
+        thread, place = (NULL, 0) if get("thread") is None else self._next_in(fields["thread"])
+        headline, rest, codes = self._lexicon.read(text)
+        tags, expires = get("tags") or get("labels"), get("expires_at")
+        self._words.append((number, headline, self._labelled(rest, fields)))
+        self._rows.append(
+            [
+                number,
+                position,
+                fields["position"],
+                kind._KIND,
+                fields["agent"],
+                self._source(get("source") or ""),
+                thread,
+                place,
+                time.toordinal(),
+                len(headline.split()) + len(rest.split()),
+                1 if "?" in text[-_QUESTION_CHARS:] else 0,
+                min(max(float(get("confidence", DEFAULT_CONFIDENCE)), 0), 1),
+                fields["topic"],
+                time.timestamp(),
+                _json(tags) if tags else "[]",
+                datetime.fromisoformat(str(expires)).timestamp() if expires else NULL,
+                fields["run"] if get("working") else NULL,
+                fingerprint,
+                None,  # whether it repeats an earlier one, which `flush` finds out
+            ]
         )
-        db.execute(f"INSERT INTO {new} (rowid, headline, rest) VALUES (?, ?, ?)", row)
-        db.execute(
-            "INSERT INTO shelf VALUES (?)" if away else "DELETE FROM shelf WHERE number = ?",
-            [number],
-        )
+        if codes or "entities" in fields or "relations" in fields:
+            graph.index(self._db, number, codes, fields)
+
+    def _labelled(self, terms: str, fields: dict[str, Any]) -> str:
+        """These terms, and those of the record's tags, entities and value."""
+        if _LABELS.isdisjoint(fields):
+            return terms
+        value = fields.get("value")
+        labels = [*fields.get("tags", ()), *dict.fromkeys(graph.stated_names(fields))]
+        words = " ".join([*labels, value if isinstance(value, str) else ""]).split()
+        return " ".join([terms, *map(self._lexicon.__getitem__, words)])
+
+    def _next_in(self, name: str) -> tuple[int, int]:
+        if (thread := _hashed(name)) not in self._places:
+            last = "SELECT coalesce(max(place), 0) FROM memories WHERE thread = ?"
+            [(self._places[thread],)] = self._db.execute(last, [thread])
+        self._places[thread] += 1
+        return thread, self._places[thread]
+
+    def _source(self, given: str) -> str:
+        if given not in self._sources and (
+            source := self._sources.setdefault(given, " ".join(terms(given)[:4]))
+        ):
+            self._db.execute("INSERT OR IGNORE INTO sources VALUES (?)", [source])
+        return self._sources[given]
+
+    def _retire(
+        self, position: int, record: tuple[int, str], text: str, fields: dict[str, Any]
+    ) -> None:
+        """Hide a record's earlier versions. What is put away is also kept apart, or its words
+        would go on making others' seem common."""
+        self.flush()
+        execute = self._db.execute
+        hide = f"UPDATE memories SET hidden_at = ? {_OF_RECORD} AND hidden_at IS NULL"
+        execute(hide, (position, *record))
+        if not fields.get("working"):
+            keep = f"UPDATE memories SET kept_at = ? {_OF_RECORD} AND kept_at IS NULL"
+            execute(f"{keep} AND run NOT NULL", (position, *record))
+        away = fields.get("status") in PUT_AWAY
+        old, new = ("words", "shelved") if away else ("shelved", "words")
+        shelve = "INSERT INTO shelf VALUES (?)" if away else "DELETE FROM shelf WHERE number = ?"
+        moving = f"SELECT number FROM memories {_OF_RECORD} AND (number IN shelf) != ?"
+        for (number,) in execute(moving, (*record, away)).fetchall():
+            headline, rest, _ = self._lexicon.read(text)
+            row = (number, headline, self._labelled(rest, fields))
+            execute(_DROP_WORDS.format(old), row)
+            execute(_NEW_WORDS.format(new), row)
+            execute(shelve, [number])
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
 
 
 def _hashed(text: str) -> int:

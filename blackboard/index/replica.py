@@ -6,6 +6,7 @@ shorter than what this host has seen, or differs from it, is an error, and the i
 
 import time
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from threading import Event
 from typing import TypeVar
@@ -16,6 +17,7 @@ from blackboard.log.lock import HostLock
 from blackboard.model.errors import Corrupt
 
 from . import purge
+from .collector import collector_paused
 from .fold import Fold, Own
 from .tables import FOLD_VERSION, Damaged, Progress, Tables
 from .view import Accepted, View
@@ -116,7 +118,8 @@ class Replica:
             entries = self._continuation(progress, head)
             with tracing.span("fold", {"blackboard.entries": head.sequence - progress.sequence}):
                 for batch in batches(entries):
-                    progress = self.fold.apply(batch)
+                    with collector_paused():
+                        progress = self.fold.apply(batch)
         return self._settle(progress)
 
     def take(self, entry: Entry, own: Own) -> Accepted | None:
@@ -162,11 +165,14 @@ class Replica:
             self.tables.query("VACUUM")  # rows that moved between pages left copies behind
             busy, *_ = self.tables.query("PRAGMA wal_checkpoint(TRUNCATE)")[0]
             if not busy:
-                with self.tables.transaction():
-                    erased_at, progress = progress.erased_at, self.tables.progress()
-                    progress.purged_at = erased_at
-                    self.tables.save(progress)
+                progress = self.tables.atomically(partial(self._note_purge, progress.erased_at))
         self.progress, self.synced_at = progress, time.monotonic()
+        return progress
+
+    def _note_purge(self, erased_at: int) -> Progress:
+        progress = self.tables.progress()
+        progress.purged_at = erased_at
+        self.tables.save(progress)
         return progress
 
     def _continuation(self, progress: Progress, head: Head) -> Iterator[Entry]:

@@ -8,6 +8,7 @@ import msgspec
 from blackboard.log.contents import SALT
 from blackboard.model.catalog import TYPES
 from blackboard.model.records import Event
+from blackboard.model.rules import R
 from blackboard.model.times import from_micros
 
 from .tables import ERASED
@@ -18,6 +19,10 @@ RECORD = f"{_SHARED}, v.changes"
 EVENT = f"{_SHARED}, e.type, e.readable, c.cause, c.depth, c.root, c.trace"
 
 _decode = msgspec.json.Decoder().decode
+
+
+def record(kind: type[R], row: Sequence[Any]) -> R:
+    return kind.model_validate(record_fields(row))
 
 
 def record_fields(row: Sequence[Any]) -> dict[str, Any]:

@@ -6,17 +6,18 @@ progress commit together. The file is never synced for a write's sake; deleting 
 
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from threading import RLock
-from typing import Any, Literal
+from typing import Any, Literal, NoReturn, TypeVar
 
 import msgspec
 
 from blackboard.log.frames import FIRST_DIGEST
 from blackboard.model.errors import BlackboardError, Corrupt, Invalid, Unavailable
 from blackboard.model.patterns import matches
+
+from . import inserts
 
 FOLD_VERSION = 2
 """Raise it whenever the same log would fold to other rows. It names the index's file."""
@@ -25,6 +26,7 @@ OPEN = 2**62
 WHOLE, ERASED, MISSING = 0, 1, 2
 """What became of an event's content."""
 BUSY_SECONDS = 30
+T = TypeVar("T")
 
 _SCHEMA = f"""
 CREATE TABLE IF NOT EXISTS progress (one INTEGER PRIMARY KEY, body BLOB NOT NULL);
@@ -144,7 +146,7 @@ class Tables:
         """The rows. With `most_bytes`, each begins with its size, and only the first are given."""
         with self.mutex:
             try:
-                cursor = self._connection().execute(sql, args)
+                cursor = (self._db or _refuse()).execute(sql, args)
                 if not most_bytes:
                     return cursor.fetchall()
                 rows = []
@@ -157,20 +159,20 @@ class Tables:
             except sqlite3.Error as error:
                 raise self._translated(error) from error
 
-    def insert(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+    def insert(self, table: str, rows: Sequence[Sequence[Any]]) -> None:
         with self.mutex:
             try:
-                self._connection().executemany(sql, rows)
+                inserts.insert(self._db or _refuse(), table, rows)
             except sqlite3.Error as error:
                 raise self._translated(error) from error
 
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
+    def atomically(self, work: Callable[[], T]) -> T:
         with self.mutex:
             try:
                 self.query("BEGIN IMMEDIATE")
-                yield
+                result = work()
                 self.query("COMMIT")
+                return result
             finally:
                 if self._db is not None and self._db.in_transaction:
                     self._db.rollback()
@@ -191,11 +193,6 @@ class Tables:
                 self._db.close()
                 self._db = None
 
-    def _connection(self) -> sqlite3.Connection:
-        if self._db is None:
-            raise closed()
-        return self._db
-
     def _translated(self, error: Exception) -> BlackboardError:
         code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_MISUSE) & 0xFF
         if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL):
@@ -214,6 +211,10 @@ class Tables:
             f"Cannot use the index at {self.path}: {error}.",
             "Check that its folder is writable and that the disk has room.",
         )
+
+
+def _refuse() -> NoReturn:
+    raise closed()
 
 
 def closed() -> Invalid:

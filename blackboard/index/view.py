@@ -30,7 +30,10 @@ _IN_SLOT = """SELECT origin, valid_from, rank FROM versions INDEXED BY versions_
 # Open versions come from the index in order; only those replaced since this view need sorting.
 FILED = f"""{_IN_SLOT} AND valid_to = {OPEN} AND valid_from <= ?2 UNION ALL
     {_IN_SLOT} AND valid_to > ?2 AND valid_to < {OPEN} AND valid_from <= ?2 ORDER BY 3, 1"""
+_FIRST_FILED = f"{FILED} LIMIT ?4"
 _OCCUPANT = f"{_IN_SLOT} AND valid_to > ?2 ORDER BY valid_to LIMIT 1"
+_FIRST = """SELECT id, position, type, fate FROM events INDEXED BY events_by_id
+    WHERE id = ? AND position <= ? ORDER BY position LIMIT 1"""
 _RECORD_AT = f"{_RECORDS} WHERE e.position = ?3"
 
 
@@ -107,9 +110,8 @@ class View:
 
     def get(self, ref: str) -> Record:
         """The record with this id or prefix, or the event if it made none."""
-        id = self.resolve(ref)
-        [(position, type, fate)] = self.query(
-            "SELECT position, type, fate FROM events WHERE id = ? ORDER BY position LIMIT 1", [id]
+        [(id, position, type, fate)] = self.query(_FIRST, (ref, self.position)) or self.query(
+            _FIRST, (self.resolve(ref), self.position)
         )
         if fate == MISSING:
             raise Corrupt(
@@ -125,7 +127,8 @@ class View:
         return next(iter(self._records(kind, f"{_RECORDS} {where}", id)), None)
 
     def record_at(self, kind: type[R], position: int) -> R | None:
-        return next(iter(self._records(kind, _RECORD_AT, position)), None)
+        found = self.query(_RECORD_AT, (kind._KIND, self.position, position))
+        return rows.record(kind, found[0]) if found else None
 
     def records_at(self, kind: type[R], positions: Sequence[int]) -> list[R]:
         """The records that began at these positions, in the order given."""
@@ -137,7 +140,9 @@ class View:
 
     def filed(self, kind: type[R], slot: str, limit: int | None = None) -> list[R]:
         args = (kind._KIND, self.position, slot, -1 if limit is None else limit)
-        origins = [row[0] for row in self.query(f"{FILED} LIMIT ?4", args)]
+        if not (found := self.query(_FIRST_FILED, args)):
+            return []
+        origins = [row[0] for row in found]
         if len(origins) > 2:
             return self.records_at(kind, origins)
         return [record for origin in origins if (record := self.record_at(kind, origin))]
@@ -238,7 +243,7 @@ class View:
 
     def _records(self, kind: type[R], sql: str, *args: object) -> list[R]:
         found = self.query(sql, (kind._KIND, self.position, *args))
-        return [kind.model_validate(rows.record_fields(row)) for row in found]
+        return [rows.record(kind, row) for row in found]
 
 
 def _json(positions: Sequence[int]) -> str:

@@ -2,17 +2,21 @@
 
 JetStream's acknowledgement holds no time, but the stream republishes each entry's headers just
 before it acknowledges. So a writer puts its plain commits under one of a few subjects, and listens
-to that one's echo. When an echo is late or lost, the writer asks as usual.
+to that one's echo, and to those of lanes that it keeps coming back to. When an echo is late or
+lost, the writer asks as usual.
 """
 
 import os
 from contextlib import suppress
 
 from nats.aio.msg import Msg
+from nats.aio.subscription import Subscription
 
 from blackboard.log import stream
 from blackboard.log.contract import FREE_LANE
 from blackboard.log.session import Session
+
+_ROUTES = 16
 
 
 class Echoes:
@@ -22,14 +26,22 @@ class Echoes:
         self._prefix = prefix
         self._route = f"{FREE_LANE}.{os.urandom(1).hex()}"
         self._session: Session | None = None
+        self._recent: dict[str, Subscription | None] = {}
+        """The routes of the latest writes, oldest first."""
         self._last = (0, 0)
 
-    async def route(self, session: Session) -> str:
-        """The end of the subject for a plain commit."""
+    async def route(self, session: Session, lane: str) -> str:
+        """The end of the subject for a write to this lane."""
         if session is not self._session:
-            self._session = session
-            await session.client.subscribe(self._prefix + self._route, cb=self.hear)
-        return self._route
+            self._session, self._recent = session, {}
+        route, recent = self._route if lane == FREE_LANE else lane, self._recent
+        worth_hearing = lane == FREE_LANE or route in recent
+        listening = recent[route] = recent.pop(route, None)
+        if worth_hearing and not listening:
+            recent[route] = await session.client.subscribe(self._prefix + route, cb=self.hear)
+        if len(recent) > _ROUTES and (oldest := recent.pop(next(iter(recent)))):
+            await oldest.unsubscribe()
+        return route
 
     def forget(self) -> None:
         """Call it before a write, so that only an echo of that write can answer for it."""

@@ -56,12 +56,12 @@ class Guard(_Strict, frozen=True):
 class Heading(_Strict, frozen=True, gc=False):
     """The part of an event that is signed, and stays."""
 
-    id: _Id
+    id: Annotated[str, Meta(min_length=20, max_length=20)]
     type: _Label
     version: _Whole
     topic: Annotated[str, Meta(max_length=512)] = ""
     facts: dict[str, _Scalar | list[_Scalar] | dict[str, _Scalar]] = {}
-    digest: _Hash | None = None
+    digest: Annotated[str, Meta(min_length=64, max_length=64)] | None = None
     """Of its salted content, if it has content."""
 
 
@@ -78,6 +78,12 @@ class Envelope(_Strict, frozen=True):
     cause: _Id | None = None
     depth: _Whole = 0
     trace: _Label | None = None
+
+    def __post_init__(self) -> None:
+        """Events' ids and digests are checked together, for a fraction of a pattern's cost."""
+        digits = "".join([event.id + (event.digest or "") for event in self.events])
+        if digits.encode().translate(None, b"0123456789abcdef"):
+            raise ValueError("an event's id or digest is not in lower-case hexadecimal")
 
 
 class Closing(_Strict, frozen=True):

@@ -221,10 +221,9 @@ class JetStreamLog:
         self, session: Session, lane: str, data: bytes, headers: dict[str, str] | None
     ) -> int:
         self._echoes.forget()
-        if lane == FREE_LANE:
-            lane = await self._echoes.route(session)
+        route = await self._echoes.route(session, lane)
         try:
-            ack = await session.request(self._lanes + lane, stream.Ack, data, headers)
+            ack = await session.request(self._lanes + route, stream.Ack, data, headers)
         except Refusal as refusal:
             if refusal.number in _LOST_RACE:
                 raise Stale(lane) from None

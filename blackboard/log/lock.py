@@ -9,7 +9,6 @@ queue, a turn is a few milliseconds and not one write, since a second write cost
 import os
 import time
 import weakref
-from contextlib import suppress
 from fcntl import LOCK_EX, LOCK_NB, LOCK_UN, flock
 from pathlib import Path
 from threading import Event, Lock, Thread
@@ -127,10 +126,11 @@ class _Files:
 
 
 def _took(descriptor: int) -> bool:
-    with suppress(BlockingIOError):
+    try:
         flock(descriptor, LOCK_EX | LOCK_NB)
-        return True
-    return False
+    except BlockingIOError:
+        return False
+    return True
 
 
 def _reset_all() -> None:

@@ -1,13 +1,14 @@
 """What LangGraph keeps: threads of checkpoints, their channels' values, and a store's items.
 
 A thread's latest checkpoint is the last that the log took, whatever its writer's clock said.
-A value is a record of its own, which every checkpoint with that version of the channel shares.
+A value is a record of its own, which every checkpoint with that version of the channel shares;
+only numbers, short texts and the like are kept inside each checkpoint.
 """
 
-import json
 import unicodedata
 from collections.abc import Iterator
 from datetime import datetime
+from json.encoder import encode_basestring_ascii
 from typing import Any
 
 from pydantic import Field
@@ -21,7 +22,7 @@ CURRENT, SUPERSEDED, DELETED = "current", "superseded", "deleted"
 
 def slot(*names: str) -> str:
     """In ASCII, and such that the slot of the first few names is a prefix of it."""
-    return "".join(map(json.dumps, names))
+    return "".join(map(encode_basestring_ascii, names))
 
 
 def item_slot(namespace: list[str], name: str) -> str:
@@ -55,7 +56,7 @@ class GraphCheckpoint(GraphPart, kind="graph_checkpoint"):
     parent: str | None = Field(default=None, description="The checkpoint that it follows")
     graph_run: str | None = Field(default=None, description="LangGraph's run_id")
     versions: dict[str, str] = Field(
-        default_factory=dict, description="The version of each channel that has a value"
+        default_factory=dict, description="The version of each channel whose value is a record"
     )
     metadata: dict[str, Any] = Field(default_factory=dict, description="Its step, source and more")
     encoded: str = Field(default="", repr=False, description="The rest, as LangGraph serializes it")

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import Any, ClassVar, Self
 
-from pydantic import AwareDatetime, Field
+from pydantic import AwareDatetime, ConfigDict, Field
 
 from .access import may_touch
 from .errors import Conflict
@@ -60,6 +60,9 @@ class Observation(Record, kind="observation"):
 class ObservationRecorded(Payload, type="observation.recorded"):
     """Something that an agent saw."""
 
+    # It is made by the million, so its defaults are shared, and are not validated each time.
+    model_config = ConfigDict(validate_default=False)
+
     CONTENT = frozenset({"text", "value", "tags", "data", "source", "entities", "relations"})
     RECORD = Observation
     LINKS = ("about", "supports", "contradicts", "supersedes")
@@ -68,16 +71,16 @@ class ObservationRecorded(Payload, type="observation.recorded"):
     confidence: float
     about: str | None = None
     value: Any = None
-    tags: list[str] = Field(default_factory=list)
+    tags: tuple[str, ...] = ()
     data: dict[str, Any] = Field(default_factory=dict)
     source: str | None = None
     thread: str | None = None
     observed_at: AwareDatetime | None = None
     valid_for: float | None = None
-    entities: list[str] = Field(default_factory=list)
-    relations: list[list[str]] = Field(default_factory=list)
-    supports: list[str] = Field(default_factory=list)
-    contradicts: list[str] = Field(default_factory=list)
+    entities: tuple[str, ...] = ()
+    relations: tuple[list[str], ...] = ()
+    supports: tuple[str, ...] = ()
+    contradicts: tuple[str, ...] = ()
     supersedes: str | None = None
     working: bool = False
 

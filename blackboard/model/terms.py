@@ -13,7 +13,7 @@ MAX_TERM_CHARS = 100
 MAX_QUERY_TERMS = 64
 MAX_IDENTIFIERS = 16
 MAX_NAME_WORDS = 8
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s|[\n。]")
+_SENTENCE_END = re.compile(r"[.!?\n。](?:\s|(?<![.!?]))")
 _UNSPACED = (
     "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
 )
@@ -26,115 +26,14 @@ _HUMPS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _CODE_LIKE = re.compile(r"[_\\@:]|\w\w\.\w|/.*/|[a-z][A-Z]|[A-Za-z]-?\d|\d\.\d+\.\d")
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _WIDENED = {code: code + 0xFEE0 for code in b"-_./\\@:+#"}
-STOP_WORDS = frozenset(
-    [
-        "a",
-        "about",
-        "after",
-        "all",
-        "also",
-        "am",
-        "an",
-        "and",
-        "any",
-        "are",
-        "as",
-        "at",
-        "be",
-        "because",
-        "been",
-        "before",
-        "being",
-        "but",
-        "by",
-        "can",
-        "could",
-        "d",
-        "did",
-        "do",
-        "does",
-        "doing",
-        "don",
-        "for",
-        "from",
-        "had",
-        "has",
-        "have",
-        "having",
-        "he",
-        "her",
-        "here",
-        "hers",
-        "him",
-        "his",
-        "how",
-        "i",
-        "if",
-        "in",
-        "into",
-        "is",
-        "it",
-        "its",
-        "just",
-        "ll",
-        "m",
-        "me",
-        "might",
-        "my",
-        "no",
-        "nor",
-        "not",
-        "of",
-        "on",
-        "or",
-        "our",
-        "ours",
-        "re",
-        "s",
-        "shall",
-        "she",
-        "should",
-        "so",
-        "some",
-        "such",
-        "t",
-        "than",
-        "that",
-        "the",
-        "their",
-        "theirs",
-        "them",
-        "then",
-        "there",
-        "these",
-        "they",
-        "this",
-        "those",
-        "to",
-        "too",
-        "us",
-        "ve",
-        "very",
-        "was",
-        "we",
-        "were",
-        "what",
-        "when",
-        "where",
-        "which",
-        "while",
-        "who",
-        "whom",
-        "whose",
-        "why",
-        "will",
-        "with",
-        "would",
-        "you",
-        "your",
-        "yours",
-    ]
-)
+_COMMON = """
+a about after all also am an and any are as at be because been before being but by can could d did
+do does doing don for from had has have having he her here hers him his how i if in into is it its
+just ll m me might my no nor not of on or our ours re s shall she should so some such t than that
+the their theirs them then there these they this those to too us ve very was we were what when where
+which while who whom whose why will with would you your yours
+"""
+STOP_WORDS = frozenset(_COMMON.split())
 
 
 def terms(text: str) -> list[str]:
@@ -193,10 +92,31 @@ def _joined(words: list[str]) -> str:
     return text if text.isascii() else _GAP.sub("", text)
 
 
-def headline_and_rest(text: str) -> tuple[list[str], list[str]]:
-    """The terms of the first sentence, which usually says what a note is about, and the others."""
-    headline, *rest = _SENTENCE_END.split(text, maxsplit=1)
-    return terms(headline), terms(rest[0]) if rest else []
+class Lexicon(dict[str, str]):
+    """Each word's terms, joined by spaces. Texts share most words, so each is worked out once."""
+
+    def __init__(self) -> None:
+        self._coded: set[str] = set()
+
+    def __missing__(self, word: str) -> str:
+        spelt = word
+        if not (word.isdigit() and word.isascii() and len(word) <= MAX_TERM_CHARS):
+            spelt = " ".join(terms(word))
+            if identifiers(word):
+                self._coded.add(word)
+        self[word] = spelt
+        return spelt
+
+    def read(self, text: str) -> tuple[str, str, list[str]]:
+        """The terms of the first sentence, which usually says what a note is about; the other
+        terms; and the identifiers."""
+        first, *others = _SENTENCE_END.split(text, maxsplit=1)
+        words, later = first.split(), others[0].split() if others else []
+        headline = " ".join(map(self.__getitem__, words))
+        rest = " ".join(map(self.__getitem__, later)) if later else ""
+        if self._coded.isdisjoint(words := words + later):
+            return headline, rest, []
+        return headline, rest, identifiers(" ".join(filter(self._coded.__contains__, words)))
 
 
 def telling(found: Iterable[str], also_common: Collection[str] = ()) -> list[str]:

@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, date, datetime, timedelta
+from functools import lru_cache
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
@@ -22,6 +23,7 @@ _UNITS = {
 _TERM = re.compile(r"(\d+(?:\.\d+)?) ?([a-z]+) ?")
 
 
+@lru_cache(maxsize=64)  # the events of a commit share their time
 def from_micros(micros: int) -> datetime:
     return EPOCH + timedelta(microseconds=micros)
 

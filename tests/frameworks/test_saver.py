@@ -6,6 +6,8 @@ import random
 import runpy
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, TypedDict
 
@@ -15,7 +17,8 @@ from langgraph.checkpoint.conformance import checkpointer_test, validate
 from langgraph.checkpoint.conformance.test_utils import generate_checkpoint, generate_config
 from langgraph.graph import END, START, StateGraph
 
-from blackboard import Conflict, Invalid, NotFound
+from blackboard import Conflict, Invalid, NotFound, Unavailable
+from blackboard.interfaces.langgraph import sharing, threads
 from blackboard.langgraph import BlackboardSaver
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -53,13 +56,45 @@ def test_writes_may_come_first_and_each_call_is_one_commit(board):
     saver = BlackboardSaver(board)
     saver.put(generate_config("other"), generate_checkpoint(), {}, {})
     before = len(list(board._session.view().commits()))
-    made = generate_checkpoint(channel_values={"a": 1, "b": 2}, channel_versions={"a": 1, "b": 1})
+    made = generate_checkpoint(channel_values={"a": 1, "b": [2]}, channel_versions={"a": 1, "b": 1})
     saver.put_writes(generate_config("t", checkpoint_id=made["id"]), [("a", 3), ("b", b"4")], "job")
     saver.put(generate_config("t"), made, {}, {"a": 1})
     found = saver.get_tuple(generate_config("t"))
     assert found.checkpoint == made
     assert found.pending_writes == [("job", "a", 3), ("job", "b", b"4")]
     assert len(list(board._session.view().commits())) == before + 2
+
+
+@pytest.mark.parametrize("lands", [True, False])
+def test_writes_ride_with_the_next_checkpoint_and_outlive_its_failure(board, monkeypatch, lands):
+    saver, made = BlackboardSaver(board), generate_checkpoint()
+    first = saver.put(generate_config("t"), made, {}, {})
+    before, save = len(list(board._session.view().commits())), threads.save
+
+    def failing(session, events):
+        if len(events) > 1:
+            raise Unavailable("The disk is full.", "Make room.")
+        save(session, events)
+
+    monkeypatch.setattr(threads, "save", save if lands else failing)
+    monkeypatch.setattr(sharing, "LINGER_SECONDS", 60)
+    saver._rides._crowded = True
+    with ThreadPoolExecutor() as pool:
+        writing = pool.submit(saver.put_writes, first, [("a", 1)], "job")
+        while not saver._rides._waiting:
+            assert not wait([writing], 0.001).done
+        with nullcontext() if lands else pytest.raises(Unavailable):
+            saver.put(first, generate_checkpoint(), {}, {})
+        writing.result()
+    assert saver.get_tuple(first).pending_writes == [("job", "a", 1)]
+    assert len(list(board._session.view().commits())) == before + 1
+
+
+def test_every_step_of_a_run_keeps_its_writes(board):
+    graph = countdown(BlackboardSaver(board))
+    graph.invoke({"document": "", "left": 40}, THREAD)
+    steps = [each.tasks[0].result for each in graph.get_state_history(THREAD) if each.tasks]
+    assert steps[:-1] == [{"left": left} for left in range(40)]
 
 
 @embedded

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 from blackboard import Board
@@ -43,7 +42,7 @@ class _Limited(Writer):
                     check_pattern(token, draft.topic)
             return proposal
 
-        return super().write(author, replace(command, rule=within) if token.topics else command)
+        return super().write(author, command._replace(rule=within) if token.topics else command)
 
 
 def board_for(board: Board, token: Token, run: str | None) -> Board:

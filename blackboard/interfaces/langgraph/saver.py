@@ -1,4 +1,4 @@
-"""LangGraph's checkpointer. A `put` or `put_writes` is one commit, and a read is of one position.
+"""LangGraph's checkpointer. A `put` or `put_writes` is atomic, and a read is of one position.
 
 Values are serialized before the write begins, so no user's code runs in the host's turn.
 """
@@ -38,8 +38,10 @@ from blackboard.model.graphs import (
 
 from . import threads
 from .checks import json_object, name
+from .sharing import Rides
 from .slots import positions, read, under
 
+_SLIGHT_CHARS = 256
 _STRATEGIES = {"keep_latest": threads.keep_latest, "delete": threads.keep_none}
 
 
@@ -56,6 +58,7 @@ class BlackboardSaver(BaseCheckpointSaver[str]):
     ) -> None:
         super().__init__(serde=serde)
         self._session, self._erase = board._session, erase
+        self._rides = Rides(self._session)
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         view, where = self._session.view(), _where(config)
@@ -102,9 +105,10 @@ class BlackboardSaver(BaseCheckpointSaver[str]):
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
         where, values = _where(config), checkpoint["channel_values"]
-        versions = {k: str(v) for k, v in checkpoint["channel_versions"].items() if k in values}
+        apart = {k for k, v in values.items() if not _is_slight(v)}
+        versions = {k: str(v) for k, v in checkpoint["channel_versions"].items() if k in apart}
         about = json_object("Metadata", get_serializable_checkpoint_metadata(config, metadata))
-        unversioned = {k: v for k, v in values.items() if k not in versions}
+        inline = {k: v for k, v in values.items() if k not in versions}
         parent = config["configurable"].get("checkpoint_id")
         saved = GraphCheckpointed(
             **where,
@@ -113,7 +117,7 @@ class BlackboardSaver(BaseCheckpointSaver[str]):
             graph_run=str(about["run_id"]) if about.get("run_id") else None,
             versions=versions,
             metadata=about,
-            encoded=self._encode({**checkpoint, "channel_values": unversioned}),
+            encoded=self._encode({**checkpoint, "channel_values": inline}),
         )
 
         def save(channels: Iterable[str]) -> None:
@@ -123,7 +127,7 @@ class BlackboardSaver(BaseCheckpointSaver[str]):
                 )
                 for k in channels
             ]
-            threads.save(self._session, [*fresh, saved])
+            self._rides.checkpoint([*fresh, saved])
 
         try:
             save(channel for channel in versions if channel in new_versions)
@@ -145,7 +149,7 @@ class BlackboardSaver(BaseCheckpointSaver[str]):
             path=task_path,
             encoded=" ".join(self._encode(part) for write in writes for part in write),
         )
-        threads.save(self._session, [wrote])
+        self._rides.writes(wrote)
 
     def delete_thread(self, thread_id: str) -> None:
         self.prune([thread_id], strategy="delete")
@@ -259,6 +263,13 @@ class BlackboardSaver(BaseCheckpointSaver[str]):
             _config(*where, saved.parent) if saved.parent else None,
             [(place[0], *writes[place][1:]) for place in order],
         )
+
+
+def _is_slight(value: object) -> bool:
+    """Whether to repeat a value in each checkpoint, which costs less than a record of its own."""
+    if type(value) is str:
+        return len(value) <= _SLIGHT_CHARS
+    return value is None or type(value) in (bool, int, float)
 
 
 def _where(config: RunnableConfig) -> dict[str, Any]:
