@@ -1,18 +1,26 @@
 """Run benchmarks and print a Markdown table. Each is a module here with `run(bench)`."""
 
 import argparse
+import multiprocessing
 import os
-import platform
+import sys
 import tempfile
+import time
 from importlib import import_module
 from pathlib import Path
 
 from blackboard.log.server import LocalServer
 
-from .harness import Bench
+from . import machine
+from .harness import Bench, Result, report, show
 
 LOGS = ["embedded", "jetstream"]
-NAMES = sorted(p.stem for p in Path(__file__).parent.glob("[!_]*.py") if p.stem != "harness")
+# The order matters to those that share a board: `disk` weighs one before `new_host` erases from
+# it, and `memory` leaves compacted the two that `latency` queries.
+NAMES = [
+    *("stores", "graphs", "writers", "disk", "new_host", "memory", "latency", "analytics"),
+    *("startup", "tasks", "control", "service", "recall_quality", "recall_speed", "curation"),
+]
 
 
 def main():
@@ -24,22 +32,39 @@ def main():
     options = parser.parse_args()
     if unknown := set(options.names) - set(NAMES):
         parser.error(f"no benchmark is called {', '.join(unknown)}")
-    print(f"Python {platform.python_version()}, {os.cpu_count()} cores, {platform.platform()}\n")
-    print("| Log | Work | Measured | Target | Met |\n| --- | --- | --- | --- | --- |")
-    for name in options.names or NAMES:
-        module = import_module(f"{__package__}.{name}")
-        for log in getattr(module, "LOGS", LOGS):
-            if options.log in (None, log):
-                report(module, log, options)
+    runs = [
+        (name, log)
+        for name in NAMES
+        if name in (options.names or NAMES)
+        for log in getattr(import_module(f"{__package__}.{name}"), "LOGS", LOGS)
+        if options.log in (None, log)
+    ]
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        LocalServer(Path(folder, "nats"), settings=machine.MONITORED) as server,
+    ):
+        os.environ.update(BLACKBOARD_HOME=f"{folder}/home", BLACKBOARD_COMPACT_EVENTS="0")
+        print(machine.described(server.store), end="\n\n")
+        print(
+            "| Log | Work | Measured | Target | Met |\n| --- | --- | --- | --- | --- |", flush=True
+        )
+        ended_well = [
+            apart(name, Bench(log, Path(folder, log), server.url, options.scale, options.data))
+            for name, log in runs
+        ]
+    sys.exit(not all(ended_well))
 
 
-def report(module, log, options):
-    with tempfile.TemporaryDirectory() as folder, LocalServer(Path(folder) / "nats") as server:
-        os.environ["BLACKBOARD_HOME"] = f"{folder}/home"
-        os.environ["BLACKBOARD_COMPACT_EVENTS"] = "0"
-        for result in module.run(Bench(log, Path(folder), server.url, options.scale, options.data)):
-            met = {True: "yes", False: "**no**", None: ""}[result.met]
-            print(f"| {' | '.join([log, *result[:3], met])} |", flush=True)
+def apart(name, bench):
+    """Each has a process to itself, so that neither its crash nor its heap costs the others."""
+    start = time.monotonic()
+    process = multiprocessing.get_context("spawn").Process(target=report, args=(name, bench))
+    process.start()
+    process.join()
+    if process.exitcode:
+        show(bench.log, Result(name, f"**crashed**, with status {process.exitcode}"))
+    print(f"{name}, {bench.log}: {time.monotonic() - start:.0f} s", file=sys.stderr)
+    return not process.exitcode
 
 
 if __name__ == "__main__":

@@ -1,13 +1,19 @@
 """What every benchmark uses: fresh boards on either log, fair timing, and a line of results."""
 
+import os
 import statistics
+import sys
 import time
 import uuid
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
 from blackboard import Board
+
+MOST_GROWTH = 1.5
+"""What ten times the events may cost, in time or in memory."""
 
 
 class Result(NamedTuple):
@@ -23,10 +29,15 @@ class Bench:
 
     log: str
     folder: Path
+    """For all the benchmarks of this log. The server's store is beside it."""
     server_url: str
     scale: float
     """Multiplies sizes; below 1 for a quick look."""
     data: Path | None
+
+    @property
+    def server_store(self):
+        return self.folder.with_name("nats")
 
     def location(self):
         name = uuid.uuid4().hex[:12]
@@ -35,8 +46,34 @@ class Bench:
     def board(self, agent="bench"):
         return Board.open(self.location(), agent=agent, create=True)
 
+    def shared(self, fill, count):
+        """Open the board that `fill(board, count)` makes. A run makes each only once."""
+        note = self.folder / f"{fill.__name__}-{count}"
+        if note.exists():
+            return Board.open(note.read_text(), agent="bench")
+        board = self.board()
+        fill(board, count)
+        note.write_text(board.location)
+        return board
+
     def sized(self, count):
         return max(1, round(count * self.scale))
+
+
+def report(name, bench):
+    bench.folder.mkdir(exist_ok=True)
+    for result in import_module(f"{__package__}.{name}").run(bench):
+        show(bench.log, result)
+
+
+def show(log, result):
+    met = {True: "yes", False: "**no**", None: ""}[result.met]
+    print(f"| {' | '.join([log, *result[:3], met])} |", flush=True)
+
+
+def growth(what, before, after, unit):
+    figure = f"{after / before:.2f} times ({before:.4g} to {after:.4g} {unit})"
+    return Result(what, figure, f"at most {MOST_GROWTH} times", after <= MOST_GROWTH * before)
 
 
 def seconds(work):
@@ -64,6 +101,16 @@ def each_of(work, count=100):
 
 def percentile(values, share):
     return sorted(values)[min(len(values) - 1, int(len(values) * share))]
+
+
+def peak_megabytes(process):
+    """End a child that is still running, and give the most memory that it has held."""
+    if sys.platform == "linux":  # where `ru_maxrss` would count its parent's peak as its own
+        status = Path(f"/proc/{process.pid}/status").read_text()
+        process.terminate()
+        return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+    process.terminate()
+    return os.wait4(process.pid, 0)[2].ru_maxrss / 1e6
 
 
 def notes(count, start=0):

@@ -5,7 +5,8 @@ import uuid
 
 from blackboard import Board
 
-from .harness import Result, notes, seconds
+from .boards import SINGLES, one_at_a_time
+from .harness import Result, seconds
 
 LOGS = ["jetstream"]
 
@@ -16,9 +17,7 @@ def run(bench):
         with Board.open(board.location) as new:
             assert new.head() == board.head()
 
-    with bench.board() as board:
-        for note in notes(bench.sized(30_000)):
-            board.observe(**note)
+    with bench.shared(one_at_a_time, bench.sized(SINGLES)) as board:
         board.compact()
         seeded = seconds(ready)
         board.erase(board.events(limit=1)[0], reason="An erasure deletes the snapshots")

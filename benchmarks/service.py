@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import re
 import subprocess
 import sys
@@ -11,7 +10,7 @@ from urllib.parse import urlsplit
 
 from blackboard.interfaces.http.tokens import Tokens
 
-from .harness import Result, notes
+from .harness import Result, notes, peak_megabytes
 
 STREAMS, RATE, SECONDS, WRITERS, MOST_MB = 200, 300, 15, 8, 300
 _ID = re.compile(rb"^id: (\d+)$", re.MULTILINE)
@@ -28,10 +27,8 @@ def run(bench):
                 port = urlsplit(json.loads(server.stdout.readline())["url"]).port
                 written, took, heard = asyncio.run(load(port, token, streams, count))
             finally:
-                server.terminate()
-                peak = os.wait4(server.pid, 0)[2].ru_maxrss
+                megabytes = peak_megabytes(server)
         stored = [event.position for event in board.events("*.latency")]
-    megabytes = peak / (2**20 if sys.platform == "darwin" else 2**10)
     whole, rate = sum(each == stored for each in heard), count / took
     yield Result(
         f"HTTP writes offered at {RATE} a second, beside {streams} streams",

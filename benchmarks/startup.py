@@ -11,7 +11,8 @@ from pathlib import Path
 import blackboard
 from blackboard.interfaces.hooks import WAIT_SECONDS
 
-from .harness import Result, each_of, in_turns, notes
+from .boards import FEW, long_history
+from .harness import Result, each_of, in_turns
 
 COMMAND = str(Path(sys.executable).with_name("blackboard"))
 EVENTS = {
@@ -23,12 +24,9 @@ EVENTS = {
 
 def run(bench):
     compileall.compile_dir(Path(blackboard.__file__).parent, quiet=1)  # as installing does
-    count = bench.sized(100_000)
-    with bench.board() as board:
-        for start in range(0, count, 50_000):
-            board.observe_many(notes(min(50_000, count - start), start))
+    count = bench.sized(FEW)
+    with bench.shared(long_history, count) as board:
         board.recall("pool")
-        board.lessons.add("Run make deps first", tools=["Bash"], by_person=True)
         where = ["--board", board.location]
     cases = [
         ("`--version`", 100, process(bench, [COMMAND, "--version"], b"blackboard")),
