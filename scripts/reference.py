@@ -5,20 +5,24 @@ and come out the same on every version of Python.
 """
 
 import ast
+import copy
 import inspect
 import re
 import sys
 import tempfile
+import typing
 from functools import cache
 from importlib import import_module
+from importlib.util import resolve_name
 from pathlib import Path
 
 import click
 from pydantic import BaseModel
 
 import blackboard
-from blackboard import Board
+from blackboard import BlackboardError, Board, Team
 from blackboard.api.verbs import Group, Verb
+from blackboard.control.running import Runner
 from blackboard.interfaces.cli.docstrings import parse_docstring
 from blackboard.interfaces.cli.menu import root
 from blackboard.interfaces.http.openapi import description
@@ -48,6 +52,7 @@ PARAMETER_TYPES = {
     "Count, Position": "a whole number from 0. A record stands for its position",
     "Location": "a path, or where it names a board, a `nats://` URL",
 }
+EXPLAINED = {*", ".join(PARAMETER_TYPES).split(", "), "Policy"}
 
 
 def prose(text):
@@ -56,7 +61,13 @@ def prose(text):
 
 
 def paragraphs(text):
-    return [prose(each) for each in (text or "").replace("\b", "").split("\n\n") if each.strip()]
+    text, _, listed = inspect.cleandoc(text or "").replace("\b", "").partition("Attributes:\n")
+    attributes = parse_docstring(f"\nArgs:\n{listed}").arguments
+    return [*map(prose, text.split("\n\n")), bullets(attributes)]
+
+
+def bullets(meanings):
+    return "\n".join(f"- `{name}`: {prose(text)}" for name, text in meanings.items())
 
 
 def table(header, rows):
@@ -89,16 +100,50 @@ def source(thing):
     return node
 
 
-def spelled(annotation):
-    return annotation.value if isinstance(annotation, ast.Constant) else ast.unparse(annotation)
+class Plain(ast.NodeTransformer):
+    """Leaves only names that a reader can look up: no checks, private aliases or constants."""
+
+    def __init__(self, module):
+        self.module = module
+
+    def visit_Subscript(self, node):
+        match node:
+            case ast.Subscript(ast.Name("Annotated"), ast.Tuple([inner, *_])):
+                return self.visit(inner)
+            case ast.Subscript(ast.Name("InstanceOf" | "ClassVar"), inner):
+                return self.visit(inner)
+        return self.generic_visit(node)
+
+    def visit_Attribute(self, node):
+        return ast.Name(node.attr)
+
+    def visit_Name(self, node):
+        value = getattr(sys.modules[self.module], node.id, None)
+        if isinstance(value, int | float | str):
+            return ast.Constant(value)
+        if node.id in EXPLAINED or not typing.get_args(value):
+            return node
+        for statement in module_source(self.module).body:
+            match statement:
+                case ast.Assign([ast.Name(node.id)], alias):
+                    return self.visit(copy.deepcopy(alias))
+                case ast.ImportFrom(home, aliases, level) if node.id in [a.name for a in aliases]:
+                    home = resolve_name("." * level + home, sys.modules[self.module].__package__)
+                    return Plain(home).visit(node)
+        return node
+
+
+def spelled(node, owner):
+    if isinstance(node, ast.Constant):
+        return node.value
+    return ast.unparse(Plain(owner.__module__).visit(copy.deepcopy(node)))
 
 
 def function(name, thing):
     node, doc = source(thing), parse_docstring(thing.__doc__)
-    parameters = re.sub(r"^(self|cls)(, |$)", "", ast.unparse(node.args))
-    result = "" if node.name == "__init__" else f" -> {spelled(node.returns)}"
-    said = "\n".join(f"- `{key}`: {prose(text)}" for key, text in doc.arguments.items())
-    return [f"`{name}({parameters}){result}`", *paragraphs(doc.description), said]
+    parameters = re.sub(r"^(self|cls)(, |$)", "", spelled(node.args, thing)).replace("=", " = ")
+    result = "" if node.name == "__init__" else f" -> {spelled(node.returns, thing)}"
+    return [f"`{name}({parameters}){result}`", *paragraphs(doc.description), bullets(doc.arguments)]
 
 
 def ours(kind):
@@ -115,7 +160,7 @@ def members(prefix, kind):
         if inspect.isfunction(member):
             yield from [f"### {prefix}.{name}", *function(name, member)]
         elif getter := getattr(member, "fget", None) or getattr(member, "func", None):
-            typed = f"`{name}: {spelled(source(getter).returns)}`"
+            typed = f"`{name}: {spelled(source(getter).returns, getter)}`"
             yield from [f"### {prefix}.{name}", typed, *paragraphs(getter.__doc__)]
 
 
@@ -131,7 +176,7 @@ def fields(kind):
                 field = getattr(kind, "model_fields", {}).get(name)
                 note = following.value.value if isinstance(following, ast.Expr) else ""
                 meaning = field.description if field else note
-                rows[name] = f"`{name}`", f"`{spelled(node.annotation)}`", meaning
+                rows[name] = f"`{name}`", f"`{spelled(node.annotation, each)}`", meaning
     return table(["Field", "Type", "Meaning"], rows.values())
 
 
@@ -143,9 +188,11 @@ def definition(name, thing):
         yield from paragraphs(parse_docstring(ast.get_docstring(source(thing))).description)
         if bases := [each.__name__ for each in ours(thing)[1:] if is_exported(each)]:
             yield f"It is a kind of `{bases[0]}`."
-        if thing.__name__ in ("Team", "BlackboardSaver", "BlackboardStore"):
+        if thing is Team or "langgraph" in name:
             yield from function(name, thing.__init__)
-        if "langgraph" not in thing.__module__:  # their methods are LangGraph's to describe
+        if thing is Team:
+            yield from ["### Team.run", *function("run", Runner.__call__)]
+        if "langgraph" not in name and not issubclass(thing.__base__, BlackboardError):
             yield from fields(thing)
             yield from members(name, thing)
     else:
@@ -310,7 +357,7 @@ def events():
         facts, content = [], []
         for key, field in shape.model_fields.items():
             (content if key in shape.CONTENT else facts).append(stored(key, field))
-        meaning = next(iter(paragraphs(shape.__doc__)), "")
+        meaning = paragraphs(shape.__doc__)[0]
         title = f"`{name}`{'†' * shape.BOOKKEEPING}"
         rows.append((title, ", ".join(facts), ", ".join(content), meaning))
     yield "# Events"
