@@ -9,20 +9,19 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from blackboard.analytics.results import Answer as Answer
     from blackboard.analytics.results import ColumnInfo as ColumnInfo
+    from blackboard.analytics.results import QueryResult as QueryResult
     from blackboard.analytics.results import Snapshot as Snapshot
     from blackboard.analytics.results import TableInfo as TableInfo
     from blackboard.api.access import Identity as Identity
     from blackboard.api.advice import Advice as Advice
     from blackboard.api.auditing import SetAside as SetAside
-    from blackboard.api.beliefs import Weighed as Weighed
     from blackboard.api.board import Board as Board
     from blackboard.api.claims import Claim as Claim
     from blackboard.api.diffs import Diff as Diff
     from blackboard.api.diffs import Difference as Difference
     from blackboard.api.doctoring import Diagnosis as Diagnosis
-    from blackboard.api.doctoring import Finding as Finding
+    from blackboard.api.doctoring import DoctorFinding as DoctorFinding
     from blackboard.api.doctoring import doctor as doctor
     from blackboard.api.entities import Entity as Entity
     from blackboard.api.entities import Mention as Mention
@@ -32,9 +31,10 @@ if TYPE_CHECKING:
     from blackboard.api.explaining import Explanation as Explanation
     from blackboard.api.lineage import Provenance as Provenance
     from blackboard.api.lineage import ProvenanceLink as ProvenanceLink
-    from blackboard.api.mirroring import Sync as Sync
+    from blackboard.api.mirroring import MirrorSync as MirrorSync
     from blackboard.api.moving import Copy as Copy
     from blackboard.api.orchestrating import Assignment as Assignment
+    from blackboard.api.pages import Listing as Listing
     from blackboard.api.pages import Page as Page
     from blackboard.api.recall import Hit as Hit
     from blackboard.api.recall import Hits as Hits
@@ -47,9 +47,9 @@ if TYPE_CHECKING:
     from blackboard.control.wake import Wake as Wake
     from blackboard.control.worker import Outcome as Outcome
     from blackboard.index.embedders import Embedder as Embedder
+    from blackboard.model.access import AccessSettings as AccessSettings
     from blackboard.model.access import Grant as Grant
     from blackboard.model.access import Key as Key
-    from blackboard.model.access import Settings as Settings
     from blackboard.model.activations import Activation as Activation
     from blackboard.model.agenda import Candidate as Candidate
     from blackboard.model.agenda import Policy as Policy
@@ -60,7 +60,7 @@ if TYPE_CHECKING:
     from blackboard.model.briefing import Briefing as Briefing
     from blackboard.model.checkpoints import Checkpoint as Checkpoint
     from blackboard.model.checkpoints import CheckpointDiff as CheckpointDiff
-    from blackboard.model.claims import Step as Step
+    from blackboard.model.claims import TaskStep as TaskStep
     from blackboard.model.curation import MemoryAction as MemoryAction
     from blackboard.model.decisions import Decision as Decision
     from blackboard.model.drawers import Drawer as Drawer
@@ -74,7 +74,7 @@ if TYPE_CHECKING:
     from blackboard.model.errors import NotFound as NotFound
     from blackboard.model.errors import Unavailable as Unavailable
     from blackboard.model.failures import Failure as Failure
-    from blackboard.model.failures import Trace as Trace
+    from blackboard.model.failures import FailureTrace as FailureTrace
     from blackboard.model.focus import Focus as Focus
     from blackboard.model.graphs import GraphCheckpoint as GraphCheckpoint
     from blackboard.model.graphs import GraphItem as GraphItem
@@ -97,9 +97,9 @@ if TYPE_CHECKING:
     from blackboard.model.runs import RunReport as RunReport
     from blackboard.model.state import StateValue as StateValue
     from blackboard.model.subscriptions import Subscription as Subscription
-    from blackboard.model.tasks import Note as Note
     from blackboard.model.tasks import Task as Task
     from blackboard.model.tasks import TaskLink as TaskLink
+    from blackboard.model.tasks import TaskNote as TaskNote
     from blackboard.model.topics import TopicSchema as TopicSchema
     from blackboard.model.trust import Trust as Trust
     from blackboard.model.trust import TrustSetting as TrustSetting
@@ -108,22 +108,21 @@ if TYPE_CHECKING:
     from blackboard.model.webhooks import Webhook as Webhook
 
 _EXPORTS = {
-    "analytics.results": "Answer ColumnInfo Snapshot TableInfo",
+    "analytics.results": "ColumnInfo QueryResult Snapshot TableInfo",
     "api.access": "Identity",
     "api.advice": "Advice",
     "api.auditing": "SetAside",
-    "api.beliefs": "Weighed",
     "api.board": "Board",
     "api.claims": "Claim",
     "api.diffs": "Diff Difference",
-    "api.doctoring": "Diagnosis Finding doctor",
+    "api.doctoring": "Diagnosis DoctorFinding doctor",
     "api.entities": "Entity Mention Neighbourhood Relation",
     "api.explaining": "AgendaItem Explanation",
     "api.lineage": "Provenance ProvenanceLink",
-    "api.mirroring": "Sync",
+    "api.mirroring": "MirrorSync",
     "api.moving": "Copy",
     "api.orchestrating": "Assignment",
-    "api.pages": "Page",
+    "api.pages": "Listing Page",
     "api.recall": "Hit Hits",
     "api.runs": "ActiveRun",
     "api.status": "Status",
@@ -134,7 +133,7 @@ _EXPORTS = {
     "control.wake": "Wake",
     "control.worker": "Outcome",
     "index.embedders": "Embedder",
-    "model.access": "Grant Key Settings",
+    "model.access": "AccessSettings Grant Key",
     "model.activations": "Activation",
     "model.agenda": "Candidate Policy",
     "model.approvals": "Approval",
@@ -142,7 +141,7 @@ _EXPORTS = {
     "model.breakers": "Breaker",
     "model.briefing": "Briefing",
     "model.checkpoints": "Checkpoint CheckpointDiff",
-    "model.claims": "Step",
+    "model.claims": "TaskStep",
     "model.curation": "MemoryAction",
     "model.decisions": "Decision",
     "model.drawers": "Drawer",
@@ -150,7 +149,7 @@ _EXPORTS = {
     "model.errors": (
         "BlackboardError Conflict Corrupt Denied Invalid LeaseLost NotFound Unavailable"
     ),
-    "model.failures": "Failure Trace",
+    "model.failures": "Failure FailureTrace",
     "model.focus": "Focus",
     "model.graphs": "GraphCheckpoint GraphItem GraphThread",
     "model.inbox": "Membership Message",
@@ -164,7 +163,7 @@ _EXPORTS = {
     "model.runs": "Run RunReport",
     "model.state": "StateValue",
     "model.subscriptions": "Subscription",
-    "model.tasks": "Note Task TaskLink",
+    "model.tasks": "Task TaskLink TaskNote",
     "model.topics": "TopicSchema",
     "model.trust": "Trust TrustSetting",
     "model.turns": "Rewind Turn",

@@ -1,5 +1,5 @@
-from blackboard import Failure, Trace
+from blackboard import Failure, FailureTrace
 from blackboard.projections import Table
 
 failures = Table.of("failures", Failure)
-traces = Table.of("traces", Trace)
+traces = Table.of("traces", FailureTrace)

@@ -1,4 +1,4 @@
-from blackboard import Note
+from blackboard import TaskNote
 from blackboard.projections import Table
 
-task_notes = Table.of("task_notes", Note)
+task_notes = Table.of("task_notes", TaskNote)

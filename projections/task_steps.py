@@ -1,4 +1,4 @@
-from blackboard import Step
+from blackboard import TaskStep
 from blackboard.projections import Table
 
-task_steps = Table.of("task_steps", Step)
+task_steps = Table.of("task_steps", TaskStep)

@@ -139,8 +139,8 @@ def spelled(node, owner):
     return ast.unparse(Plain(owner.__module__).visit(copy.deepcopy(node)))
 
 
-def function(name, thing):
-    node, doc = source(thing), parse_docstring(thing.__doc__)
+def function(name, thing, doc=None):
+    node, doc = source(thing), parse_docstring(doc or thing.__doc__)
     parameters = re.sub(r"^(self|cls)(, |$)", "", spelled(node.args, thing)).replace("=", " = ")
     result = "" if node.name == "__init__" else f" -> {spelled(node.returns, thing)}"
     return [f"`{name}({parameters}){result}`", *paragraphs(doc.description), bullets(doc.arguments)]
@@ -150,7 +150,8 @@ def ours(kind):
     return [each for each in kind.__mro__ if each.__module__.startswith("blackboard")]
 
 
-def members(prefix, kind):
+def callables(kind):
+    """Its public methods and properties: the name, the function, and whether it is a method."""
     found = {}
     for each in reversed(ours(kind)):
         found |= {name: member for name, member in vars(each).items() if name[0] != "_"}
@@ -158,15 +159,24 @@ def members(prefix, kind):
         member = member.function if isinstance(member, Verb) else member
         member = getattr(member, "__func__", member)
         if inspect.isfunction(member):
-            yield from [f"### {prefix}.{name}", *function(name, member)]
+            yield name, member, True
         elif getter := getattr(member, "fget", None) or getattr(member, "func", None):
-            typed = f"`{name}: {spelled(source(getter).returns, getter)}`"
-            yield from [f"### {prefix}.{name}", typed, *paragraphs(getter.__doc__)]
+            yield name, getter, False
 
 
-def fields(kind):
-    """Those of `Record` are listed once, under it."""
-    rows = {}
+def members(prefix, kind):
+    for name, member, is_method in callables(kind):
+        yield f"### {prefix}.{name}"
+        if is_method:
+            yield from function(name, member)
+        else:
+            yield f"`{name}: {spelled(source(member).returns, member)}`"
+            yield from paragraphs(member.__doc__)
+
+
+def declared(kind):
+    """Its public fields' types and meanings. Those of `Record` are listed once, under it."""
+    found = {}
     for each in reversed(ours(kind)):
         if each is blackboard.Record and kind is not each:
             continue
@@ -174,10 +184,16 @@ def fields(kind):
         for node, following in zip(body, [*body[1:], None], strict=True):
             if isinstance(node, ast.AnnAssign) and (name := node.target.id)[0] != "_":
                 field = getattr(kind, "model_fields", {}).get(name)
+                if field and field.exclude:
+                    continue
                 note = following.value.value if isinstance(following, ast.Expr) else ""
-                meaning = field.description if field else note
-                rows[name] = f"`{name}`", f"`{spelled(node.annotation, each)}`", meaning
-    return table(["Field", "Type", "Meaning"], rows.values())
+                found[name] = spelled(node.annotation, each), field.description if field else note
+    return found
+
+
+def fields(kind):
+    rows = [(f"`{name}`", f"`{typed}`", said) for name, (typed, said) in declared(kind).items()]
+    return table(["Field", "Type", "Meaning"], rows)
 
 
 def definition(name, thing):
@@ -191,10 +207,12 @@ def definition(name, thing):
         if thing is Team or "langgraph" in name:
             yield from function(name, thing.__init__)
         if thing is Team:
-            yield from ["### Team.run", *function("run", Runner.__call__)]
+            yield bullets(parse_docstring(Team.__doc__).arguments)
         if "langgraph" not in name and not issubclass(thing.__base__, BlackboardError):
             yield from fields(thing)
             yield from members(name, thing)
+        if thing is Team:
+            yield from ["### Team.run", *function("run", Runner.__call__, Runner.__doc__)]
     else:
         yield f"`{re.sub(r'[a-z_.]+[.]', '', str(thing))}`"
 

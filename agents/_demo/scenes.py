@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from blackboard import Board, Checkpoint, Decision, Event, Observation, Step, Task, Unavailable
+from blackboard import Board, Checkpoint, Decision, Event, Observation, Task, TaskStep, Unavailable
 
 from . import evidence, reckoner
 from .crew import Crew, agent_name, role_of
@@ -136,7 +136,7 @@ def succession(stage: Stage) -> dict[str, Any]:
             narrator.line(speaker, "Claims the task.")
         elif event.type == "task.noted":
             narrator.line(speaker, "Orients, reads this, and takes the task over:", event.text)
-        elif isinstance(record, Step):
+        elif isinstance(record, TaskStep):
             narrator.line(speaker, f"Ten minutes from {record.name}: {record.result} slow.")
         elif isinstance(record, Checkpoint) and len(record.done) == _STEPS_BEFORE_DEATH:
             narrator.line(speaker, f"Has saved a checkpoint, with {record.pending[0]} next. Hangs.")

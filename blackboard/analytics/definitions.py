@@ -137,6 +137,8 @@ def columns_of(model: type[BaseModel], *, first: Sequence[str] = ()) -> list[Col
     columns = []
     for name in dict.fromkeys([*first, *model.model_fields]):
         info = model.model_fields[name]
+        if info.exclude:
+            continue
         default = None if info.is_required() else info.get_default(call_default_factory=True)
         kind, said = _sql_type(info.annotation), info.description or ""
         columns.append(Column(name, kind, said, to_jsonable_python(default)))

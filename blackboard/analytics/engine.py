@@ -26,7 +26,7 @@ from . import catalog, dialect, sandbox, schema, statements
 from .definitions import Projection, StoredTable
 from .projector import Projector, connect
 from .registry import Registry, words
-from .results import Answer, ColumnInfo, Snapshot, TableInfo
+from .results import ColumnInfo, QueryResult, Snapshot, TableInfo
 from .segments import is_older
 from .statements import Params
 
@@ -63,7 +63,7 @@ class Engine:
             statements.check_reads(cursor, query)
         return self._steadily(replica, view, partial(self._answer, query=query, params=params))
 
-    def query(self, replica: Replica, view: View, request: sandbox.Request) -> Answer:
+    def query(self, replica: Replica, view: View, request: sandbox.Request) -> QueryResult:
         return self._steadily(replica, view, partial(self._confined, request=request))
 
     def snapshot(self, replica: Replica, view: View) -> Snapshot:
@@ -112,7 +112,7 @@ class Engine:
             cursor, needed, stored, temporary=True, commented=listing, created=created
         )
 
-    def _confined(self, projector: Projector, request: sandbox.Request) -> Answer:
+    def _confined(self, projector: Projector, request: sandbox.Request) -> QueryResult:
         with closing(self._cursor()) as cursor:
             setup, problems = self._define(cursor, projector, request.query)
         try:

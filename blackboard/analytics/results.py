@@ -17,7 +17,7 @@ class Snapshot(_Result):
     problems: dict[str, str] = Field(description="Read models that were left out, and why")
 
 
-class Answer(_Result):
+class QueryResult(_Result):
     """The rows of a confined query, in JSON's types."""
 
     columns: list[str] = Field(description="The columns' names")

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from blackboard.model.errors import Invalid, Unavailable
 
 from .projector import SETTINGS
-from .results import Answer
+from .results import QueryResult
 from .statements import Params
 
 MEMORY_BYTES = 512 * 2**20
@@ -38,7 +38,7 @@ class Request(NamedTuple):
     seconds: float
 
 
-def run(request: Request, setup: Setup, folder: Path, names: Iterable[str]) -> Answer:
+def run(request: Request, setup: Setup, folder: Path, names: Iterable[str]) -> QueryResult:
     """Answer from the segments in `folder`, which `setup` makes known under `names`."""
     job = {
         **request._asdict(),
@@ -57,7 +57,7 @@ def run(request: Request, setup: Setup, folder: Path, names: Iterable[str]) -> A
         _TURNS.release()
     if "refused" in answer:
         raise Invalid(answer["refused"], "Give one SELECT over the board's own tables.")
-    return Answer(**answer)
+    return QueryResult(**answer)
 
 
 def _in_child(job: dict[str, Any], seconds: float) -> Any:

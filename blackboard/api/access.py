@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, StringConstraints
 from blackboard.index import selections
 from blackboard.index.view import View
 from blackboard.model import access, admission
-from blackboard.model.access import Grant, Key, Settings
+from blackboard.model.access import AccessSettings, Grant, Key
 from blackboard.model.frozen import Frozen
 from blackboard.model.rules import Proposal, R
 from blackboard.model.values import Count, Name, Patterns, listed
@@ -150,24 +150,24 @@ class AccessVerbs(Verbs):
         return _found(view, Grant, name)
 
     @verb
-    def close(self, *, idempotency_key: Name | None = None) -> Settings:
+    def close(self, *, idempotency_key: Name | None = None) -> AccessSettings:
         """Let only admitted keys write. Those that joined by themselves are shut out.
 
         Example:
             blackboard access close --agent owner
         """
         view = self._change("access.close", admission.set_closed, idempotency_key, closed=True)
-        return _found(view, Settings, "")
+        return _found(view, AccessSettings, "")
 
     @verb
-    def open(self, *, idempotency_key: Name | None = None) -> Settings:
+    def open(self, *, idempotency_key: Name | None = None) -> AccessSettings:
         """Let any key join under any name that has no grant.
 
         Example:
             blackboard access open --agent owner
         """
         view = self._change("access.open", admission.set_closed, idempotency_key, closed=False)
-        return _found(view, Settings, "")
+        return _found(view, AccessSettings, "")
 
     @verb
     def keys(

@@ -14,7 +14,7 @@ from blackboard.index.view import View
 from blackboard.model import drawers
 from blackboard.model.briefing import Section
 from blackboard.model.drawers import Drawer, Situation, cues_of
-from blackboard.model.failures import Trace
+from blackboard.model.failures import FailureTrace
 from blackboard.model.frozen import Frozen
 from blackboard.model.lessons import (
     ACTIVE,
@@ -60,7 +60,7 @@ def line(lesson: Lesson, width: int) -> str:
 
 def applying(view: View, signature: str | None, situation: Situation) -> list[Lesson]:
     """The rule for this failure, then lessons by their own scope, then those of open drawers."""
-    rule = remedy(view, view.occupant(Trace, signature)) if signature else None
+    rule = remedy(view, view.occupant(FailureTrace, signature)) if signature else None
     scoped = found.cued(view, situation.cues(), _CANDIDATES)
     return _distinct(
         [rule] if rule and rule.status == ACTIVE and rule.text else [],

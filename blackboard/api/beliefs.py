@@ -1,60 +1,27 @@
 """Reading disagreements. Nothing here writes, so no guess can retire a fact."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import combinations
-from typing import Any, TypeVar
 
-from blackboard.index import beliefs, links, recent
+from blackboard.index import beliefs, links
 from blackboard.index.view import View
 from blackboard.model.beliefs import Belief, Dispute, answer, gist, seem_opposed
 from blackboard.model.observations import Observation
 from blackboard.model.patterns import matches
 from blackboard.model.values import Count, Name, Pattern
 
-from .pages import resumed
-from .session import Session
+from .pages import Listing, listing
 from .verbs import Verbs, verb
 
 MAX_COMPARED = 500
 """How many of the latest observations are compared to suggest conflicts."""
-T = TypeVar("T", bound=Belief | Dispute)
-
-
-class Weighed(list[T]):
-    """A page of a list that is worked out whole."""
-
-    def __init__(
-        self,
-        session: Session,
-        gather: Callable[[View], list[T]],
-        limit: int | None,
-        cursor: str | None,
-    ) -> None:
-        view, offset = resumed(session, cursor)
-        every: list[T] = gather(recent.frozen(view))
-        end = len(every) if limit is None else offset + limit
-        super().__init__(every[offset:end])
-        self.total = len(every)
-        self.cursor = f"{view.position}-{end}" if end < len(every) else None
-
-    @property
-    def items(self) -> list[T]:
-        return list(self)
-
-    def __str__(self) -> str:
-        more = [f"{len(self):,} of {self.total:,}; the next page's cursor is {self.cursor}."]
-        return "\n".join([*map(str, self), *more * bool(self.cursor)]) or "Nothing to list."
-
-    def _as_json(self) -> dict[str, Any]:
-        items = [each.model_dump(mode="json") for each in self]
-        return {"items": items, "total": self.total, "cursor": self.cursor}
 
 
 class BeliefVerbs(Verbs):
     @verb
     def beliefs(
         self, about: Name, *, limit: Count | None = None, cursor: Name | None = None
-    ) -> Weighed[Belief]:
+    ) -> Listing[Belief]:
         """List the rival answers to a question, best first, each with its evidence.
 
         Args:
@@ -63,7 +30,7 @@ class BeliefVerbs(Verbs):
         Example:
             blackboard beliefs api-latency.cause
         """
-        return Weighed(self._session, lambda view: beliefs.rivals(view, about), limit, cursor)
+        return listing(self._session, lambda view: beliefs.rivals(view, about), limit, cursor)
 
     @verb
     def conflicts(
@@ -73,7 +40,7 @@ class BeliefVerbs(Verbs):
         suggest: bool = False,
         limit: Count | None = None,
         cursor: Name | None = None,
-    ) -> Weighed[Dispute]:
+    ) -> Listing[Dispute]:
         """List what is in dispute: questions with rival answers, and then stated contradictions.
 
         Args:
@@ -88,7 +55,7 @@ class BeliefVerbs(Verbs):
             found = [*_of_values(view, topic), *_stated(view, topic)]
             return [*found, *_suggested(view, topic)] if suggest else found
 
-        return Weighed(self._session, gather, limit, cursor)
+        return listing(self._session, gather, limit, cursor)
 
 
 def _of_values(view: View, topic: str) -> Iterator[Dispute]:

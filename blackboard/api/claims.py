@@ -12,7 +12,7 @@ from blackboard.model.claims import Claimant
 from blackboard.model.errors import BlackboardError, Invalid, LeaseLost
 from blackboard.model.quoting import iso
 from blackboard.model.rules import Proposal, State, require
-from blackboard.model.tasks import Note, Task, claim_stream
+from blackboard.model.tasks import Task, TaskNote, claim_stream
 from blackboard.model.values import Json, Name, Prose, Refs, Text, Texts
 
 from .leases import Lease, Leased
@@ -64,12 +64,15 @@ def changed_task(
 class Claim(Leased):
     """A lease on a task. Inside `with` it renews itself, and is released if it is left undone."""
 
+    task: Task
+    """The task, as of this claim's last write."""
+    token: str
+    """Tells this claim from any other on the task."""
+
     def __init__(self, session: Session, task: Task, lease: float) -> None:
         super().__init__(session, lease, task.lease_ends_at)
         assert task.token is not None
-        self.task = task
-        """The task, as of this claim's last write."""
-        self.token: str = task.token
+        self.task, self.token = task, task.token
         session.writer.tokens[session.author.agent, session.author.run, task.id] = task.token
 
     @property
@@ -103,7 +106,7 @@ class Claim(Leased):
         return self._write("tasks.renew", claims.renew, idempotency_key, lease=lease or self._lease)
 
     @verb
-    def note(self, text: Text, *, idempotency_key: Name | None = None) -> Note:
+    def note(self, text: Text, *, idempotency_key: Name | None = None) -> TaskNote:
         """Add a note to the task, provided that the claim still holds."""
 
         def noting(state: State, **request: Any) -> Proposal:
@@ -112,7 +115,7 @@ class Claim(Leased):
             return Proposal(drafts, rests_on=[claim_stream(self.task.id)])
 
         noted = command("tasks.note", noting, idempotency_key, id=self.task.id, text=text)
-        return self._session.record(Note, noted)
+        return self._session.record(TaskNote, noted)
 
     @verb
     def step(self, name: Name, fn: Callable[[], Any]) -> Any:

@@ -13,7 +13,12 @@ from .views import as_of
 
 
 class Diff(Page[Difference]):
-    """The records that differ between positions `start` and `end`."""
+    """The records that differ between two positions."""
+
+    start: int
+    """The earlier position."""
+    end: int
+    """The later one."""
 
     def __init__(
         self, start: int, selection: Selection[Difference], offset: int, limit: int | None

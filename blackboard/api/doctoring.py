@@ -15,7 +15,7 @@ from pydantic import Field
 
 from blackboard.analytics.segments import ABANDONED_SECONDS, Segment
 from blackboard.index import examining, host
-from blackboard.index.examining import Finding as Finding
+from blackboard.index.examining import DoctorFinding as DoctorFinding
 from blackboard.index.examining import note, problem, repaired
 from blackboard.index.replica import LOSS_HINT
 from blackboard.index.tables import FOLD_VERSION
@@ -40,7 +40,7 @@ class Diagnosis(Frozen):
 
     ok: bool = Field(description="Whether no problem is left")
     location: str | None = Field(description="Where the board was looked for")
-    findings: list[Finding] = Field(description="Problems, repairs and notes")
+    findings: list[DoctorFinding] = Field(description="Problems, repairs and notes")
 
 
 def doctor(
@@ -53,7 +53,7 @@ def doctor(
 
     Trouble is reported, not raised. The parameters are as for `Board.open`.
     """
-    shown, findings = None, list[Finding]()
+    shown, findings = None, list[DoctorFinding]()
     try:
         resolved = locate.resolve(location)
         shown = locate.shown(resolved)
@@ -69,7 +69,7 @@ def doctor(
     return Diagnosis(ok=ok, location=shown, findings=findings)
 
 
-def _host(resolved: str, keys: Location | None) -> Iterator[Finding]:
+def _host(resolved: str, keys: Location | None) -> Iterator[DoctorFinding]:
     ring = host.keyring(resolved, keys).folder
     if exposed := [path for path in ring.glob("*/*.key") if path.stat().st_mode & 0o077]:
         yield problem(
@@ -87,7 +87,9 @@ def _host(resolved: str, keys: Location | None) -> Iterator[Finding]:
         )
 
 
-def _board(resolved: str, keys: Location | None, options: Mapping[str, Any]) -> Iterator[Finding]:
+def _board(
+    resolved: str, keys: Location | None, options: Mapping[str, Any]
+) -> Iterator[DoctorFinding]:
     try:
         log = locate.open_log(resolved, create=False, nats_options=options)
     except NotFound:
@@ -128,7 +130,7 @@ def _check_whole(log: Log) -> None:
         pass
 
 
-def _events(status: Status) -> Iterator[Finding]:
+def _events(status: Status) -> Iterator[DoctorFinding]:
     if not status.writable:
         yield problem(
             "copy",
@@ -163,7 +165,7 @@ def _named(positions: list[int]) -> str:
     return f"position{'s' if len(positions) > 1 else ''} {named}{more}"
 
 
-def _leftovers(folder: Path) -> Iterator[Finding]:
+def _leftovers(folder: Path) -> Iterator[DoctorFinding]:
     for path in sorted([*folder.parent.glob("replay-*"), *folder.glob("replay-*")]):
         if examining.idle_seconds([path, *path.glob("*")]) < ABANDONED_SECONDS:
             yield note(
@@ -190,7 +192,7 @@ def _leftovers(folder: Path) -> Iterator[Finding]:
             yield repaired("leftovers", f"Deleted {index}, another version's unused index.")
 
 
-def _read_models(board: Board, folder: Path) -> Iterator[Finding]:
+def _read_models(board: Board, folder: Path) -> Iterator[DoctorFinding]:
     from blackboard.analytics.engine import Engine
 
     damaged = [path for path in folder.glob("analytics/**/*.parquet") if _is_unsound(path)]

@@ -7,10 +7,10 @@ from blackboard.index.view import View
 from blackboard.model import claims
 from blackboard.model.briefing import Section
 from blackboard.model.checkpoints import Checkpoint, slot_of
-from blackboard.model.claims import Step
+from blackboard.model.claims import TaskStep
 from blackboard.model.decisions import Decision
 from blackboard.model.quoting import as_data, listing, name, quoted, short
-from blackboard.model.tasks import Note, Task
+from blackboard.model.tasks import Task, TaskNote
 
 _MOST_HEADS = 3
 _MOST_STEPS = 200
@@ -23,8 +23,10 @@ def of_task(
     view: View, task: Task, heading: str, standing: str, advice: str, width: int
 ) -> tuple[Section, Section]:
     heads = view.filed(Checkpoint, slot_of(task.id, True), _MOST_HEADS + 1)
-    steps, earlier = recent.latest(view, Step, claims.steps_slot(task.id, task.round), _MOST_STEPS)
-    notes, older = recent.latest(view, Note, task.id, _MOST_NOTES)
+    steps, earlier = recent.latest(
+        view, TaskStep, claims.steps_slot(task.id, task.round), _MOST_STEPS
+    )
+    notes, older = recent.latest(view, TaskNote, task.id, _MOST_NOTES)
     id = short(task.id)
     gist = [
         f"- {task.id} {quoted(task.title, width // 2)}, added by {name(task.agent)}{standing}.",
@@ -102,7 +104,7 @@ def minute(decision: Decision, width: int) -> str:
     return said
 
 
-def _steps(steps: list[Step], earlier: bool, width: int) -> Iterator[str]:
+def _steps(steps: list[TaskStep], earlier: bool, width: int) -> Iterator[str]:
     """The names first, so that a tight briefing still says what not to repeat."""
     if not steps:
         return

@@ -15,7 +15,7 @@ from blackboard.model import lessons
 from blackboard.model.briefing import Briefing
 from blackboard.model.drawers import Situation, is_topic
 from blackboard.model.errors import BlackboardError, Invalid
-from blackboard.model.failures import Failure, Trace, clipped, signature_of
+from blackboard.model.failures import Failure, FailureTrace, clipped, signature_of
 from blackboard.model.lessons import MAX_LESSON_CHARS, Lesson
 from blackboard.model.quoting import quoted
 from blackboard.model.rules import require
@@ -75,19 +75,17 @@ class LessonVerbs(Verbs):
         return self._session.record(Failure, capturing)
 
     @verb
-    def fix(
-        self, signature_or_failure: Ref, fix: Text, *, idempotency_key: Name | None = None
-    ) -> Lesson:
+    def fix(self, failure: Ref, fix: Text, *, idempotency_key: Name | None = None) -> Lesson:
         """State what ends a failure. It is a draft until three runs have met that failure.
 
         Args:
-            signature_or_failure: The signature, or the id of one of its failures.
+            failure: Its id, or its signature.
             fix: What to do, in your own words.
 
         Example:
             blackboard lessons fix 5d1c0e7a9b3f2a41 "Run the tests with .venv/bin/pytest"
         """
-        failure, rule = plain(signature_or_failure), partial(lessons.fix, id=new_id())
+        failure, rule = plain(failure), partial(lessons.fix, id=new_id())
         fixing = commanding("lessons.fix", rule, idempotency_key, failure=failure, text=_said(fix))
         view = written(self._session, fixing)
         return require(view, Lesson, lessons.trace_of(view, failure).lesson or "")
@@ -239,7 +237,9 @@ class LessonVerbs(Verbs):
         return postmortem.gathered(self._session.view(), runs, max_chars)
 
     @verb
-    def traces(self, *, limit: Count | None = None, cursor: Name | None = None) -> Page[Trace]:
+    def traces(
+        self, *, limit: Count | None = None, cursor: Name | None = None
+    ) -> Page[FailureTrace]:
         """List failures grouped by signature, the latest first.
 
         Example:

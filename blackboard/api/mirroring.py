@@ -27,7 +27,7 @@ _CUT = "The file had lost its last comment, so any missing items were put back."
 _RESTORED = f"{CLASH} you deleted this, but the board changed it. Delete it again if you mean it."
 
 
-class Sync(BaseModel):
+class MirrorSync(BaseModel):
     """What one sync of the mirror did."""
 
     model_config = ConfigDict(defer_build=True)
@@ -54,7 +54,7 @@ class Sync(BaseModel):
 
 class MirroringVerbs(Verbs):
     @verb
-    def mirror(self, file: Path | None = None, *, force: bool = False) -> Sync:
+    def mirror(self, file: Path | None = None, *, force: bool = False) -> MirrorSync:
         """Sync rules, preferences, decisions and pinned notes with a Markdown file, both ways.
 
         Args:
@@ -75,7 +75,7 @@ class MirroringVerbs(Verbs):
         with disk.explained(pointer):
             chosen = mirrorfiles.read(pointer)
         if file is None and chosen is None:
-            return Sync()
+            return MirrorSync()
         path = (file.expanduser() if file else Path(os.fsdecode(chosen or b""))).resolve()
         with disk.explained(path), HostLock(pointer.with_suffix(".lock"), patience=30):
             done = _sync(session, path, board, force, known=chosen == os.fsencode(path))
@@ -84,8 +84,8 @@ class MirroringVerbs(Verbs):
         return done
 
 
-def _sync(session: Session, file: Path, board: str, force: bool, *, known: bool) -> Sync:
-    done = Sync(file=str(file))
+def _sync(session: Session, file: Path, board: str, force: bool, *, known: bool) -> MirrorSync:
+    done = MirrorSync(file=str(file))
     for _ in range(_ATTEMPTS):
         raw = mirrorfiles.read(file)
         text = mirrorfiles.decoded(raw or b"", file)
@@ -114,7 +114,9 @@ def _sync(session: Session, file: Path, board: str, force: bool, *, known: bool)
 class _Merge:
     """Brings a document and the board into agreement, changing both."""
 
-    def __init__(self, session: Session, document: Document, edition: str, done: Sync) -> None:
+    def __init__(
+        self, session: Session, document: Document, edition: str, done: MirrorSync
+    ) -> None:
         self._session, self._document, self._done = session, document, done
         self._editor = mirrored.Editor(session, edition)
         self._items = {item.id[:ID_CHARS]: item for item in mirrored.items(session.view())}

@@ -9,7 +9,7 @@ from typing import Any
 from blackboard.index import host
 from blackboard.log import locate
 from blackboard.log.contract import Log
-from blackboard.model.access import Settings
+from blackboard.model.access import AccessSettings
 from blackboard.model.errors import Conflict, Invalid, NotFound
 from blackboard.model.times import to_micros
 from blackboard.model.values import checked_name
@@ -62,7 +62,9 @@ def open_session(writer: Writer, author: Author, *, create: bool, closed: bool) 
                     f"The log at {replica.log.location} holds no board.", "Run `blackboard init`."
                 )
             found(writer, closed=closed)
-        if closed and not ((known := replica.current().occupant(Settings, "")) and known.closed):
+        if closed and not (
+            (known := replica.current().occupant(AccessSettings, "")) and known.closed
+        ):
             raise Conflict(
                 f"The board at {replica.log.location} already exists, and is open.",
                 "Close it with `blackboard access close --agent owner`.",

@@ -4,8 +4,11 @@ import re
 from array import array
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import Any, Generic, overload
+from typing import Any, Generic, TypeVar, overload
 
+from pydantic import BaseModel
+
+from blackboard.index import recent
 from blackboard.index.selections import Selection
 from blackboard.index.view import View
 from blackboard.model.errors import Invalid
@@ -14,16 +17,18 @@ from blackboard.model.rules import R
 from .session import Session
 
 _BATCH = 200
+M = TypeVar("M", bound=BaseModel)
 
 
 class Page(Sequence[R], Generic[R]):
     """Records, fetched as they are wanted."""
 
+    why: str | None = None
+    """Why the list is empty, where a verb can say."""
+
     def __init__(self, selection: Selection[R], offset: int, limit: int | None) -> None:
         self._selection, self._offset, self._limit = selection, offset, limit
         self._now = selection.view.now
-        self.why: str | None = None
-        """Why the list is empty, where a verb can say."""
         self._loaded: tuple[int, list[R]] = (-1, [])
         if limit is not None or len(self) <= _BATCH:
             self[:1]  # a short list is read now, so that it outlives the board
@@ -44,6 +49,7 @@ class Page(Sequence[R], Generic[R]):
 
     @property
     def items(self) -> list[R]:
+        """All on this page, fetched now."""
         return list(self)
 
     def __len__(self) -> int:
@@ -87,6 +93,44 @@ class Page(Sequence[R], Generic[R]):
         return loaded[1]
 
 
+class Listing(Sequence[M]):
+    """A page of a list that is worked out whole."""
+
+    items: list[M]
+    """All on this page."""
+    total: int
+    """How many there are on all pages together."""
+    cursor: str | None
+    """What to pass as `cursor` for the next page; None on the last."""
+
+    def __init__(self, items: list[M], total: int, cursor: str | None = None) -> None:
+        self.items, self.total, self.cursor = items, total, cursor
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    @overload
+    def __getitem__(self, index: int) -> M: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[M]: ...
+    def __getitem__(self, index: int | slice) -> M | list[M]:
+        return self.items[index]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and self.items == list(other)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.items!r})"
+
+    def __str__(self) -> str:
+        more = [f"{len(self):,} of {self.total:,}; the next page's cursor is {self.cursor}."]
+        return "\n".join([*map(str, self), *more * bool(self.cursor)]) or "Nothing to list."
+
+    def _as_json(self) -> dict[str, Any]:
+        items = [each.model_dump(mode="json") for each in self]
+        return {"items": items, "total": self.total, "cursor": self.cursor}
+
+
 class _AtHand(Selection[R]):
     """`args` holds the records, and a position is an index into them."""
 
@@ -127,3 +171,13 @@ def page(
 ) -> Page[R]:
     view, offset = resumed(session, cursor)
     return Page(select(view), offset, limit)
+
+
+def listing(
+    session: Session, gather: Callable[[View], list[M]], limit: int | None, cursor: str | None
+) -> Listing[M]:
+    view, offset = resumed(session, cursor)
+    every = gather(recent.frozen(view))
+    end = len(every) if limit is None else offset + limit
+    onward = f"{view.position}-{end}" if end < len(every) else None
+    return Listing(every[offset:end], len(every), onward)

@@ -8,7 +8,7 @@ from pydantic import Field
 from blackboard.index import ready, selections
 from blackboard.model import drawing, planning
 from blackboard.model.rules import require
-from blackboard.model.tasks import Note, Task
+from blackboard.model.tasks import Task, TaskNote
 from blackboard.model.values import (
     Count,
     Data,
@@ -142,20 +142,20 @@ class PlanningVerbs(Verbs):
         )
 
     @verb
-    def note(self, id: Ref, text: Text, *, idempotency_key: Name | None = None) -> Note:
+    def note(self, id: Ref, text: Text, *, idempotency_key: Name | None = None) -> TaskNote:
         """Add a note to a task. Anyone may.
 
         Example:
             blackboard tasks note 3fa9c1 "The staging copy is stale"
         """
         return self._session.record(
-            Note, command("tasks.note", planning.note, idempotency_key, id=id, text=text)
+            TaskNote, command("tasks.note", planning.note, idempotency_key, id=id, text=text)
         )
 
     @verb
     def notes(
         self, id: Ref, *, limit: Count | None = None, cursor: Name | None = None
-    ) -> Page[Note]:
+    ) -> Page[TaskNote]:
         """List a task's notes, oldest first.
 
         Example:
@@ -163,7 +163,7 @@ class PlanningVerbs(Verbs):
         """
         return page(
             self._session,
-            lambda view: selections.slot(view, Note, require(view, Task, plain(id)).id),
+            lambda view: selections.slot(view, TaskNote, require(view, Task, plain(id)).id),
             limit,
             cursor,
         )

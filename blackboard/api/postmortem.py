@@ -6,7 +6,7 @@ from blackboard.index import lessons as found
 from blackboard.index import recent
 from blackboard.index.view import View
 from blackboard.model.briefing import Briefing, Section, fitted
-from blackboard.model.failures import Failure, Trace
+from blackboard.model.failures import Failure, FailureTrace
 from blackboard.model.lessons import DOUBTED, DRAFT, remedy
 from blackboard.model.quoting import name, quoted, short
 from blackboard.model.runs import Run
@@ -64,7 +64,7 @@ def _traces(view: View, failures: list[Failure], width: int) -> Iterator[str]:
         groups.setdefault(each.signature, []).append(each)
     for group in sorted(groups.values(), key=len, reverse=True)[: _MOST * 5]:
         last = next((each for each in group if not each.erased), group[0])
-        trace = view.occupant(Trace, last.signature)
+        trace = view.occupant(FailureTrace, last.signature)
         fix = remedy(view, trace)
         error = last.error if len(last.error) <= width else f"…{last.error[1 - width :]}"
         yield (

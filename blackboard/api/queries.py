@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field
 
-from blackboard.analytics.results import Answer, TableInfo
+from blackboard.analytics.results import QueryResult, TableInfo
 from blackboard.index.replica import Replica
 from blackboard.model.values import Duration, Json, Text
 
@@ -43,7 +43,7 @@ class QueryVerbs(Verbs):
         params: Json = None,
         max_rows: Annotated[int, Field(ge=1, le=100_000)] = 1000,
         timeout: Annotated[Duration, Field(gt=0, le=600)] = 10,
-    ) -> Answer:
+    ) -> QueryResult:
         """Run a SELECT that you do not trust: it sees the board alone, in bounded time and memory.
 
         Args:

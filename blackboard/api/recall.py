@@ -2,10 +2,10 @@
 
 import json
 from bisect import bisect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 from itertools import islice
-from typing import Annotated, Any, Literal, overload
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, InstanceOf
 
@@ -23,6 +23,7 @@ from blackboard.model.ranking import Rated
 from blackboard.model.records import Record
 from blackboard.model.values import Names, Pattern, Prose, Time
 
+from .pages import Listing
 from .provenance import leave_receipt
 from .verbs import Verbs, plain, verb
 
@@ -59,29 +60,8 @@ class Hit(Record):
         return ", ".join(note for note in notes if isinstance(note, str))
 
 
-class Hits(Sequence[Hit]):
+class Hits(Listing[Hit]):
     """Best first. `total` counts those left out to fit `max_chars` too."""
-
-    cursor = None
-
-    def __init__(self, hits: list[Hit], total: int) -> None:
-        self.items, self.total = hits, total
-
-    def __len__(self) -> int:
-        return len(self.items)
-
-    @overload
-    def __getitem__(self, index: int) -> Hit: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[Hit]: ...
-    def __getitem__(self, index: int | slice) -> Hit | list[Hit]:
-        return self.items[index]
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Sequence) and self.items == list(other)
-
-    def __repr__(self) -> str:
-        return f"Hits({self.items!r})"
 
     def __str__(self) -> str:
         """For a model to read: a line for each hit, with its author's words in quotes."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import PlainValidator
 
@@ -23,6 +23,9 @@ from .session import Session
 from .verbs import Verbs, plain, verb
 from .writer import Command
 
+if TYPE_CHECKING:
+    from .board import Board
+
 MAX_CLAIMS = 200
 """How many of a run's claims one renewal or ending covers: those that lapse soonest."""
 Ending = Literal["done", "failed", "cancelled"]
@@ -32,15 +35,18 @@ RunStatus = Literal["running", "abandoned", "done", "failed", "cancelled"]
 class ActiveRun(Leased):
     """A run in its agent's hands. Inside `with` it renews itself, and it ends with the block."""
 
+    run: Run
+    """The run, as it started or as this handle ended it."""
+    name: str
+    """Its name."""
+    board: "Board"
+    """The board, writing under this run."""
+
     def __init__(self, session: Session, run: Run, lease: float) -> None:
         from .board import Board
 
         super().__init__(_under(session, run.name), lease, run.lease_ends_at)
-        self.run = run
-        """The run, as it started or as this handle ended it."""
-        self.name = run.name
-        self.board = Board(self._session)
-        """Writes under this run."""
+        self.run, self.name, self.board = run, run.name, Board(self._session)
 
     @verb
     def end(

@@ -5,7 +5,7 @@ from datetime import datetime
 from pydantic import Field
 
 from blackboard.log.frames import FIRST_DIGEST
-from blackboard.model.access import Settings
+from blackboard.model.access import AccessSettings
 from blackboard.model.frozen import Frozen
 from blackboard.model.times import from_micros
 
@@ -42,7 +42,7 @@ class StatusVerbs(Verbs):
         session = self._session
         view, replica = session.view(), session.replica
         last = view.commit_at(view.position) if view.position else None
-        settings = view.occupant(Settings, "")
+        settings = view.occupant(AccessSettings, "")
         unreadable, damaged = view.trouble(_MOST_POSITIONS)
         [(aside,)] = view.query(
             "SELECT count(*) FROM set_aside WHERE position <= ?", [view.position]

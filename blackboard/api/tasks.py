@@ -8,7 +8,7 @@ from typing import Literal
 from blackboard.index import ready, selections
 from blackboard.index.view import View
 from blackboard.model import claims
-from blackboard.model.claims import Step
+from blackboard.model.claims import TaskStep
 from blackboard.model.rules import Proposal, require
 from blackboard.model.tasks import Task
 from blackboard.model.values import Count, Duration, Json, Name, Names, Ref, Refs, Text
@@ -204,7 +204,7 @@ class TaskVerbs(PlanningVerbs):
         *,
         token: Name | None = None,
         idempotency_key: Name | None = None,
-    ) -> Step:
+    ) -> TaskStep:
         """Record a finished step of a task that you hold. If it is recorded already, that stands.
 
         Example:
@@ -221,16 +221,16 @@ class TaskVerbs(PlanningVerbs):
     @verb
     def steps(
         self, id: Ref, *, limit: Count | None = None, cursor: Name | None = None
-    ) -> Page[Step]:
+    ) -> Page[TaskStep]:
         """List a task's recorded steps.
 
         Example:
             blackboard tasks steps 3fa9c1
         """
 
-        def select(view: View) -> selections.Selection[Step]:
+        def select(view: View) -> selections.Selection[TaskStep]:
             task = require(view, Task, plain(id))
-            return selections.slot(view, Step, claims.steps_slot(task.id, task.round))
+            return selections.slot(view, TaskStep, claims.steps_slot(task.id, task.round))
 
         return page(self._session, select, limit, cursor)
 

@@ -19,7 +19,7 @@ from blackboard.index.replica import LOSS_HINT, Replica, batches
 from blackboard.index.view import View
 from blackboard.log import frames
 from blackboard.log.contract import FREE_LANE, Entry
-from blackboard.model.access import Key, Settings
+from blackboard.model.access import AccessSettings, Key
 from blackboard.model.errors import Corrupt
 from blackboard.model.frozen import Frozen
 
@@ -141,7 +141,7 @@ def verify_lines(source: BinaryIO, digest: str | None = None) -> Verification:
             return _verdict(replay, [f"It is cut short after position {view.position}: no seal."])
         seal = frames.parse(last)
         assert isinstance(seal, frames.Seal)
-        key, settings = view.occupant(Key, seal.closing.key), view.occupant(Settings, "")
+        key, settings = view.occupant(Key, seal.closing.key), view.occupant(AccessSettings, "")
         if key and key.status != "revoked":
             sealer = key.name
         elif settings and settings.closed:

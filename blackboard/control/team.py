@@ -37,6 +37,9 @@ class Team:
         lease: How long a worker may be silent before another takes over its events.
     """
 
+    name: str
+    """The team's name."""
+
     def __init__(
         self,
         name: Name,
@@ -49,7 +52,7 @@ class Team:
         check_lease(given["lease"])
         if not (callable(policy) or (isinstance(policy, str) and policy in POLICIES)):
             raise Invalid(f"There is no policy {policy!r}.", f"Use one of {', '.join(POLICIES)}.")
-        self.name: str = given["name"]
+        self.name = given["name"]
         self.run = Runner(self._hire)
         self._concurrency, self._lease = concurrency, given["lease"]
         self._policy: Policy = policy if callable(policy) else POLICIES[policy]

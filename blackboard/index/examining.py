@@ -20,7 +20,7 @@ _KEEPING = {"storage": "file", "retention": "limits"}
 _SEALING = {"deny_delete": True, "deny_purge": True}
 
 
-class Finding(BaseModel):
+class DoctorFinding(BaseModel):
     """One thing that the doctor has to say."""
 
     model_config = ConfigDict(frozen=True, defer_build=True)
@@ -31,16 +31,16 @@ class Finding(BaseModel):
     remedy: str = Field(default="", description="What to do about it")
 
 
-def problem(check: str, message: str, remedy: str) -> Finding:
-    return Finding(level="problem", check=check, message=message, remedy=remedy)
+def problem(check: str, message: str, remedy: str) -> DoctorFinding:
+    return DoctorFinding(level="problem", check=check, message=message, remedy=remedy)
 
 
-def note(check: str, message: str, remedy: str = "") -> Finding:
-    return Finding(level="note", check=check, message=message, remedy=remedy)
+def note(check: str, message: str, remedy: str = "") -> DoctorFinding:
+    return DoctorFinding(level="note", check=check, message=message, remedy=remedy)
 
 
-def repaired(check: str, message: str) -> Finding:
-    return Finding(level="repaired", check=check, message=message)
+def repaired(check: str, message: str) -> DoctorFinding:
+    return DoctorFinding(level="repaired", check=check, message=message)
 
 
 def is_damaged(database: Path) -> bool:
@@ -75,7 +75,7 @@ def idle_seconds(paths: list[Path]) -> float:
     return time.time() - latest
 
 
-def server_findings(resolved: str, options: Mapping[str, Any]) -> Iterator[Finding]:
+def server_findings(resolved: str, options: Mapping[str, Any]) -> Iterator[DoctorFinding]:
     from blackboard.log import jetstream
     from blackboard.log.connection import Connection
     from blackboard.log.session import Reply, Session
@@ -114,7 +114,9 @@ def server_findings(resolved: str, options: Mapping[str, Any]) -> Iterator[Findi
     )
 
 
-def _unsafe(stream: str, config: dict[str, Any], wanted: Mapping[str, object]) -> Iterator[Finding]:
+def _unsafe(
+    stream: str, config: dict[str, Any], wanted: Mapping[str, object]
+) -> Iterator[DoctorFinding]:
     changed = [name for name in _LIMITS if config.get(name, 0) > 0]
     changed += [name for name, value in wanted.items() if config.get(name) != value]
     if changed:

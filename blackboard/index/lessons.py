@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from functools import partial
 
-from blackboard.model.failures import Trace
+from blackboard.model.failures import FailureTrace
 from blackboard.model.lessons import SCOPED, Lesson
 
 from . import recent
@@ -36,10 +36,10 @@ def cued(view: View, cues: Sequence[str], most: int) -> list[Lesson]:
     return [each for each in view.records_at(Lesson, list(found)) if each.text]
 
 
-def traces(view: View) -> Selection[Trace]:
+def traces(view: View) -> Selection[FailureTrace]:
     """The most recently active first."""
     sql = (
         "SELECT origin FROM versions WHERE kind = 'trace' AND valid_from <= ?1 AND valid_to > ?1"
         " ORDER BY valid_from DESC"
     )
-    return Selection(view, sql, [view.position], partial(view.records_at, Trace))
+    return Selection(view, sql, [view.position], partial(view.records_at, FailureTrace))

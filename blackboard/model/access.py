@@ -44,8 +44,8 @@ class Grant(Record, kind="grant"):
         return self.name, 0
 
 
-class Settings(Record, kind="settings"):
-    """The board's own settings."""
+class AccessSettings(Record, kind="settings"):
+    """Whether the board is open or closed."""
 
     closed: bool = Field(default=False, description="Whether only admitted keys may write")
 
@@ -85,7 +85,7 @@ class BoardCreated(BoardForked, type="board.created"):
 
     def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
         yield from super().evolve(event, state)
-        yield created(Settings, event, "")
+        yield created(AccessSettings, event, "")
 
 
 class BoardVacated(_AccessEvent, type="board.vacated"):
@@ -137,10 +137,10 @@ class AccessSet(_AccessEvent, type="access.set"):
     closed: bool
 
     def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
-        if settings := state.occupant(Settings, ""):
+        if settings := state.occupant(AccessSettings, ""):
             yield changed(settings, closed=self.closed)
         else:
-            yield created(Settings, event, "")
+            yield created(AccessSettings, event, "")
 
 
 class ReaderRequired(_AccessEvent, type="reader.required"):
@@ -160,7 +160,7 @@ class Standing(NamedTuple):
 
 
 def standing(state: State, name: str, key: str) -> Standing:
-    settings, grant = state.occupant(Settings, ""), state.occupant(Grant, name)
+    settings, grant = state.occupant(AccessSettings, ""), state.occupant(Grant, name)
     closed = settings is not None and settings.closed
     # A key that let itself in never inherits a role that its name is given later.
     free = not closed and grant is None

@@ -44,7 +44,9 @@ class Candidate:
     """What a policy is told of an agent that has something to do."""
 
     subscription: Subscription
+    """The agent's terms, and its place in the log."""
     trigger: Event
+    """Its next event."""
     bid: float
     """The agent's own bid for the trigger."""
     focus: float

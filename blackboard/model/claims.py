@@ -41,7 +41,7 @@ class Claimant(NamedTuple):
     token: str | None = None
 
 
-class Step(Record, kind="task_step"):
+class TaskStep(Record, kind="task_step"):
     """A finished part of a task, which a successor need not do again."""
 
     task: str = Field(description="The task")
@@ -136,7 +136,7 @@ class TaskStepped(Payload, type="task.stepped"):
     """Its holder finished a step."""
 
     CONTENT = frozenset({"result"})
-    RECORD = Step
+    RECORD = TaskStep
     BOOKKEEPING = True
 
     task: str
@@ -148,7 +148,7 @@ class TaskStepped(Payload, type="task.stepped"):
         return self.TYPE
 
     def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
-        yield created(Step, event, steps_slot(self.task, self.round))
+        yield created(TaskStep, event, steps_slot(self.task, self.round))
 
 
 def is_held(task: Task, state: State) -> bool:
@@ -252,8 +252,8 @@ def fail(state: State, who: Claimant, *, id: str, reason: str, retry: bool) -> P
     return Proposal([draft(failed)], advances=streams(task))
 
 
-def recorded_step(state: State, task: Task, name: str) -> Step | None:
-    steps = state.filed(Step, steps_slot(task.id, task.round))
+def recorded_step(state: State, task: Task, name: str) -> TaskStep | None:
+    steps = state.filed(TaskStep, steps_slot(task.id, task.round))
     return next((step for step in steps if step.name == name), None)
 
 

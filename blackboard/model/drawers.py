@@ -21,14 +21,14 @@ _WILD = re.compile(r"[*?\[\]]")
 class Drawer(Frozen):
     """Lessons that load together, and when they do."""
 
-    name: str
-    about: str = ""
+    name: str = Field(description="Its name")
+    about: str = Field(default="", description="What it is for")
     holds: list[str] = Field(description="The topics of its lessons")
-    always: bool = False
-    paths: list[str] = Field(default_factory=list)
-    tools: list[str] = Field(default_factory=list)
-    topics: list[str] = Field(default_factory=list)
-    tasks: list[str] = Field(default_factory=list, description="Labels of tasks")
+    always: bool = Field(default=False, description="Whether it is in every briefing")
+    paths: list[str] = Field(default_factory=list, description="Patterns of files that open it")
+    tools: list[str] = Field(default_factory=list, description="Tools that open it")
+    topics: list[str] = Field(default_factory=list, description="Words of a prompt that open it")
+    tasks: list[str] = Field(default_factory=list, description="Labels of tasks that open it")
 
 
 class Layout(Record, kind="drawer_layout"):

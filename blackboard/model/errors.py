@@ -7,8 +7,14 @@ class BlackboardError(Exception):
     """The base of every error that the library raises on purpose."""
 
     code: ClassVar[str] = "error"
-    _exit_status: ClassVar[int] = 1
+    """The class's name in JSON, such as not_found."""
     retryable: ClassVar[bool] = False
+    """Whether the same call may succeed later."""
+    message: str
+    """What went wrong."""
+    hint: str
+    """What to do about it."""
+    _exit_status: ClassVar[int] = 1
 
     def __init__(self, message: str, hint: str = "") -> None:
         super().__init__(message, hint)

@@ -45,7 +45,7 @@ class Failure(Record, kind="failure"):
     path: str | None = Field(default=None, description="The file that it was working on")
 
 
-class Trace(Record, kind="trace"):
+class FailureTrace(Record, kind="trace"):
     """All the failures with one signature. It shows the first."""
 
     signature: str = Field(description="What they have in common")

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from .drawers import cues_of
 from .errors import Conflict, Invalid, NotFound
-from .failures import RUNS_FOR_A_RULE, Failure, Trace
+from .failures import RUNS_FOR_A_RULE, Failure, FailureTrace
 from .quoting import quoted
 from .records import Record
 from .rules import Change, Draft, Payload, Proposal, Stamp, State, changed, created, require
@@ -70,7 +70,7 @@ def _tried(shown_in: list[str], failed_in: list[str]) -> dict[str, Any]:
     return {"shown_in": shown_in, "failed_in": failed_in, "unhelpful": unhelpful}
 
 
-def remedy(state: State, trace: Trace | None) -> Lesson | None:
+def remedy(state: State, trace: FailureTrace | None) -> Lesson | None:
     """The draft or rule that states this failure's fix."""
     lesson = state.record(Lesson, trace.lesson) if trace and trace.lesson else None
     return lesson if lesson and lesson.status in (DRAFT, ACTIVE) else None
@@ -91,9 +91,11 @@ class FailureCaptured(Payload, type="failure.captured"):
 
     def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
         yield created(Failure, event)
-        trace = state.occupant(Trace, self.signature)
+        trace = state.occupant(FailureTrace, self.signature)
         if trace is None:
-            yield created(Trace, event, self.signature, runs=[event.run] if event.run else [])
+            yield created(
+                FailureTrace, event, self.signature, runs=[event.run] if event.run else []
+            )
             return
         yield changed(trace, occurrences=trace.occurrences + 1, runs=trace._runs_with(event.run))
         lesson = remedy(state, trace)
@@ -125,7 +127,7 @@ class LessonAdded(Payload, type="lesson.added"):
         fields: dict[str, Any] = {"status": DRAFT}
         if self.by_person:
             fields = {"status": ACTIVE, "accepted_by": event.agent}
-        if self.signature and (trace := state.occupant(Trace, self.signature)):
+        if self.signature and (trace := state.occupant(FailureTrace, self.signature)):
             fields["failures_before"] = trace.occurrences
             yield changed(trace, lesson=event.id)
         slot, rank = Lesson.model_validate({**vars(self), **fields, **event._asdict()})._filing()
@@ -173,7 +175,7 @@ class LessonClosed(Payload, type="lesson.closed"):
     def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
         if lesson := state.record(Lesson, self.lesson):
             yield changed(lesson, status=self.status, reason=self.reason, unhelpful=False)
-            trace = state.occupant(Trace, lesson.signature) if lesson.signature else None
+            trace = state.occupant(FailureTrace, lesson.signature) if lesson.signature else None
             if trace and trace.lesson == lesson.id:
                 yield changed(trace, lesson=None, runs=[])
 
@@ -195,7 +197,7 @@ class LessonsShown(Payload, type="lesson.shown"):
 
 def capture(state: State, run: str | None, *, signature: str, **failure: Any) -> Proposal:
     events: list[Payload] = [FailureCaptured(signature=signature, **failure)]
-    trace = state.occupant(Trace, signature)
+    trace = state.occupant(FailureTrace, signature)
     lesson = remedy(state, trace)
     waiting = lesson and lesson.status == DRAFT and not lesson.erased
     if trace and lesson and waiting and len(trace._runs_with(run)) >= RUNS_FOR_A_RULE:
@@ -203,11 +205,11 @@ def capture(state: State, run: str | None, *, signature: str, **failure: Any) ->
     return _proposal(f"failure:{signature}", events)
 
 
-def trace_of(state: State, ref: str) -> Trace:
+def trace_of(state: State, ref: str) -> FailureTrace:
     """The trace with this signature, or of the failure with this id."""
     try:
-        trace = state.occupant(Trace, ref) or state.occupant(
-            Trace, require(state, Failure, ref).signature
+        trace = state.occupant(FailureTrace, ref) or state.occupant(
+            FailureTrace, require(state, Failure, ref).signature
         )
     except NotFound:
         trace = None

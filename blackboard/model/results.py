@@ -10,6 +10,7 @@ from typing import ClassVar
 
 from pydantic import Field
 
+from .frozen import internal
 from .records import Record
 from .rules import Change, Draft, Payload, Proposal, Stamp, State, changed, created
 
@@ -29,7 +30,7 @@ class Result(Record, kind="result"):
     size: int = Field(default=0, description="Its length in bytes of UTF-8")
     lines: int = Field(default=0, description="How many lines it has")
     digest: str = Field(default="", repr=False, description="The SHA-256 of its text")
-    shelf: str = Field(repr=False, description="The start of that digest")
+    shelf: str = internal("", "The start of that digest")
 
     def _filing(self) -> tuple[str | None, float]:
         return self.shelf, 0

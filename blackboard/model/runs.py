@@ -50,7 +50,7 @@ class Run(Record, kind="run"):
 class RunReport(Frozen):
     """A run, and what it touched. Its own start, renewals and end are not counted."""
 
-    run: Run
+    run: Run = Field(description="The run")
     events: dict[str, int] = Field(description="How many events it wrote, by type")
     topics: list[str] = Field(description="The topics that it wrote on")
     tasks: list[str] = Field(description="The tasks that it added or worked on")

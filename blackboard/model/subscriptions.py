@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import Field
 
 from .errors import NotFound
-from .frozen import Frozen
+from .frozen import Frozen, internal
 from .records import Record
 from .rules import Change, Draft, Payload, Proposal, Stamp, State, changed, created
 
@@ -50,31 +50,32 @@ class Subscription(Terms, Record, kind="subscription"):
     """An agent's terms, and its place in the log."""
 
     cursor: int = Field(description="Every event up to here is handled, parked or not for it")
-    revision: int = Field(description="The position of the last event that changed it")
     activation: str | None = Field(default=None, description="The activation that is running")
     lease_ends_at: datetime | None = Field(default=None, description="When that may be taken over")
-    last_started: int = Field(default=0, description="The position of its latest activation")
     cooldown_ends_at: datetime | None = Field(default=None, description="When its rest ends")
-    round_through: int = Field(default=0, description="Events up to here have had their cooldown")
     retry_at: datetime | None = Field(default=None, description="When its back-off ends")
     attempts: int = Field(default=0, description="How often its next event has failed")
-    singly_through: int = Field(default=0, description="Events up to here go one at a time")
-    lost_worker: bool = Field(default=False, description="Whether its last worker went silent")
-    failing: str | None = Field(default=None, description="The event that failed last")
     failures: int = Field(default=0, description="How many events in a row have failed")
     breaker: str | None = Field(default=None, description="Its failure or rate breaker, if open")
-    breaker_kind: str | None = Field(default=None, description="failure or rate")
     breaker_ends_at: datetime | None = Field(default=None, description="Empty once half open")
-    openings: int = Field(default=0, description="How often in a row that breaker has opened")
-    trial_failed: bool = Field(default=False, description="Whether it failed while half open")
-    window_ends_at: datetime | None = Field(default=None, description="When its runs count afresh")
-    window_runs: int = Field(default=0, description="Its runs that count until then")
     retries: int = Field(default=0, description="Parked events that are queued for it again")
-    joined: list[str] = Field(default_factory=list, description="A complete join, yet to be run")
     tick_at: datetime | None = Field(default=None, description="When its timer is next due")
-    last_tick: int = Field(default=0, description="The position of its timer's latest tick")
-    bid: float = Field(default=0, description="Its latest bid")
-    bid_for: str | None = Field(default=None, description="The event that it bid for")
+
+    revision: int = internal(0, "The position of the last event that changed it")
+    last_started: int = internal(0, "The position of its latest activation")
+    round_through: int = internal(0, "Events up to here have had their cooldown")
+    singly_through: int = internal(0, "Events up to here go one at a time")
+    lost_worker: bool = internal(False, "Whether its last worker went silent")
+    failing: str | None = internal(None, "The event that failed last")
+    breaker_kind: str | None = internal(None, "failure or rate")
+    openings: int = internal(0, "How often in a row that breaker has opened")
+    trial_failed: bool = internal(False, "Whether it failed while half open")
+    window_ends_at: datetime | None = internal(None, "When its runs count afresh")
+    window_runs: int = internal(0, "Its runs that count until then")
+    joined: list[str] = internal([], "A complete join, yet to be run")
+    last_tick: int = internal(0, "The position of its timer's latest tick")
+    bid: float = internal(0, "Its latest bid")
+    bid_for: str | None = internal(None, "The event that it bid for")
 
     def _filing(self) -> tuple[str | None, float]:
         return self.name, 0

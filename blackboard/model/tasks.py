@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import Field
 
 from .approvals import dropped, rank_of
+from .frozen import internal
 from .records import Record
 from .rules import Change, Payload, Stamp, State, changed, created
 
@@ -49,12 +50,8 @@ class Task(Record, kind="task"):
     holder_run: str | None = Field(default=None, description="That agent's run")
     token: str | None = Field(default=None, repr=False, description="The id of its claim")
     lease_ends_at: datetime | None = Field(default=None, description="When that claim lapses")
-    needs_token: bool = Field(
-        default=False, repr=False, description="Whether an ousted holder has the holder's name"
-    )
-    ousted: list[str] = Field(
-        default_factory=list, repr=False, description="Holders that lost it to a later claim"
-    )
+    needs_token: bool = internal(False, "Whether an ousted holder has the holder's name")
+    ousted: list[str] = internal([], "Holders that lost it to a later claim")
     attempts: int = Field(default=0, description="How often it has been claimed")
     summary: str = Field(default="", description="What was done")
     evidence: list[str] = Field(default_factory=list, description="Records that show it is done")
@@ -103,7 +100,7 @@ class TaskLink(Record, kind="task_link"):
         return None if self.removed else self.on, 0
 
 
-class Note(Record, kind="task_note"):
+class TaskNote(Record, kind="task_note"):
     """A remark on a task. Notes are only ever added."""
 
     task: str = Field(description="The task")
@@ -256,13 +253,13 @@ class TaskNoted(Payload, type="task.noted"):
     """A note on a task."""
 
     CONTENT = frozenset({"text"})
-    RECORD = Note
+    RECORD = TaskNote
 
     task: str
     text: str = ""
 
     def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
-        yield created(Note, event, self.task)
+        yield created(TaskNote, event, self.task)
 
 
 class _Reasoned(TaskEvent):

@@ -26,10 +26,10 @@ class TrustSetting(Record, kind="trust_setting"):
         default=None, description="From 0 to 1; null leaves it to be learned"
     )
     reason: str = Field(default="", description="Why")
-    replaced: bool = Field(default=False, description="Whether a later setting took its place")
+    status: str = Field(default="current", description="current or superseded")
 
     def _filing(self) -> tuple[str | None, float]:
-        return None if self.replaced else self.name, 0
+        return self.name if self.status == "current" else None, 0
 
 
 class TrustSet(Payload, type="admin.trust_set"):
@@ -46,7 +46,7 @@ class TrustSet(Payload, type="admin.trust_set"):
 
     def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
         if earlier := state.occupant(TrustSetting, self.name):
-            yield changed(earlier, replaced=True)
+            yield changed(earlier, status="superseded")
         yield created(TrustSetting, event, self.name)
 
 

@@ -67,6 +67,7 @@ class Rewind(Frozen):
 
     @property
     def changes(self) -> bool:
+        """Whether there is, or was, anything to change."""
         return bool(self.restored or self.removed or self.conversation)
 
     def __str__(self) -> str:

@@ -131,7 +131,7 @@ def would_write(board):
     values = {
         **dict.fromkeys(("text", "title", "reason", "summary", "choice", "error", "fix"), "Words"),
         **dict.fromkeys(("name", "work", "to", "about", "subject", "objective", "pattern"), name),
-        **dict.fromkeys(("ref", "into", "curation", "signature_or_failure"), seen),
+        **dict.fromkeys(("ref", "into", "curation", "failure"), seen),
         "topic": "walk",
         "public_key": "ab" * 32,
         "group": "@all",

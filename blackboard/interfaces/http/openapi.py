@@ -6,7 +6,7 @@ from typing import Any, get_args, get_origin, get_type_hints
 from pydantic import BaseModel, TypeAdapter
 
 from blackboard import __version__
-from blackboard.api.pages import Page
+from blackboard.api.pages import Listing, Page
 from blackboard.api.verbs import Verb
 from blackboard.interfaces.cli.docstrings import parse_docstring
 from blackboard.interfaces.cli.parameters import form_of
@@ -95,7 +95,7 @@ def _operation(name: str, verb: Verb[..., Any], schemas: dict[str, Any]) -> dict
 
 def _result(hint: Any, schemas: dict[str, Any]) -> dict[str, Any]:
     """A result with a JSON form of its own, or of several kinds, is left open."""
-    if get_origin(hint) in (Page, list):
+    if get_origin(hint) in (Page, Listing, list):
         items = {"type": "array", "items": _result(get_args(hint)[0], schemas)}
         listed = {
             "items": items,

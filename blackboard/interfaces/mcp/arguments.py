@@ -11,7 +11,7 @@ from blackboard.model.quoting import quoted
 from .tools import Tool
 
 _WORDS = {"text", "content", "message", "note"}
-_ALIASES = {"signature": "signature_or_failure", "task_id": "id"}
+_ALIASES = {"signature": "failure", "task_id": "id"}
 _WORDED = ("text", "title", "summary", "reason", "choice", "fix", "query")
 
 

@@ -115,11 +115,10 @@ _ALL = [
     Tool(
         "lessons",
         "relevant(error, path or prompt): rules that apply. capture(error): log a failure."
-        " fix(signature_or_failure, fix): what cured it. add(text): draft a rule."
+        " fix(failure, fix): what cured it. add(text): draft a rule."
         " list(status). postmortem.",
         _group("lessons", "list relevant capture fix add postmortem"),
-        "error path prompt tool signature_or_failure fix text paths:array status limit:integer"
-        " cursor",
+        "error path prompt tool failure fix text paths:array status limit:integer cursor",
         {"action": "add", "text": "Run the migrations before the tests"},
     ),
     Tool(
