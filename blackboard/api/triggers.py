@@ -10,7 +10,7 @@ from datetime import datetime
 from typing import Any
 
 from blackboard.index import rows
-from blackboard.index.selections import matching
+from blackboard.index.selections import AUTHOR, route
 from blackboard.index.view import View
 from blackboard.model import parking
 from blackboard.model.activations import Activation
@@ -30,7 +30,11 @@ _RECENT = 500
 def waiting(view: View, subscription: Subscription, after: int, limit: int) -> list[Event]:
     """The agent's next events after a position."""
     source, args = _source(view, subscription, after)
-    found = view.query(f"SELECT {rows.EVENT} {source} ORDER BY e.position LIMIT ?", [*args, limit])
+    found = view.query(
+        f"SELECT {rows.EVENT} FROM {rows.EVENTS} WHERE e.position IN"
+        f" (SELECT e.position {source} ORDER BY 1 LIMIT ?) ORDER BY e.position",
+        [*args, limit],
+    )
     return [rows.event(row) for row in found]
 
 
@@ -42,38 +46,36 @@ def backlog(view: View, subscription: Subscription) -> int:
 def _source(view: View, subscription: Subscription, after: int) -> tuple[str, list[Any]]:
     """The SQL, from FROM on, for the agent's events after a position."""
     args: list[Any] = [after, view.position]
-    ways = [" AND ".join(_tests(subscription, args))]
+    alarmed = subscription.every or hears_quiet(subscription)  # no one index holds all its events
+    span = 0 if alarmed else view.position - after
+    access, tests = route(view, span, subscription.on, subscription.types, args)
+    ways = [" AND ".join(tests + _tests(subscription, args))]
     if subscription.every:
         ways.append(f"e.type = ? AND {_fact('subscription')} = ?")
         args += [TimerFired.TYPE, subscription.name]
     if hears_quiet(subscription):
         ways.append(f"e.type = ? AND {_fact('team')} = ?")
         args += [TeamQuiesced.TYPE, subscription.team]
-    return (
-        "FROM events e NOT INDEXED CROSS JOIN commits c ON c.last = e.last"
-        f" WHERE e.position > ? AND e.position <= ? AND ({' OR '.join(ways)})"
-    ), args
+    where = f"e.position > ? AND e.position <= ? AND ({' OR '.join(ways)})"
+    return f"FROM events e {access} WHERE {where}", args
 
 
 def _tests(subscription: Subscription, args: list[Any]) -> list[str]:
+    """Those beyond its topics and types."""
+    tests = []
     if subscription.types:
-        tests = [
-            matching("e.type", subscription.types, args),
-            # Two agents that follow bookkeeping would otherwise follow each other's without end.
-            "NOT (e.bookkeeping AND EXISTS (SELECT 1 FROM events WHERE id = c.cause"
-            " AND bookkeeping))",
-        ]
-    else:
-        tests = ["NOT e.bookkeeping"]
+        # Two agents that follow bookkeeping would otherwise follow each other's without end.
+        tests.append(
+            "NOT (e.bookkeeping AND EXISTS (SELECT 1 FROM events WHERE bookkeeping"
+            " AND id = (SELECT cause FROM commits WHERE last = e.last)))"
+        )
+    elif not any(pattern.startswith("breaker.") for pattern in subscription.on):
         # News of a stopped loop must not start it again among agents that hear everything.
-        if not any(pattern.startswith("breaker.") for pattern in subscription.on):
-            tests.append("e.type NOT GLOB 'breaker.*'")
-    if ">" not in subscription.on:
-        tests.append(matching("e.topic", subscription.on, args))
-    tests.append("c.author != ?")
+        tests.append("e.type NOT GLOB 'breaker.*'")
+    tests.append(f"{AUTHOR} != ?")
     args.append(subscription.name)
     if subscription.by:
-        tests.append(f"c.author IN ({', '.join('?' * len(subscription.by))})")
+        tests.append(f"{AUTHOR} IN ({', '.join('?' * len(subscription.by))})")
         args += subscription.by
     if subscription.min_confidence is not None:
         tests.append(f"{_fact('confidence')} >= ?")
@@ -230,8 +232,8 @@ def _prospect(view: View, place: Place) -> Prospect | None:
         return None
     if seen.debounce and not retry:
         source, args = _source(view, seen, max(place.looked, place.searched))
-        if last := view.query(f"SELECT c.time {source} ORDER BY e.position DESC LIMIT 1", args):
-            place.latest_at = from_micros(last[0][0])
+        if last := view.query(f"SELECT e.position {source} ORDER BY 1 DESC LIMIT 1", args):
+            place.latest_at = from_micros(view.commit_at(last[0][0]).time)
     if not (place.passed_over_at or seen.activation):
         ready = seen.revision if retry else max(trigger.position, seen.last_started)
         if first := view.query(

@@ -213,11 +213,12 @@ class Fold:
         quiet = (
             1 if not topic or (payload is not None and (payload.BOOKKEEPING or not at_home)) else 0
         )
-        last = progress.position
+        last, shown = progress.position, progress.shown + 1 - quiet
+        progress.shown = shown
         # A bytearray is bound without the search for an adapter that bytes get.
         encoded, kept = bytearray(_encode(facts)), NULL if content is None else bytearray(content)
         self._view.events.append(
-            (position, last, id, heading.type, topic, quiet, readable, fate, encoded, kept)
+            (position, last, id, heading.type, topic, quiet, readable, fate, shown, encoded, kept)
         )
         self._last = self.accepted, payload, stamp, changes
         for change in changes:

@@ -1,18 +1,24 @@
 """Lists of events and records: chosen by position first, and loaded only as they are wanted."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic
 
-from blackboard.model.patterns import literal_prefix
+from blackboard.model.patterns import literal_prefix, matches
 from blackboard.model.records import Event
 from blackboard.model.rules import R
 
+from .tables import COMMONEST_TYPE
 from .view import FILED, View
 
+AUTHOR = "(SELECT author FROM commits WHERE last = e.last)"
 _NEAR = 5000
-"""Within this many events of the end, reading them all beats the index of topics."""
+"""Within this many events of the end, reading them all beats an index."""
+_MOST_NAMES = 500
+_INDEXED = {"topic": "NOT bookkeeping", "type": f"type != '{COMMONEST_TYPE}'"}
+_SHOWN = "coalesce((SELECT shown FROM events WHERE position <= ?{} ORDER BY position DESC), 0)"
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,14 @@ class Selection(Generic[R]):
         return int(self.view.query(f"SELECT count(*) FROM ({self.sql})", self.args)[0][0])
 
 
+class _Everything(Selection[Event]):
+    """All but bookkeeping, between the two positions in `args`."""
+
+    def count(self) -> int:
+        [(found,)] = self.view.query(f"SELECT {_SHOWN.format(2)} - {_SHOWN.format(1)}", self.args)
+        return max(0, int(found))
+
+
 def events(
     view: View,
     patterns: Sequence[str] = (">",),
@@ -44,18 +58,60 @@ def events(
 ) -> Selection[Event]:
     """Events on any of these topics. Bookkeeping shows only if `types`, patterns too, asks."""
     args: list[Any] = [after, view.position]
-    where = ["e.position > ?", "e.position <= ?"]
-    where.append(matching("e.type", types, args) if types else "NOT e.bookkeeping")
-    narrow = ">" not in patterns
-    if narrow:
-        where.append(matching("e.topic", patterns, args))
+    access, tests = route(view, view.position - after, patterns, types, args)
     if agent is not None:
-        where.append("(SELECT author FROM commits WHERE last = e.last) = ?")
+        tests.append(f"{AUTHOR} = ?")
         args.append(agent)
-    by_topic = narrow and not types and len(patterns) == 1 and view.position - after > _NEAR
-    access = "INDEXED BY events_by_topic" if by_topic else "NOT INDEXED"
-    sql = f"SELECT e.position FROM events e {access} WHERE {' AND '.join(where)} ORDER BY 1"
-    return Selection(view, sql, args, view.events_at)
+    where = " AND ".join(["e.position > ?", "e.position <= ?", *tests])
+    sql = f"SELECT e.position FROM events e {access} WHERE {where} ORDER BY 1"
+    return (_Everything if len(args) == 2 else Selection[Event])(view, sql, args, view.events_at)
+
+
+def route(
+    view: View, span: int, patterns: Sequence[str], types: Sequence[str], args: list[Any]
+) -> tuple[str, list[str]]:
+    """How to find such events among `span`: an access clause for `events e`, and tests.
+
+    An index gives one name's events in order, so a limit stops the search if patterns are first
+    turned into the names that they match. That holds only while the query joins no other table.
+    """
+    wanted = {"type": types} if types else {}
+    if ">" not in patterns:
+        wanted["topic"] = patterns
+    column = "type" if types else "topic"
+    far = span > _NEAR and not any(matches(each, COMMONEST_TYPE) for each in types)
+    access, tests = "NOT INDEXED", [] if types else ["NOT e.bookkeeping"]
+    if far and column in wanted and (names := _matched(view, column, wanted[column])) is not None:
+        del wanted[column]
+        access = f"INDEXED BY events_by_{column}"
+        tests += [_INDEXED[column], f"e.{column} IN (SELECT value FROM json_each(?))"]
+        args.append(json.dumps(names))
+    tests += [matching(f"e.{name}", each, args) for name, each in wanted.items()]
+    return access, tests
+
+
+def _matched(view: View, column: str, patterns: Sequence[str]) -> list[str] | None:
+    """The column's values that match, unless there are too many to look through."""
+    names = {each for each in patterns if literal_prefix(each) == each}
+    for prefix in {literal_prefix(each) for each in set(patterns) - names}:
+        if len(found := _names(view, column, prefix)) > _MOST_NAMES:
+            return None
+        names.update(name for name in found if any(matches(each, name) for each in patterns))
+    return sorted(names)
+
+
+def _names(view: View, column: str, prefix: str) -> list[str]:
+    """The values that begin so, found by stepping from each to the next in the index."""
+    following = (
+        f"SELECT {column} FROM events INDEXED BY events_by_{column} WHERE {_INDEXED[column]}"
+        f" AND {column} > name AND {column} < ?2 ORDER BY 1 LIMIT 1"
+    )
+    found = view.query(
+        f"WITH RECURSIVE names (name) AS (VALUES (?1) UNION ALL SELECT ({following}) FROM names"
+        f" WHERE name NOT NULL LIMIT {_MOST_NAMES + 2}) SELECT name FROM names WHERE name > ?1",
+        (prefix, f"{prefix[:-1]}/" if prefix else b""),  # any text sorts before a blob
+    )
+    return [name for (name,) in found]
 
 
 def records(

@@ -15,16 +15,19 @@ import msgspec
 
 from blackboard.log.frames import FIRST_DIGEST
 from blackboard.model.errors import BlackboardError, Corrupt, Invalid, Unavailable
+from blackboard.model.observations import ObservationRecorded
 from blackboard.model.patterns import matches
 
 from . import inserts
 
-FOLD_VERSION = 2
+FOLD_VERSION = 3
 """Raise it whenever the same log would fold to other rows. It names the index's file."""
 OPEN = 2**62
 """The `valid_to` of a version that nothing has replaced."""
 WHOLE, ERASED, MISSING = 0, 1, 2
 """What became of an event's content."""
+COMMONEST_TYPE = ObservationRecorded.TYPE
+"""It is left out of the index of types, so that the commonest write does not pay for that."""
 BUSY_SECONDS = 30
 T = TypeVar("T")
 
@@ -39,9 +42,10 @@ CREATE INDEX IF NOT EXISTS commits_by_root ON commits (root) WHERE root IS NOT N
 CREATE INDEX IF NOT EXISTS commits_by_run ON commits (run) WHERE run IS NOT NULL;
 CREATE TABLE IF NOT EXISTS events (
     position INTEGER PRIMARY KEY, last INTEGER, id TEXT, type TEXT, topic TEXT,
-    bookkeeping INTEGER, readable INTEGER, fate INTEGER, facts BLOB, content BLOB);
+    bookkeeping INTEGER, readable INTEGER, fate INTEGER, shown INTEGER, facts BLOB, content BLOB);
 CREATE INDEX IF NOT EXISTS events_by_id ON events (id);
 CREATE INDEX IF NOT EXISTS events_by_topic ON events (topic) WHERE NOT bookkeeping;
+CREATE INDEX IF NOT EXISTS events_by_type ON events (type) WHERE type != '{COMMONEST_TYPE}';
 CREATE INDEX IF NOT EXISTS events_in_trouble ON events (position)
     WHERE fate = {MISSING} OR NOT readable;
 CREATE TABLE IF NOT EXISTS versions (
@@ -82,6 +86,8 @@ class Progress(msgspec.Struct, array_like=True):
     """The position of the last erasure."""
     purged_at: int = 0
     """The last erasure whose content has left this host's files."""
+    shown: int = 0
+    """How many events are not bookkeeping. Each row keeps the count so far, so none is needed."""
 
 
 class Damaged(Corrupt):
@@ -118,7 +124,7 @@ class Tables:
                 db.executescript(
                     "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
                     "PRAGMA cache_size = -32000;"
-                    "PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 33554432;"
+                    "PRAGMA wal_autocheckpoint = 2000; PRAGMA journal_size_limit = 8388608;"
                 )
                 if not db.execute(
                     "SELECT 1 FROM sqlite_master WHERE name = 'set_aside'"
