@@ -27,6 +27,18 @@ UNFINISHED = "unfinished"
 _LONGEST_WAIT_SECONDS = 30.0
 _TIMED = f"slot IN ('{CLAIMED}', '{AWAITING}')"
 """Tasks that are ranked by when time frees them."""
+_RARE, _RARITY = 1000, 10
+"""A label is rare if at most so many tasks were ever given it, and so many times more are ready."""
+_GIVEN = (
+    "SELECT origin AS given FROM links INDEXED BY links_by_target"
+    " WHERE relation IN ('labels', 'add_labels') AND target = ?{}"
+)
+_ONCE_LABELLED = """WITH once_labelled AS (SELECT versions.* FROM (
+    SELECT DISTINCT origin AS task FROM ({}) CROSS JOIN versions
+    ON kind = 'task' AND valid_from = given
+) CROSS JOIN versions ON kind = 'task' AND origin = task AND valid_from = (
+    SELECT max(valid_from) FROM versions INDEXED BY versions_by_origin
+    WHERE origin = task AND kind = 'task' AND valid_from <= ?1))"""
 
 
 def _field(name: str) -> str:
@@ -44,17 +56,33 @@ def _labelled(labels: Sequence[str], args: list[Any]) -> str:
     return tests
 
 
+def _rare(view: View, labels: Sequence[str]) -> str | None:
+    """A label whose tasks are quicker to look up than to find among all that are ready."""
+
+    def count(sql: str, most: int, *args: str) -> int:
+        return int(view.query(f"SELECT count(*) FROM ({sql} LIMIT {most + 1})", args)[0][0])
+
+    for label in labels:
+        if (given := count(_GIVEN.format(1), _RARE, label)) <= _RARE:
+            every = "SELECT 1 FROM versions WHERE kind = 'task' AND slot = ? AND valid_to = "
+            if count(f"{every}{UNREPLACED}", given * _RARITY, READY) > given * _RARITY:
+                return label
+    return None
+
+
 def ready(view: View, labels: Sequence[str], agent: str | None = None) -> Selection[Task]:
     """What can be claimed, best first; for an agent, without what that agent is to approve."""
     args: list[Any] = [view.position, view.now.timestamp()]
-    source = (
-        "FROM versions INDEXED BY versions_by_slot WHERE kind = 'task' AND valid_from <= ?1"
-        + _labelled(labels, args)
-    )
+    lead, table = "", "versions INDEXED BY versions_by_slot"
+    if label := _rare(view, labels):
+        args.append(label)
+        lead, table = _ONCE_LABELLED.format(_GIVEN.format(len(args))), "once_labelled"
+    source = f"FROM {table} WHERE kind = 'task' AND valid_from <= ?1{_labelled(labels, args)}"
     if agent:
         args.append(agent)
         source += f" AND {_field('approver')} IS NOT ?{len(args)}"
-    sql = f"""SELECT origin, rank {source} AND slot = '{READY}' AND valid_to = {UNREPLACED}
+    sql = f"""{lead}
+        SELECT origin, rank {source} AND slot = '{READY}' AND valid_to = {UNREPLACED}
         UNION ALL SELECT origin, rank {source} AND slot = '{READY}'
             AND valid_to > ?1 AND valid_to < {UNREPLACED}
         UNION ALL SELECT origin, -coalesce({_field("priority")}, 0) {source} AND {_TIMED}

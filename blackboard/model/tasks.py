@@ -154,6 +154,7 @@ class TaskAdded(Payload, type="task.added"):
     CONTENT = frozenset({"title", "description", "acceptance", "metadata"})
     TEXT = "title"
     RECORD = Task
+    LINKS = ("labels",)
 
     title: str = ""
     description: str = ""
@@ -226,6 +227,7 @@ class TaskUpdated(TaskEvent, type="task.updated"):
     """Fields that are absent stay as they were. Metadata is merged, and a null removes its key."""
 
     CONTENT = frozenset({"title", "description", "metadata"})
+    LINKS = ("add_labels",)
 
     title: str | None = None
     description: str | None = None

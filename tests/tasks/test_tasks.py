@@ -33,6 +33,24 @@ def test_ready_work_comes_by_priority_then_age_and_hides_what_is_blocked(board):
     assert titles(tasks.ready()) == ["urgent", "first"]
 
 
+def test_a_rare_label_finds_the_tasks_that_have_it_then(board):
+    tasks = board.tasks
+    labelled = {title: tasks.add(title, labels=["db"]) for title in ("kept", "lost", "taken")}
+    gained = tasks.add("gained", priority=1, labels=["ui"])
+    for number in range(60):
+        tasks.add(f"other {number}", priority=2)
+    before = board.head()
+    tasks.update(gained, add_labels=["db"])
+    tasks.update(labelled["kept"], add_labels=["db"])
+    tasks.update(labelled["lost"], remove_labels=["db"])
+    tasks.claim(labelled["taken"])
+    assert titles(tasks.ready(labels=["db"])) == ["gained", "kept"]
+    assert titles(tasks.ready(labels=["db", "ui"])) == ["gained"]
+    assert titles(board.at(before).tasks.ready(labels=["db"])) == ["kept", "lost", "taken"]
+    assert tasks.claim_next(labels=["db"]).task.title == "gained"
+    assert tasks.claim_next(labels=["none"]) is None
+
+
 def test_a_parent_waits_for_its_children_and_may_depend_on_one(board):
     tasks = board.tasks
     parent = tasks.add("parent")
