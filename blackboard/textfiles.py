@@ -22,10 +22,12 @@ _MARKS = {
 }
 _UTF8_LETTER = rb"[\xc2-\xc5\xce-\xd1][\x80-\xbf]|\xe2[\x80-\x82][\x80-\xbf]"
 _OTHER_SCRIPT = rb"[\x80-\x9f\xa1-\xff]{5}"  # Western words have no such runs
-_PASTED = {
-    "```": "Remove the Markdown fence (```) around it.",
+FENCE = "```"
+PASTED = {
+    FENCE: "Remove the Markdown fence (```) around it.",
     "\xa0": "Replace its no-break spaces with plain ones.",
 }
+"""What pasting from a page or a chat leaves in a file, and the remedy."""
 
 
 def evident_encoding(start: bytes) -> str | None:
@@ -92,5 +94,5 @@ def parse_toml(text: str, name: object, form: str) -> dict[str, Any]:
         return tomllib.loads(_unmarked(text))
     except (ValueError, RecursionError) as error:
         fault = "it is nested too deeply" if isinstance(error, RecursionError) else error
-        hint = next((hint for mark, hint in _PASTED.items() if mark in text), form)
+        hint = next((hint for mark, hint in PASTED.items() if mark in text), form)
         raise Invalid(f"{name} is not valid TOML: {fault}.", hint) from None

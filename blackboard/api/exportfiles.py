@@ -78,10 +78,10 @@ def open_export(path: Path) -> Iterator[BinaryIO]:
 
 
 def read_lines(file: BinaryIO) -> Iterator[bytes]:
-    """An export's lines from the start, whatever a Windows tool has done to their ends."""
+    """An export's lines from the start, whatever an editor or Windows has done to their ends."""
     file.seek(0)
     if file.read(len(_BOM)) != _BOM:
         file.seek(0)
     while line := file.readline(MAX_LINE_BYTES):
-        if line := line[:-2] if line.endswith(b"\r\n") else line.removesuffix(b"\n"):
+        if line := line.rstrip(b" \t\r\n\x1a"):
             yield line

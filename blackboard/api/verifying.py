@@ -118,13 +118,15 @@ def verify_export(file: Location, *, digest: str | None = None) -> Verification:
 
 
 def verify_lines(source: BinaryIO, digest: str | None = None) -> Verification:
-    last = b""
+    last, untabbed = b"", 0
 
     def entries() -> Iterator[Entry]:
-        nonlocal last
+        nonlocal last, untabbed
         for number, line in enumerate(exportfiles.read_lines(source), 1):
             # What a live log would take after a seal, or without one, has no place in an export.
             stray = last.startswith(b'["seal"') or not line.startswith((b'["copy"', b'["seal"'))
+            if not (untabbed or stray or b"\t" in line):
+                untabbed = number
             yield Entry(number, 0, FREE_LANE, b"" if stray else line)
             last = line
 
@@ -133,6 +135,8 @@ def verify_lines(source: BinaryIO, digest: str | None = None) -> Verification:
             replay.feed(batch)
             if aside := replay.view.query("SELECT * FROM set_aside LIMIT 1"):
                 line, _, position, _, _, reason = aside[0]
+                if line == untabbed:
+                    reason = "its tabs are gone, as when jq or an editor has written it again"
                 problem = f"Line {line}, at position {position + 1}, cannot be accepted: {reason}."
                 return _verdict(replay, [problem])
         view, sealer = replay.view, None

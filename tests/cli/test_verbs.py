@@ -106,10 +106,24 @@ def test_an_error_has_a_status_and_a_form_for_programs(cli, folder, line, status
         ('"@me"', "@me"),
         ("[1]", [1]),
         ("- a point", "- a point"),
+        ("[INFO] {ready}", "[INFO] {ready}"),
     ],
 )
 def test_a_value_is_json_if_it_parses_and_otherwise_text(cli, folder, word, value):
     assert cli("state", "put", "x", word, "--json").json["value"] == value
+
+
+@pytest.mark.parametrize(
+    ("given", "remedy"),
+    [
+        (b'{"a": 1,\r\n}', "Remove the comma"),
+        (b'// mine\n[{"a": 1}]', "Remove the comment"),
+        (b'```json\n{"a": 1}\n```', "Markdown fence"),
+        (b'["a", "b"', "JSON string"),
+    ],
+)
+def test_faulty_json_is_refused_and_not_kept_as_text(cli, folder, given, remedy):
+    assert remedy in cli("state", "put", "x", "-", "--json", stdin=given).json["error"]["hint"]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from blackboard.model.errors import Invalid
 
 MAX_INPUT_BYTES = 64 * 2**20
 _STDIN_READ = "blackboard.stdin_read"
+_MEANT_AS_JSON = re.compile(r'(?:```json\s*|(?://.*+\s*+)++)?(?:\[\s*)?\{\s*"|\[\s*"')
 _AS_TEXT = "For text that starts with @, write a JSON string: '\"@name\"'."
 
 
@@ -31,8 +33,8 @@ def read_text(word: str) -> str:
 
 
 def read_json(word: str, name: str, *, or_text: bool = False) -> Any:
-    """JSON text, `@file` or `-`. With `or_text`, what is neither JSON nor a file stays text."""
-    from blackboard.interfaces.files.json_text import decode_whole
+    """JSON text, `@file` or `-`. With `or_text`, what is not meant as JSON stays text."""
+    from blackboard.interfaces.files.json_text import decode_whole, remedy
 
     from_file = word.startswith("@")
     text = _file(word[1:]) if from_file else read_text(word)
@@ -42,11 +44,13 @@ def read_json(word: str, name: str, *, or_text: bool = False) -> Any:
     try:
         return decode_whole(text.strip())
     except json.JSONDecodeError as error:
-        if or_text:
+        if or_text and not _MEANT_AS_JSON.match(text.lstrip()):
             return text
+        usual = "Give JSON in single quotes, as in '{\"passed\": true}', or a file as @FILE."
+        otherwise = " To keep it as text, write it as a JSON string, as `jq -Rs` does." * or_text
         raise Invalid(
             f"`{name}` is not JSON: {error.msg} (line {error.lineno}, column {error.colno}).",
-            "Give JSON in single quotes, as in '{\"passed\": true}', or a file as @FILE.",
+            (remedy(error) or usual) + otherwise,
         ) from None
     except ValueError as error:
         raise Invalid(f"`{name}` {error}.", "Correct it and try again.") from None

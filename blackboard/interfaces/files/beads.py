@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from blackboard.interfaces.files.json_text import decode_whole
+from blackboard.interfaces.files.json_text import decode_whole, remedy
 from blackboard.interfaces.files.problems import at_line, shown
 from blackboard.interfaces.files.source import Source
 from blackboard.model.backlog import Item
@@ -88,7 +88,9 @@ def _issue(line: int, text: str) -> _Issue | None:
         record = plain_json(decode_whole(text))
     except ValueError as error:
         fault = getattr(error, "msg", f"it {error}")
-        raise at_line(line, f"the JSON cannot be read ({fault}).", _EXPORT) from error
+        raise at_line(
+            line, f"the JSON cannot be read ({fault}).", remedy(error) or _EXPORT
+        ) from error
     if not isinstance(record, dict):
         raise at_line(line, f"{shown(record)} is not a JSON object.", _EXPORT)
     given = {key.strip().lower(): v for key, v in record.items() if v not in (None, "")}

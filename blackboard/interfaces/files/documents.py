@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from blackboard.interfaces.files.columns import Columns
-from blackboard.interfaces.files.json_text import decode_at, decode_whole
+from blackboard.interfaces.files.json_text import decode_at, decode_whole, remedy
 from blackboard.interfaces.files.problems import at_line, shown
 from blackboard.interfaces.files.source import Source
 from blackboard.model.errors import Invalid
@@ -131,6 +131,6 @@ def _malformed(line: int, error: ValueError) -> Invalid:
         return at_line(
             line,
             f"the JSON is not valid at column {error.colno} ({error.msg.removesuffix(' at')}).",
-            "Correct it, or name another format with --format.",
+            remedy(error) or "Correct it, or name another format with --format.",
         )
     return at_line(line, f"the JSON {error}.")

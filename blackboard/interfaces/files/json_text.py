@@ -1,14 +1,22 @@
 """JSON decoding that drops nothing silently and bounds nesting. Faults are `ValueError`s."""
 
 import json
+import re
 from collections import Counter
 from typing import Any
 
 from blackboard.interfaces.files.problems import shown
+from blackboard.textfiles import PASTED
 
 MAX_DEPTH = 200
 MAX_DIGITS = 600
 _TOO_DEEP = f"is nested deeper than the limit of {MAX_DEPTH} levels"
+_SLIPS = {
+    r"//|/\*|#": "Remove the comment; JSON has none.",
+    "['‘’“”]": 'Put names and text in plain double quotes (").',
+    **PASTED,
+}
+_LAST_COMMA = re.compile(r",\s*[\]}]")
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -53,6 +61,17 @@ def decode_whole(text: str) -> Any:
     if end < len(text):
         raise json.JSONDecodeError("More follows the value", text, end)
     return value
+
+
+def remedy(error: ValueError) -> str | None:
+    """What to do, where the fault is a common slip of JSON that was typed or pasted."""
+    if not isinstance(error, json.JSONDecodeError):
+        return None
+    before, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos :].lstrip(" \t\n")
+    # Some versions of Python point at such a comma, and others at the bracket.
+    if _LAST_COMMA.match(rest) or _LAST_COMMA.match(before[-1:] + rest):
+        return "Remove the comma after the last item."
+    return next((hint for slip, hint in _SLIPS.items() if re.match(slip, rest)), None)
 
 
 def _too_deep(value: Any) -> bool:

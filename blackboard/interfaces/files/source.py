@@ -17,7 +17,7 @@ from typing import IO, Any
 
 from blackboard.interfaces.files.problems import at_line, shown
 from blackboard.model.errors import Invalid, NotFound
-from blackboard.textfiles import WESTERN, evident_encoding, looks_western
+from blackboard.textfiles import FENCE, PASTED, WESTERN, evident_encoding, looks_western
 
 MAX_ROW_CHARS = 32 * 2**20
 _CHUNK_BYTES = 2**20
@@ -40,6 +40,7 @@ class Source:
         try:
             self.sha256 = self._fill(path)
             self.encoding = self._choose_encoding(encoding)
+            self._refuse_fence()
         except BaseException:
             self.close()
             raise
@@ -91,6 +92,12 @@ class Source:
                 raise Invalid(f"{self.name} is {kind}, not text.", hint)
         if bytes(8) in start[:1024]:
             raise Invalid(f"{self.name} is binary, not text.", _SAVE_AS_TEXT)
+
+    def _refuse_fence(self) -> None:
+        """In a table of one column, the closing fence would pass for a row."""
+        with self.text() as text:
+            if text.read(1024).lstrip("\ufeff \t\n").startswith(FENCE):
+                raise Invalid(f"{self.name} begins as a block of Markdown.", PASTED[FENCE])
 
     def _chunks(self) -> Iterator[bytes]:
         view = _View(self._copy)
