@@ -4,6 +4,7 @@ import os
 import uuid
 
 import pytest
+from support import tables
 from support.servers import server_binary
 
 from blackboard.log.address import OPTIONS
@@ -34,6 +35,12 @@ def location(request, tmp_path):
     if request.param == "embedded":
         return str(tmp_path / "board")
     return f"{request.getfixturevalue('nats_server').url}/test-{uuid.uuid4().hex[:12]}"
+
+
+@pytest.fixture
+def few_tables(monkeypatch):
+    """Boards have only the main stock tables, so that a snapshot is quick."""
+    monkeypatch.setattr("blackboard.analytics.registry.entry_points", tables.few)
 
 
 @pytest.fixture

@@ -3,14 +3,16 @@
 import math
 import shutil
 import subprocess
-import sys
 from contextlib import contextmanager
 
 import duckdb
 import pytest
+from support import tables, warm
 
 from blackboard import Board, Unavailable
 from blackboard.analytics import projector
+
+pytestmark = pytest.mark.usefixtures("few_tables")
 
 COUNT = "select count(*) from observations"
 SECRET = "Zq7xKw93LmPv"
@@ -34,9 +36,9 @@ def in_catalog(board):
 
 @contextmanager
 def child(script, *arguments, cwd=None):
-    command = [sys.executable, "-u", "-c", script, *map(str, arguments)]
+    words = ["-c", tables.IN_A_CHILD + script, *map(str, arguments)]
     pipe = subprocess.PIPE
-    with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, cwd=cwd) as process:
+    with warm.Python(*words, stdin=pipe, stdout=pipe, text=True, cwd=cwd) as process:
         try:
             yield process
         finally:
@@ -100,9 +102,9 @@ def test_the_number_of_segments_stays_logarithmic(board, folder, no_grace, monke
 
 HOLDER = """import duckdb, sys
 catalog = duckdb.connect(sys.argv[1], read_only=True)
-print("open")
+print("open", flush=True)
 for query in sys.stdin:
-    print(catalog.execute(query).fetchone()[0])
+    print(catalog.execute(query).fetchone()[0], flush=True)
 """
 
 

@@ -8,6 +8,8 @@ import pytest
 from blackboard import Board, Invalid
 from blackboard.analytics import projector
 
+pytestmark = pytest.mark.usefixtures("few_tables")
+
 LENGTHS = """
     from pydantic import BaseModel
     from blackboard.projections import fold

@@ -26,6 +26,7 @@ def test_events_begin_with_the_published_columns(board):
     )
 
 
+@pytest.mark.usefixtures("few_tables")
 def test_a_row_is_its_record_in_the_tail_in_a_segment_and_in_the_catalog(board):
     plain = board.observe("a", "only what is needed")
     full = board.observe(
@@ -69,6 +70,7 @@ def test_a_value_of_millions_of_parts_fits_in_the_projector(tmp_path):
 
 
 @pytest.mark.parametrize("name", ['it\'s "q"', "[ab]*?", "topic=x", "дом ; --"])
+@pytest.mark.usefixtures("few_tables")
 def test_a_board_can_lie_in_any_folder(tmp_path, name):
     with Board.open(tmp_path / name / "board", create=True) as board:
         board.observe("a", "here")
@@ -77,6 +79,7 @@ def test_a_board_can_lie_in_any_folder(tmp_path, name):
         assert rows(board, "select topic from observations") == [("a",)]
 
 
+@pytest.mark.usefixtures("few_tables")
 def test_sql_agrees_with_the_index_at_every_position(board, short_tails):
     chance = random.Random(7)
     for step in range(18):
@@ -114,6 +117,7 @@ def test_the_past_by_time_in_every_spelling(board):
         board.sql(query, ["soon"])
 
 
+@pytest.mark.usefixtures("few_tables")
 def test_the_past_by_how_long_ago(tmp_path):
     now = [datetime.now(UTC) - timedelta(hours=2)]
     with Board.open(tmp_path / "b", agent="a", create=True, clock=lambda: now[0]) as board:
@@ -131,6 +135,7 @@ def test_the_past_by_how_long_ago(tmp_path):
             board.sql("from observations_at('long ago')")
 
 
+@pytest.mark.usefixtures("few_tables")
 def test_listings_leave_out_the_working_tables(board):
     board.observe("a", "in the tail")
     for query in ("show tables", "SHOW ALL TABLES;"):
@@ -141,6 +146,7 @@ def test_listings_leave_out_the_working_tables(board):
         assert not [name for name in names if name.startswith("_")]
 
 
+@pytest.mark.usefixtures("few_tables")
 def test_a_past_board_shows_nothing_later_under_any_name(board):
     first = board.decide("fix", "index", reason="r")
     second = board.decide("fix", "fail over", reason="r", supersedes=first)
@@ -187,6 +193,7 @@ def test_a_bad_query_is_invalid_with_a_hint(tmp_path, query, said):
     assert caught.value.hint
 
 
+@pytest.mark.usefixtures("few_tables")
 def test_results_keep_their_names_and_order(board):
     result = board.sql('select 1 a, 2 a, count(*), 3 "x""y" from events; -- done')
     assert [column[0] for column in result.description] == ["a", "a", "count_star()", 'x"y']

@@ -4,6 +4,7 @@ import math
 import os
 
 import duckdb
+import pytest
 
 from blackboard import Team
 from blackboard.analytics import segments
@@ -63,6 +64,7 @@ def test_a_teams_run_in_the_catalog(alone):
         assert rows("select subscription from parked where reason = 'cascade'") == [("right",)]
 
 
+@pytest.mark.usefixtures("few_tables")
 def test_frequent_snapshots_leave_few_files(alone, tmp_path):
     """Snapshots come within the grace period, so the newest files are always fresh."""
     for _ in range(7):
@@ -77,6 +79,7 @@ def test_frequent_snapshots_leave_few_files(alone, tmp_path):
     assert sorted(held)[len(held) // 2] <= 3
 
 
+@pytest.mark.usefixtures("few_tables")
 def test_a_snapshot_of_an_unchanged_board_writes_nothing(alone, tmp_path):
     assert alone.snapshot() == alone.snapshot()
     assert len(list(tmp_path.glob("**/editions/*"))) == 1

@@ -51,6 +51,7 @@ def truncate(folder):
 
 
 @pytest.mark.parametrize("harm", [delete, junk, truncate])
+@pytest.mark.usefixtures("few_tables")
 def test_harm_to_derived_data_changes_no_answer(location, harm):
     with Board.open(location, create=True) as board:
         history(board)

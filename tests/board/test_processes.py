@@ -18,18 +18,19 @@ def hosts(tmp_path):
     return lambda number: {**os.environ, "BLACKBOARD_HOME": str(tmp_path / f"host{number % 3}")}
 
 
-def test_eight_processes_lose_no_increment(board, location, hosts):
-    code = """
-        with Board.open(location, agent=f"w{me}") as board:
+@pytest.mark.parametrize("each", [20, pytest.param(100, marks=pytest.mark.slow)])
+def test_eight_processes_lose_no_increment(board, location, hosts, each):
+    code = f"""
+        with Board.open(location, agent=f"w{{me}}") as board:
             barrier()
-            for _ in range(100):
+            for _ in range({each}):
                 say(board.state.update("n", lambda n: n + 1, default=0).value)
     """
     with processes(code, location, 8, hosts) as started:
         release(started)
         values = [int(line) for lines in outputs(started) for line in lines]
-    assert board.state.get("n").value == 800
-    assert sorted(values) == list(range(1, 801))
+    assert board.state.get("n").value == 8 * each
+    assert sorted(values) == list(range(1, 8 * each + 1))
 
 
 def test_racing_creators_share_one_board_and_one_decision_wins(location, hosts):

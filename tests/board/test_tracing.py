@@ -48,6 +48,6 @@ def test_a_plain_write_loads_nothing_that_it_does_not_need(tmp_path):
         Board.open(location, create=True).observe("a", "b")
         say(json.dumps([name.split(".")[0] for name in sys.modules]))
     """
-    with processes(code, str(tmp_path / "b")) as started:
+    with processes(code, str(tmp_path / "b"), cold=True) as started:
         [[loaded]] = outputs(started)
     assert not {"opentelemetry", "duckdb", "nats", "jsonschema"} & set(json.loads(loaded))

@@ -5,6 +5,7 @@ import sys
 from typing import NamedTuple
 
 import pytest
+from support import warm
 
 from blackboard.interfaces.cli import main
 
@@ -49,12 +50,12 @@ def folder(cli, tmp_path, monkeypatch):
 
 @pytest.fixture
 def start():
-    """Starts a command line in a process of its own."""
+    """Starts a command line in a process of its own: a new interpreter, if `cold`."""
     started = []
 
-    def start(*words, **options):
+    def start(*words, cold=False, **options):
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
-        started.append(subprocess.Popen([sys.executable, "-m", "blackboard", *words], **options))
+        started.append((warm.cold if cold else warm.Python)("-m", "blackboard", *words, **options))
         return started[-1]
 
     yield start

@@ -1,13 +1,12 @@
 import json
-import subprocess
-import sys
+
+from support import warm
 
 from blackboard import Board
 
 
 def cli(*words, status=0, stdin=None):
-    command = [sys.executable, "-m", "blackboard", *map(str, words)]
-    ran = subprocess.run(command, input=stdin, capture_output=True)
+    ran = warm.run("-m", "blackboard", *map(str, words), input=stdin, check=False)
     assert ran.returncode == status, ran.stderr
     return json.loads(ran.stdout) if "--json" in words else ran.stdout
 

@@ -65,6 +65,7 @@ def test_mistakes_are_explained(cli, words, said):
     assert outcome.status != 0 and said in outcome.err
 
 
+@pytest.mark.usefixtures("few_tables")
 def test_own_read_models_are_listed_and_in_the_catalog(cli, folder):
     (folder / "models").mkdir()
     (folder / "models" / "one.sql").write_text("-- Just one.\n-- n: The number\nselect 1 as n")

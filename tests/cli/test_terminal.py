@@ -33,9 +33,9 @@ def test_text_from_agents_is_only_ever_displayed(cli, folder, monkeypatch, termi
 def test_any_script_survives_a_locale_that_is_not_utf8(folder, start, encoding):
     plain = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     env = os.environ | plain | {"PYTHONIOENCODING": encoding}
-    out, _ = start("observe", "größe", "Größe 🚀", "--json", env=env).communicate()
+    out, _ = start("observe", "größe", "Größe 🚀", "--json", cold=True, env=env).communicate()
     assert json.loads(out)["text"] == "Größe 🚀"
-    assert start("events", "größe", env=env).wait() == 0
+    assert start("events", "größe", cold=True, env=env).wait() == 0
 
 
 def test_a_closed_pipe_ends_quietly(folder, start):
@@ -49,7 +49,7 @@ def test_a_closed_pipe_ends_quietly(folder, start):
 
 def test_watch_streams_until_ctrl_c(cli, folder, start):
     heeding = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
-    process = start("watch", "--after", "0", **heeding)
+    process = start("watch", "--after", "0", cold=True, **heeding)
     cli("observe", "a", "news")
     assert b"news" in process.stdout.readline()
     process.send_signal(signal.SIGINT)
@@ -75,7 +75,7 @@ def test_a_command_imports_only_what_it_uses(folder, line, unwanted):
 def test_ctrl_c_ends_a_query_that_would_run_for_hours(folder, start):
     heeding = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
     query = "select count(*) from range(1000000) a, range(100000000) b where a.range + b.range < 0"
-    process = start("sql", query, **heeding)
+    process = start("sql", query, cold=True, **heeding)
     with pytest.raises(subprocess.TimeoutExpired):
         process.wait(2)
     process.send_signal(signal.SIGINT)

@@ -6,10 +6,10 @@ import shutil
 import signal
 import stat
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
+from support import warm
 
 from blackboard import Board, Conflict, Corrupt, NotFound
 from blackboard.api.workspace import capturing, keeping
@@ -208,7 +208,7 @@ def test_a_rewind_killed_midway_can_be_undone(local, work):
     turn = local.turns.record("work", folder=work)
     write(work, {"a": b"new", "b": b"new", "c": b"new"})
     before = look(work)
-    child = subprocess.run([sys.executable, "-c", KILLED, local.location, turn.id], check=False)
+    child = warm.run("-c", KILLED, local.location, turn.id, check=False)
     assert child.returncode == -signal.SIGKILL
     assert [(work / name).read_bytes() for name in "ab"] == [b"old", b"new"]
     local.turns.rewind(local.turns.list()[0], apply=True)

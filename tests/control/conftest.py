@@ -1,9 +1,9 @@
 import os
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
+from support import warm
 
 
 @pytest.fixture
@@ -12,8 +12,9 @@ def spawn(board, location):
     children = []
 
     def start(*arguments, lease=20):
-        child = subprocess.Popen(
-            [sys.executable, Path(__file__).with_name("crew.py"), *arguments],
+        child = warm.Python(
+            Path(__file__).with_name("crew.py"),
+            *arguments,
             env={**os.environ, "BLACKBOARD": location, "CREW_LEASE": str(lease)},
             stdout=subprocess.PIPE,
             text=True,

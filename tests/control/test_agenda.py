@@ -1,12 +1,10 @@
 """The agenda, driven as an outside orchestrator drives it. Time is a fake clock's."""
 
 import json
-import subprocess
-import sys
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import pytest
+from support import warm
 
 from blackboard import Board, Conflict, Denied, Invalid, LeaseLost, NotFound
 
@@ -302,9 +300,8 @@ def test_mistakes_are_refused_and_unsubscribing_ends_the_waking(timed):
 
 def test_the_command_line_can_orchestrate(timed):
     def cli(*words):
-        program = Path(sys.executable).with_name("blackboard")
-        command = [program, "agenda", *words, "--board", timed.location, "--json"]
-        return json.loads(subprocess.check_output(command))
+        line = ["agenda", *words, "--board", timed.location, "--json"]
+        return json.loads(warm.run("-m", "blackboard", *line).stdout)
 
     seen = timed.observe("t", "1")
     cli("subscribe", "a", "--on", "t", "--batch", "5")

@@ -107,7 +107,8 @@ def test_a_loop_in_a_batch_neither_drags_other_events_nor_hides_behind_them(boar
 
 
 @pytest.mark.parametrize("location", ["embedded"], indirect=True)
-def test_an_honest_backlog_trips_nothing_though_batches_merge_its_chains(board):
+@pytest.mark.parametrize("size", [2500, pytest.param(10_000, marks=pytest.mark.slow)])
+def test_an_honest_backlog_trips_nothing_though_batches_merge_its_chains(board, size):
     team = Team("ops")
 
     @team.agent(on=["work", "review"], batch=1000)
@@ -120,9 +121,9 @@ def test_an_honest_backlog_trips_nothing_though_batches_merge_its_chains(board):
         for _ in wake.events:
             wake.publish("review", {})
 
-    board.observe_many({"topic": "work", "text": str(n)} for n in range(10_000))
+    board.observe_many({"topic": "work", "text": str(n)} for n in range(size))
     outcome = team.run(board, until_idle=True)
-    assert (outcome.handled, outcome.parked, outcome.breakers) == (30_000, 0, 0)
+    assert (outcome.handled, outcome.parked, outcome.breakers) == (3 * size, 0, 0)
 
 
 def test_events_of_several_loops_go_apart_but_share_one_cooldown(board):

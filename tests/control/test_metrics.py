@@ -76,7 +76,7 @@ def test_lag_is_by_the_logs_clock(tmp_path, collect):
 
 
 def test_with_no_provider_nothing_is_imported(tmp_path):
-    with processes(ONE_TURN, str(tmp_path / "b")) as started:
+    with processes(ONE_TURN, str(tmp_path / "b"), cold=True) as started:
         assert outputs(started) == [["1", "False"]]
 
 

@@ -2,10 +2,9 @@
 
 import json
 import os
-import subprocess
-import sys
 
 import pytest
+from support import warm
 
 from blackboard import Board, Invalid, Team
 
@@ -79,7 +78,7 @@ def test_every_way_of_writing_has_the_deepest_event_as_its_cause(board, location
         await wake.board.observe.aio("out", "direct")
         with Board.open(location, agent="other") as other:
             other.observe("out", "other board")
-        subprocess.run([sys.executable, "-c", child], env=wake.env, check=True)
+        warm.run("-c", child, env=wake.env)
 
     board.observe("in", "shallow")
     relay = Team("relay")
@@ -116,8 +115,8 @@ print(json.dumps([format(span.parent.span_id, "016x") for span in found]))
 
 def test_one_trace_follows_a_cause_across_processes(board, location):
     def traced(line):
-        command, env = [sys.executable, "-c", TRACED.format(line)], {"BLACKBOARD": location}
-        return json.loads(subprocess.check_output(command, env={**os.environ, **env}))
+        env = os.environ | {"BLACKBOARD": location}
+        return json.loads(warm.run("-c", TRACED.format(line), env=env).stdout)
 
     traced("board.observe('in', 'x')")
     parents = traced("team.run(board, until_idle=True)")

@@ -2,13 +2,13 @@
 
 import random
 import subprocess
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from threading import Event
 
 import pytest
+from support import warm
 
 from blackboard.log import locate, nudge
 from blackboard.log.contract import FREE_LANE, MAX_ENTRY_BYTES, Head, Stale
@@ -72,8 +72,8 @@ def waiting(log, monkeypatch):
 
 
 def python(program, *arguments):
-    command = [sys.executable, "-c", program, *arguments]
-    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    pipe = subprocess.PIPE
+    return warm.Python("-c", program, *arguments, stdin=pipe, stdout=pipe, text=True)
 
 
 def test_an_absent_log_is_named_and_not_created(location):

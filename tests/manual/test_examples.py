@@ -6,8 +6,6 @@ import re
 import shlex
 import signal
 import subprocess
-import sys
-import tempfile
 import tomllib
 import uuid
 from contextlib import suppress
@@ -17,6 +15,7 @@ import click
 import pytest
 from manual.pages import PAGES, ROOT, examples
 from support.cluster import Cluster
+from support.warm import stand_ins
 
 from blackboard.interfaces.cli.menu import root
 
@@ -40,23 +39,14 @@ WITH_EXAMPLES = [
 ]
 
 
-@pytest.fixture(scope="module")
-def stand_ins():
-    with tempfile.TemporaryDirectory() as folder:  # a socket's path must be short
-        command = [sys.executable, HERE / "warm.py", folder]
-        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
-            assert server.stdout.readline() == b"ready\n"
-            yield Path(folder)
-
-
 @pytest.fixture
-def follow(stand_ins, tmp_path):
+def follow(tmp_path):
     """Follows a page in a folder of its own, and gives what went wrong."""
 
     def follow(page, **variables):
         (folder := tmp_path / "project").mkdir()
         environment = {
-            "PATH": f"{stand_ins}:{os.environ['PATH']}",
+            "PATH": f"{stand_ins()}:{os.environ['PATH']}",
             "HOME": str(tmp_path),
             "LOGNAME": "me",
             "LANG": "C.UTF-8",
@@ -69,7 +59,7 @@ def follow(stand_ins, tmp_path):
         }
         with (report := tmp_path / "report").open("w") as output:
             reader = subprocess.Popen(
-                [stand_ins / "python", HERE / "follow.py", page],
+                [stand_ins() / "python", HERE / "follow.py", page],
                 cwd=folder,
                 env=environment,
                 stdin=subprocess.DEVNULL,

@@ -1,11 +1,9 @@
 import json
-import subprocess
-import sys
 import threading
-from pathlib import Path
 
 import pytest
 from blackboard_agents.curator import _wording, curate, enrol
+from support import warm
 
 from blackboard import Board, Team
 
@@ -128,9 +126,8 @@ def test_it_runs_on_a_timer_in_a_team(tmp_path):
 
 def test_the_command_previews_curates_and_undoes(tmp_path):
     def command(*flags):
-        program = Path(sys.executable).with_name("blackboard")
-        line = [program, "curate", "--board", board.location, *flags]
-        return subprocess.run(line, check=True, capture_output=True, text=True).stdout
+        line = ["curate", "--board", board.location, *flags]
+        return warm.run("-m", "blackboard", *line, text=True).stdout
 
     with Board.open(tmp_path / "b", create=True) as board:
         stale = board.observe("t", "maybe the cache", **STALE)

@@ -4,11 +4,11 @@ import json
 import os
 import shutil
 import subprocess
-import sys
 from contextlib import contextmanager
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
+from support import warm
 
 from blackboard import Board, Team
 
@@ -30,9 +30,7 @@ def browser():
 def dashboard(browser, location):
     """The page as `blackboard ui` opens it. It must raise no error and ask no other site."""
     words = ["ui", "--no-browser", "--json", "--board", location, "--agent", "boss"]
-    with subprocess.Popen(
-        [sys.executable, "-m", "blackboard", *words], stdout=subprocess.PIPE
-    ) as ui:
+    with warm.Python("-m", "blackboard", *words, stdout=subprocess.PIPE) as ui:
         try:
             url, faults = json.loads(ui.stdout.readline())["url"], []
             with browser.new_context() as context:

@@ -5,7 +5,6 @@ import os
 import shutil
 import socket
 import subprocess
-import sys
 import uuid
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +14,7 @@ import httpx2 as httpx
 import pytest
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
+from support import warm
 
 from blackboard import Board
 from blackboard.interfaces.http import calls, gate, mcp, scope
@@ -62,10 +62,9 @@ def positions(stream):
 @contextmanager
 def serving(location, errors):
     words = ["serve", "--port", "0", "--json", "--rate", str(RATE), "--board", location]
-    command = [sys.executable, "-m", "blackboard", *words]
     with (
         errors.open("w") as stderr,
-        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=stderr) as server,
+        warm.Python("-m", "blackboard", *words, stdout=subprocess.PIPE, stderr=stderr) as server,
     ):
         try:
             yield json.loads(server.stdout.readline())["url"]

@@ -1,9 +1,10 @@
 """Real processes that share a board."""
 
 import subprocess
-import sys
 import textwrap
 from contextlib import contextmanager
+
+from support import warm
 
 PRELUDE = """
 import sys
@@ -18,12 +19,16 @@ def barrier():
 
 
 @contextmanager
-def processes(code, location, count=1, env=None):
-    """Run `code` in each, with `location`, its number `me`, `say` and `barrier` at hand."""
+def processes(code, location, count=1, env=None, cold=False):
+    """Run `code` in each, with `location`, its number `me`, `say` and `barrier` at hand.
+
+    They are forks that have done their imports, unless `cold` asks for new interpreters.
+    """
+    start = warm.cold if cold else warm.Python
     source = PRELUDE + textwrap.dedent(code)
     started = [
-        subprocess.Popen(
-            [sys.executable, "-c", source, location, str(number)],
+        start(
+            *("-c", source, location, str(number)),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,

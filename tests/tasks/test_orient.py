@@ -1,11 +1,10 @@
 import json
 import re
 import signal
-import subprocess
-import sys
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from support import warm
 
 from blackboard import Board, Invalid
 
@@ -23,7 +22,7 @@ os.kill(os.getpid(), signal.SIGKILL)
 
 def test_a_stranger_finishes_a_killed_workers_job_from_the_text_alone(board, location):
     task = board.tasks.add("Add up")
-    died = subprocess.run([sys.executable, "-c", WORKER, location], check=False)
+    died = warm.run("-c", WORKER, location, check=False)
     assert died.returncode == -signal.SIGKILL
     text = str(board.orient())
     [id] = re.findall(r"`tasks claim (\w+) --takeover`", text)

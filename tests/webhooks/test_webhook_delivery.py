@@ -3,7 +3,6 @@
 import json
 import socket
 import subprocess
-import sys
 import threading
 import time
 from contextlib import contextmanager, suppress
@@ -13,6 +12,7 @@ from urllib.request import ProxyHandler, build_opener
 
 import pytest
 import standardwebhooks
+from support import warm
 
 from blackboard import Board, Conflict, Denied
 from blackboard.api import targets
@@ -243,8 +243,8 @@ def test_secrets_reach_the_receiver_and_not_the_log(owner, down, tmp_path, caplo
 
 def test_the_commands_deliver_on_a_closed_board(tmp_path, receiver):
     def run(*words):
-        line = [sys.executable, "-m", "blackboard", "webhooks", *words, "--board", str(tmp_path)]
-        return subprocess.run(line, capture_output=True, text=True, check=True).stdout
+        line = ["-m", "blackboard", "webhooks", *words, "--board", str(tmp_path)]
+        return warm.run(*line, text=True).stdout
 
     with Board.open(tmp_path, agent="owner", create=True, closed=True) as owner:
         shown = run("add", receiver.url, "--on", "news", "--allow-private", "--agent", "owner")
@@ -257,8 +257,8 @@ def test_the_commands_deliver_on_a_closed_board(tmp_path, receiver):
 
 @contextmanager
 def serving(location, *words):
-    line = [sys.executable, "-m", "blackboard", *words, "--json", "--board", location]
-    with subprocess.Popen(line, stdout=subprocess.PIPE) as process:
+    line = ["-m", "blackboard", *words, "--json", "--board", location]
+    with warm.Python(*line, stdout=subprocess.PIPE) as process:
         try:
             probe = urljoin(json.loads(process.stdout.readline())["url"], "/healthz")
             build_opener(ProxyHandler({})).open(probe, timeout=20).close()
