@@ -2,14 +2,12 @@
 
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
+
+from blackboard.model.frozen import Frozen
 
 
-class _Result(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True)
-
-
-class Snapshot(_Result):
+class Snapshot(Frozen):
     """The read models at one position, for any DuckDB client."""
 
     position: int = Field(description="The last position that it holds")
@@ -17,7 +15,7 @@ class Snapshot(_Result):
     problems: dict[str, str] = Field(description="Read models that were left out, and why")
 
 
-class QueryResult(_Result):
+class QueryResult(Frozen):
     """The rows of a confined query, in JSON's types."""
 
     columns: list[str] = Field(description="The columns' names")
@@ -25,7 +23,7 @@ class QueryResult(_Result):
     truncated: bool = Field(description="Whether later rows were left out")
 
 
-class ColumnInfo(_Result):
+class ColumnInfo(Frozen):
     """A column of a read model."""
 
     name: str = Field(description="Its name")
@@ -33,7 +31,7 @@ class ColumnInfo(_Result):
     description: str = Field(description="What it means")
 
 
-class TableInfo(_Result):
+class TableInfo(Frozen):
     """A table or view that SQL can read."""
 
     name: str = Field(description="Its name")

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 from functools import partial
+from typing import Any
 
 from pydantic import Field
 
@@ -13,7 +14,7 @@ from blackboard.model.records import Event
 from blackboard.model.times import from_micros
 from blackboard.model.values import Count, Name, Ref
 
-from .pages import Page, page
+from .pages import Listing, Page, listing, page
 from .verbs import Verbs, plain, verb
 
 
@@ -46,7 +47,9 @@ class AuditingVerbs(Verbs):
         return page(self._session, partial(_story, plain(subject)), limit, cursor)
 
     @verb
-    def set_aside(self, *, after: Count = 0, limit: Count | None = None) -> list[SetAside]:
+    def set_aside(
+        self, *, after: Count = 0, limit: Count | None = None, cursor: Name | None = None
+    ) -> Listing[SetAside]:
         """List the commits that were not accepted: lost races, resends and forgeries.
 
         Args:
@@ -55,16 +58,26 @@ class AuditingVerbs(Verbs):
         Example:
             blackboard set-aside
         """
-        view = self._session.view()
-        found = view.query(
-            "SELECT sequence, position, time, author, reason FROM set_aside"
-            " WHERE sequence > ? AND position <= ? ORDER BY sequence, line LIMIT ?",
-            (after, view.position, -1 if limit is None else limit),
-        )
-        return [
-            SetAside(sequence=s, after_position=p, time=from_micros(t), claimed_author=a, reason=r)
-            for s, p, t, a, r in found
-        ]
+
+        def gather(view: View) -> list[Any]:
+            return view.query(
+                "SELECT sequence, position, time, author, reason FROM set_aside"
+                " WHERE sequence > ? AND position <= ? ORDER BY sequence, line",
+                (after, view.position),
+            )
+
+        return listing(self._session, gather, limit, cursor, _set_aside)
+
+
+def _set_aside(row: Any) -> SetAside:
+    sequence, position, time, author, reason = row
+    return SetAside(
+        sequence=sequence,
+        after_position=position,
+        time=from_micros(time),
+        claimed_author=author,
+        reason=reason,
+    )
 
 
 def _story(subject: str, view: View) -> Selection[Event]:

@@ -10,11 +10,12 @@ from blackboard.model import drawers
 from blackboard.model.drawers import MAX_DRAWERS, Drawer, cues_of
 from blackboard.model.errors import Invalid, NotFound
 from blackboard.model.quoting import quoted
-from blackboard.model.values import Data, Name, Names, checked_name
+from blackboard.model.values import Count, Data, Name, Names, checked_name
 
 from . import advice
 from .advice import Advice
 from .lessons import check_topics
+from .pages import Listing, listing
 from .session import command
 from .verbs import Verbs, plain, refusal, verb
 
@@ -62,13 +63,13 @@ class DrawerVerbs(Verbs):
         raise NotFound(f"No drawer is called {quoted(name)}.", "`drawers list` lists them.")
 
     @verb
-    def list(self) -> list[Drawer]:
+    def list(self, *, limit: Count | None = None, cursor: Name | None = None) -> Listing[Drawer]:
         """List the drawers.
 
         Example:
             blackboard drawers list
         """
-        return drawers.in_force(self._session.view())
+        return listing(self._session, drawers.in_force, limit, cursor)
 
 
 def _checked(layout: dict[str, Any]) -> list[Drawer]:

@@ -1,6 +1,7 @@
 """The things that memories are about, and how they are related."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import islice
 from typing import Annotated, TypeVar
 
@@ -15,8 +16,9 @@ from blackboard.model.errors import NotFound
 from blackboard.model.frozen import Frozen
 from blackboard.model.quoting import quoted
 from blackboard.model.terms import entity_key
-from blackboard.model.values import Name
+from blackboard.model.values import Count, Name
 
+from .pages import Listing, listing
 from .verbs import Verbs, verb
 
 T = TypeVar("T")
@@ -112,26 +114,32 @@ class EntityVerbs(Verbs):
                 ],
             )
 
-        return self._reading(look)
+        return self._reading(look, self._session.view())
 
     @verb
-    def list(self, *, containing: Name | None = None, limit: Limit = 100) -> list[Entity]:
+    def list(
+        self,
+        *,
+        containing: Name | None = None,
+        limit: Count | None = None,
+        cursor: Name | None = None,
+    ) -> Listing[Entity]:
         """List the entities, the most mentioned first.
 
         Args:
             containing: Only those with this in their names.
-            limit: The most to give.
 
         Example:
             blackboard entities list --containing db
         """
         part = entity_key(containing or "")
-        counted = self._reading(lambda view, graph, finder: graph.counted(part, limit))
-        return [Entity(name=name, mentions=count) for name, count in counted]
+        counted = partial(self._reading, lambda view, graph, finder: graph.counted(part, -1))
+        return listing(
+            self._session, counted, limit, cursor, lambda row: Entity(name=row[0], mentions=row[1])
+        )
 
-    def _reading(self, work: Callable[[View, Graph, Finder], T]) -> T:
+    def _reading(self, work: Callable[[View, Graph, Finder], T], view: View) -> T:
         session = self._session
-        view = session.view()
         seen = Filter(view.position, view.now, run=session.author.run)
         return Librarian.of(session.replica).reading(
             session.replica,

@@ -174,10 +174,16 @@ def page(
 
 
 def listing(
-    session: Session, gather: Callable[[View], list[M]], limit: int | None, cursor: str | None
+    session: Session,
+    gather: Callable[[View], Sequence[Any]],
+    limit: int | None,
+    cursor: str | None,
+    make: Callable[[Any], M] | None = None,
 ) -> Listing[M]:
+    """`make` turns what was gathered into items, so that only one page's are made."""
     view, offset = resumed(session, cursor)
     every = gather(recent.frozen(view))
     end = len(every) if limit is None else offset + limit
     onward = f"{view.position}-{end}" if end < len(every) else None
-    return Listing(every[offset:end], len(every), onward)
+    items = every[offset:end]
+    return Listing(list(map(make, items) if make else items), len(every), onward)

@@ -7,8 +7,9 @@ from pydantic import Field
 
 from blackboard.analytics.results import QueryResult, TableInfo
 from blackboard.index.replica import Replica
-from blackboard.model.values import Duration, Json, Text
+from blackboard.model.values import Count, Duration, Json, Name, Text
 
+from .pages import Listing, listing
 from .verbs import Verbs, plain, verb
 
 if TYPE_CHECKING:
@@ -61,13 +62,16 @@ class QueryVerbs(Verbs):
         return _engine(replica).query(replica, self._session.view(), request)
 
     @verb
-    def tables(self) -> list[TableInfo]:
+    def tables(
+        self, *, limit: Count | None = None, cursor: Name | None = None
+    ) -> Listing[TableInfo]:
         """List the tables that SQL can read, with their columns and what those mean.
 
         Example:
             blackboard tables
         """
-        return _engine(self._session.replica).tables()
+        engine = _engine(self._session.replica)
+        return listing(self._session, lambda view: engine.tables(), limit, cursor)
 
 
 def _engine(replica: Replica) -> "Engine":

@@ -64,3 +64,12 @@ def test_the_script_works_in_bash(cli, tmp_path):
     script = cli("completion", "bash").out + ask
     said = subprocess.check_output(["bash", "-c", script], env=os.environ | {"PATH": path})
     assert said == b"claim claim-next\n"
+
+
+@pytest.mark.skipif(not shutil.which("fish"), reason="fish is not installed")
+def test_the_script_works_in_fish_and_keeps_a_flag_that_is_joined_to_its_value(cli, tmp_path):
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    script = cli("completion", "fish").out + "complete -C 'blackboard lessons list --status=dr'"
+    environment = os.environ | {"PATH": path, "HOME": str(tmp_path)}
+    said = subprocess.check_output(["fish", "--no-config", "-c", script], env=environment)
+    assert said == b"--status=draft\n"

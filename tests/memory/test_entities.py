@@ -71,6 +71,8 @@ def test_entities_are_listed_and_shown(board):
     listed = [(each.name, each.mentions) for each in board.entities.list()]
     assert listed == [("Orders-DB", 3), ("checkout", 2), ("pool.py", 1)]
     assert [each.name for each in board.entities.list(containing="db")] == ["Orders-DB"]
+    first = board.entities.list(limit=2)
+    assert (first.total, board.entities.list(cursor=first.cursor)[0].name) == (3, "pool.py")
     shown = board.entities.show("orders-db")
     assert [(each.subject, each.id) for each in shown.relations] == [("checkout", stated.id)]
     assert (shown.neighbours, shown.memories[0].id) == (["checkout", "pool.py"], note.id)

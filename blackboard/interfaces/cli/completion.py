@@ -1,7 +1,9 @@
 """`blackboard completion`, and the answers that its script asks for. No board is ever opened."""
 
+import re
+
 import click
-from click.shell_completion import get_completion_class, shell_complete
+from click.shell_completion import CompletionItem, get_completion_class
 
 from . import COMPLETING
 from .command import Call, Command
@@ -32,7 +34,17 @@ def completion(call: Call, shell: str) -> Said:
 
 
 def complete(instruction: str) -> int:
+    """Answer the script, whose instruction is SHELL_complete."""
+    shell = instruction.removesuffix("_complete")
+    if (kind := get_completion_class(shell)) is None:
+        return 1
+    completer = kind(root(), {}, "blackboard", COMPLETING)
     try:
-        return shell_complete(root(), {}, "blackboard", COMPLETING, instruction)
+        before, word = completer.get_completion_args()
+        offers = completer.get_completions(before, word)
     except (LookupError, ValueError):  # the shell's words are missing, or cannot be split
         return 1
+    if joined := re.match(r"--[^=]+=", word):  # zsh and fish replace the whole of --flag=value
+        offers = [CompletionItem(joined[0] + each.value) for each in offers if each.type == "plain"]
+    click.echo("\n".join(map(completer.format_completion, offers)))
+    return 0

@@ -4,10 +4,11 @@ from importlib.metadata import entry_points
 
 import click
 
+from blackboard.interfaces.results import jsonable
 from blackboard.model.errors import Invalid, NotFound
 
 from .command import Call, Command
-from .output import Said, plain
+from .output import Said
 
 _SHOWN = 50
 
@@ -38,4 +39,4 @@ def curate(call: Call, preview: bool, undo: str | None) -> object:
         lines.append(f"Done: {counts}. To undo it: blackboard curate --undo {done.id}")
     else:
         lines.append(f"A pass would {counts}. Nothing was written." if counts else "Nothing to do.")
-    return Said("\n".join(lines), plain(done))
+    return Said("\n".join(lines), jsonable(done))

@@ -2,9 +2,11 @@
 
 import click
 
+from blackboard.interfaces.results import reply
+
 from .command import Call, Command
 from .options import encoding_option, file_argument
-from .output import Said, listed
+from .output import Said
 
 
 @click.command(cls=Command, without=("at",))
@@ -24,4 +26,4 @@ def load(call: Call, file: str, encoding: str | None) -> Said:
     layout = read_drawers(file, encoding)
     drawers = call.open().drawers.set(layout)
     names = ", ".join(each.name for each in drawers) or "none"
-    return Said(f"The drawers are now: {names}.", listed(drawers))
+    return Said(f"The drawers are now: {names}.", reply(drawers))

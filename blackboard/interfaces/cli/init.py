@@ -2,9 +2,11 @@
 
 import click
 
+from blackboard.interfaces.results import jsonable
+
 from .command import Call, Command
 from .options import replicas_option
-from .output import Said, plain
+from .output import Said
 
 
 @click.command(cls=Command, without=("at",))
@@ -18,4 +20,4 @@ def init(call: Call, replicas: int, closed: bool) -> Said:
         blackboard init --board nats://127.0.0.1:4222/ops --replicas 3
     """
     status = call.open(create=True, closed=closed, replicas=replicas).status()
-    return Said(f"The board at {status.location} is ready.", plain(status))
+    return Said(f"The board at {status.location} is ready.", jsonable(status))

@@ -8,10 +8,11 @@ import click
 
 from blackboard import Board
 from blackboard.api.moving import Copy
+from blackboard.interfaces.results import jsonable
 
 from .command import Call, Command
 from .options import completing, file_argument, replicas_option
-from .output import Said, plain
+from .output import Said
 from .progress import progress_bar
 
 
@@ -89,4 +90,4 @@ def fork(call: Call, destination: str, replicas: int) -> Said:
 
 def _said(verb: str, done: Copy) -> Said:
     words = f"{verb} {done.position:,} events to {done.location}. Digest: {done.digest}"
-    return Said(words, plain(done))
+    return Said(words, jsonable(done))

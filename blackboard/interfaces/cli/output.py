@@ -4,8 +4,10 @@ import codecs
 import json
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, NamedTuple
+
+from blackboard.interfaces.results import jsonable, reply
 
 from .text import ACTIVE, harmless
 
@@ -37,31 +39,9 @@ def show(result: object, *, as_json: bool) -> None:
         describe(result)
     elif isinstance(result, Iterator):
         for item in result:
-            print_json(plain(item))
-    elif is_list(result) and not hasattr(result, "_as_json"):
-        print_json(listed(result))
+            print_json(jsonable(item))
     else:
-        print_json(plain(result))
-
-
-def is_list(result: object) -> bool:
-    return isinstance(result, Sequence) and not isinstance(result, str)
-
-
-def listed(items: Any) -> dict[str, Any]:
-    """A whole list, in the JSON form of a page."""
-    return {"items": plain(items), "total": len(items), "cursor": None}
-
-
-def plain(result: Any) -> Any:
-    """The result in JSON's types. One that is no pydantic model says how through `_as_json`."""
-    from pydantic_core import to_jsonable_python
-
-    if hasattr(result, "_as_json"):
-        return result._as_json()
-    if is_list(result):
-        return [plain(item) for item in result]
-    return to_jsonable_python(result, by_alias=False)
+        print_json(reply(result))
 
 
 def json_text(value: object) -> str:

@@ -6,9 +6,11 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from blackboard.api.pages import Listing
+from blackboard.interfaces.results import is_list, jsonable
 from blackboard.model.records import Record
 
-from .output import is_list, plain, remark
+from .output import remark
 from .tables import print_table
 from .text import SHORT_ID_CHARS, as_text, harmless, one_line
 
@@ -20,6 +22,8 @@ def describe(result: Any) -> None:
     if isinstance(result, Iterator):
         for item in result:
             print(_line(item), flush=True)
+    elif type(result) is Listing and not (result and _has_own_text(type(result[0]))):
+        _list(result)
     elif _has_own_text(type(result)):
         print(harmless(str(result)))
     elif is_list(result):
@@ -27,7 +31,7 @@ def describe(result: Any) -> None:
     elif isinstance(result, Record):
         print(_headline(result))
         _fields({name: getattr(result, name) for name in _telling([result])}, indent="  ")
-    elif isinstance(data := plain(result), Mapping):
+    elif isinstance(data := jsonable(result), Mapping):
         _fields({name: value for name, value in data.items() if value not in _EMPTY})
     else:
         print(harmless(as_text(data)))
@@ -50,13 +54,13 @@ def _fields(fields: Mapping[str, object], indent: str = "") -> None:
     """Later lines of a value are indented, so that none can pass for a field."""
     width = max(map(len, fields), default=0)
     for name, value in fields.items():
-        text = harmless(as_text(plain(value))).replace("\n", f"\n{indent}{'':{width}}  ")
+        text = harmless(as_text(jsonable(value))).replace("\n", f"\n{indent}{'':{width}}  ")
         print(f"{indent}{one_line(name):{width}}  {text}")
 
 
 def _line(item: object) -> str:
     if not isinstance(item, Record):
-        return one_line(plain(item))
+        return one_line(jsonable(item))
     names = ["id", "position", "agent", *_own(type(item))[:_MOST_OWN_COLUMNS]]
     cells = [one_line(_cell(item, name)) for name in names]
     if sys.stdout.isatty():
@@ -93,7 +97,7 @@ def _table(items: list[BaseModel]) -> None:
 
 def _cell(item: BaseModel, name: str) -> Any:
     value = getattr(item, name, None)
-    return None if value in _EMPTY and name != "value" else plain(value)
+    return None if value in _EMPTY and name != "value" else jsonable(value)
 
 
 def _own(kind: type[BaseModel]) -> list[str]:

@@ -37,11 +37,9 @@ def serve(call: Call, port: int, host: str, allow_host: tuple[str, ...], rate: f
     """
     from blackboard.interfaces.http.app import Service
 
-    service, listener = (
-        Service(call.open(), hosts=(host, *allow_host), rate=rate, deliver_webhooks=True),
-        _listen(host, port),
-    )
-    hint = "" if service.tokens.all() else " No token exists yet: run `blackboard tokens add`."
+    service = Service(call.open(), hosts=(host, *allow_host), rate=rate, deliver_webhooks=True)
+    listener = _listen(host, port)
+    hint = "" if service.tokens.all() else "\nNo token exists yet: run `blackboard tokens add`."
     _say(call, _url(listener), hint)
     _run(service, listener)
 
@@ -64,7 +62,7 @@ def ui(call: Call, port: int, read_only: bool, browser: bool) -> None:
     service, listener = Service(board := call.open()), _listen("127.0.0.1", port)
     secret, _ = service.tokens.add(board.agent, read_only=read_only, topics=[], stored=False)
     url = f"{_url(listener)}/#token={secret}"
-    _say(call, url, "")
+    _say(call, url)
     if browser:
         threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
     _run(service, listener)
@@ -87,11 +85,11 @@ def _url(listener: socket.socket) -> str:
     return f"http://{f'[{host}]' if ':' in host else host}:{port}"
 
 
-def _say(call: Call, url: str, more: str) -> None:
+def _say(call: Call, url: str, more: str = "") -> None:
     if call.json:
         print_json({"url": url})
     else:
-        print(f"Serving at {url}{more and chr(10) + more.strip()}", flush=True)
+        print(f"Serving at {url}{more}", flush=True)
 
 
 def _run(service: "Service", listener: socket.socket) -> None:

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import click
 
+from blackboard.api.opening import identify
 from blackboard.interfaces.setup import CLIENTS, Project
 from blackboard.log import locate
 from blackboard.model.errors import Invalid, NotFound
-from blackboard.model.values import checked_name
 
 from .command import Call, Command
 from .output import Said
@@ -36,10 +36,7 @@ def setup(call: Call, client: str, check: bool, remove: bool) -> Said:
         files = project.save()
         said = f"Took {client} out of {', '.join(files)}." if files else "Nothing to remove."
         return Said(said, {"client": client, "changed": files})
-    try:
-        agent = client if call.agent is None else checked_name(call.agent)
-    except ValueError as error:
-        raise Invalid(f"The agent's name {error}.", "Choose a short, plain name.") from None
+    agent = client if call.agent is None else identify(call.agent, None).agent
     resolved = locate.resolve(call.board)
     location, chosen = locate.shown(resolved), bool(call.board or os.environ.get("BLACKBOARD"))
     project.add(client, agent, location if chosen else None)

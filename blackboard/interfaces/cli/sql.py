@@ -10,13 +10,14 @@ from typing import Any
 
 import click
 
+from blackboard.interfaces.results import jsonable, reply
 from blackboard.model.errors import Invalid
 from blackboard.textfiles import with_line_feeds
 
 from . import answers
 from .command import Call, Command, stoppable
 from .inputs import read_json, read_text
-from .output import Said, listed, plain, remark
+from .output import Said, remark
 from .tables import print_table
 
 _PATH = click.Path(path_type=Path, readable=False)
@@ -72,7 +73,7 @@ def sql(
     snapshot = call.open().snapshot()
     for name, why in snapshot.problems.items():
         remark(f"{name} was left out: {why}")
-    return Said(snapshot.catalog, plain(snapshot))
+    return Said(snapshot.catalog, jsonable(snapshot))
 
 
 def _answer(
@@ -129,7 +130,7 @@ def _list(call: Call, name: str | None) -> Said | None:
     if not found:
         raise Invalid(f"There is no table {name!r}.", "`blackboard sql --tables` lists them.")
     if call.json:
-        return Said("", listed(found))
+        return Said("", reply(found))
     rows = []
     for table in found:
         said = f"Broken: {table.problem}" if table.problem else table.description

@@ -4,10 +4,11 @@ import click
 
 from blackboard import Board
 from blackboard.interfaces.http.tokens import Token, Tokens
+from blackboard.interfaces.results import jsonable
 
 from .command import Call, Command
 from .inputs import typed
-from .output import Said, plain
+from .output import Said
 
 
 @click.command(cls=Command, without=("at",), unused=("run",))
@@ -22,7 +23,7 @@ def add(call: Call, read_only: bool, topics: tuple[str, ...]) -> Said:
     board = call.open()
     patterns = [Board.events.checked({"topic": typed(each)})["topic"] for each in topics]
     secret, token = Tokens(board).add(board.agent, read_only=read_only, topics=patterns)
-    return Said(secret, {"token": secret, **plain(token)})
+    return Said(secret, {"token": secret, **jsonable(token)})
 
 
 @click.command("list", cls=Command, without=("at",), unused=("agent", "run"))

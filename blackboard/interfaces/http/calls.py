@@ -7,9 +7,9 @@ from typing import Any
 
 from blackboard import Board
 from blackboard.api.verbs import Group, Verb
-from blackboard.interfaces.cli.output import plain
 from blackboard.interfaces.cli.parameters import DEFAULT_LIMIT
 from blackboard.interfaces.cli.verbs import members
+from blackboard.interfaces.results import reply
 from blackboard.model.errors import Invalid
 from blackboard.model.times import parse_seconds
 
@@ -58,10 +58,7 @@ def call(
     board = board if at is None else board.at(at)
     scope.check_records(token, arguments, board)
     result = getattr(reduce(getattr, path, board), verb.name)(**arguments)
-    answer = plain(result)
-    if isinstance(answer, list):
-        answer = {"items": answer, "total": len(answer), "cursor": None}
-    return json.dumps(answer, separators=(",", ":")).encode()
+    return json.dumps(reply(result), separators=(",", ":")).encode()
 
 
 def _arguments(body: bytes) -> dict[str, Any]:

@@ -6,19 +6,18 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from hashlib import sha256
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import Field, ValidationError
 
 from blackboard import Board
 from blackboard.log import disk
 from blackboard.model.errors import NotFound, Unavailable
+from blackboard.model.frozen import Frozen
 
 _ID_CHARS = 12
 
 
-class Token(BaseModel):
+class Token(Frozen):
     """What a bearer may do."""
-
-    model_config = ConfigDict(frozen=True)
 
     id: str = Field(description="The start of its hash, by which it is revoked")
     agent: str = Field(description="The agent that it acts as")
