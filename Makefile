@@ -8,7 +8,7 @@ WITH_NATS := NATS_SERVER="$$(scripts/nats-server.sh)"
 # Tests start many processes, which should not each compile the library again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test lint docs bench faults fuzz
+.PHONY: help demo test lint docs surface bench faults fuzz
 .NOTPARALLEL:
 
 help:
@@ -16,6 +16,7 @@ help:
 	@echo "make test    lint, then run every test"
 	@echo "make lint    check style, types and layers"
 	@echo "make docs    write docs/reference/ from the code"
+	@echo "make surface record additions to the public surface"
 	@echo "make bench   run the benchmarks"
 	@echo "make fuzz    fuzz the parsers with atheris, 40 seconds each"
 	@echo "make faults  inject faults and check the histories (FAULTS=100 SEED=1)"
@@ -34,6 +35,9 @@ lint: .venv/.installed-dev
 
 docs: .venv/.installed-dev
 	$(BIN)/python scripts/reference.py
+
+surface: .venv/.installed-dev
+	PYTHONPATH=tests:scripts $(BIN)/python -m promises.record
 
 bench: .venv/bench/.installed
 	$(WITH_NATS) .venv/bench/bin/python -m benchmarks $(ARGS)
