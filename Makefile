@@ -8,12 +8,13 @@ WITH_NATS := NATS_SERVER="$$(scripts/nats-server.sh)"
 # Tests start many processes, which should not each compile the library again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test lint docs surface bench faults fuzz
+.PHONY: help demo test pytest lint docs surface bench faults fuzz
 .NOTPARALLEL:
 
 help:
 	@echo "make demo    watch agents investigate an incident"
 	@echo "make test    lint, then run every test"
+	@echo "make pytest  run every test (ARGS='-m slow' for the full sizes)"
 	@echo "make lint    check style, types and layers"
 	@echo "make docs    write docs/reference/ from the code"
 	@echo "make surface record additions to the public surface"
@@ -24,8 +25,10 @@ help:
 demo: .venv/.installed
 	@$(if $(filter --nats,$(ARGS)),$(WITH_NATS)) $(BIN)/blackboard demo $(ARGS)
 
-test: lint
-	$(WITH_NATS) $(BIN)/pytest -n 2 $(ARGS)
+test: lint pytest
+
+pytest: .venv/.installed-dev
+	$(WITH_NATS) $(BIN)/pytest -n 2 --dist worksteal $(ARGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

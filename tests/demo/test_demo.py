@@ -3,12 +3,15 @@ import os
 import signal
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
-from blackboard_agents._demo import evidence, incident
+from blackboard_agents._demo import crew, evidence, incident
+from support import warm
 from support.servers import server_binary
 
 from blackboard import Board
+from blackboard.interfaces.cli import main
 
 DEMO = [sys.executable, "-m", "blackboard", "demo"]
 
@@ -38,9 +41,24 @@ def test_the_evidence_misleads_at_first_and_then_shows_the_planted_cause(tmp_pat
     assert len(causes) == 7
 
 
-def test_the_team_finds_each_seeds_cause_on_a_board_that_is_in_use(board, location):
+@pytest.fixture
+def report_of(location, monkeypatch, capsys):
+    """Runs the demo in this process, with agents in processes that have done their imports."""
+
+    def start(command, **options):
+        return warm.Python(*command[command.index("-m") :], **options)
+
+    def report_of(seed):
+        assert main(["demo", "--board", location, "--seed", seed, "--json"]) == 0
+        return json.loads(capsys.readouterr().out)
+
+    monkeypatch.setattr(crew, "subprocess", SimpleNamespace(**vars(subprocess) | {"Popen": start}))
+    return report_of
+
+
+def test_the_team_finds_each_seeds_cause_on_a_board_that_is_in_use(board, report_of):
     ours = board.decide("incident.fix", "Ours", reason="It was here first")
-    reports = [json.loads(demo("--board", location, "--seed", seed, "--json")) for seed in "23"]
+    reports = [report_of(seed) for seed in "23"]
     assert reports[0]["planted"] != reports[1]["planted"]
     for report in reports:
         cause, (first, last) = report["planted"], report["decisions"]

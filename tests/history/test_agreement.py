@@ -127,8 +127,14 @@ def from_snapshot(board, location, home, monkeypatch):
     return other
 
 
-@pytest.mark.parametrize("seed", [1, *(pytest.param(n, marks=pytest.mark.slow) for n in (2, 3, 4))])
-def test_the_past_is_the_same_however_it_is_read(board, location, seed, tmp_path, monkeypatch):
+@pytest.mark.usefixtures("few_tables")
+@pytest.mark.parametrize(
+    ("seed", "stride"), [(1, 4), *(pytest.param(n, 1, marks=pytest.mark.slow) for n in range(1, 5))]
+)
+def test_the_past_is_the_same_however_it_is_read(
+    board, location, seed, stride, tmp_path, monkeypatch
+):
+    """`board.sql` is slow, so each of its two forms is asked at one position in every `stride`."""
     seed = f"{seed} {board.status().log}"
     history = History(board, seed)
     history.grow(["observe", "bulk", "publish", "decide", "put", "update", "define"])
@@ -147,9 +153,11 @@ def test_the_past_is_the_same_however_it_is_read(board, location, seed, tmp_path
         for p in positions:
             assert by_verbs(board.at(p)) == expected[p], (seed, p)
             assert by_verbs(restored.at(p)) == expected[p], (seed, p)
-            assert by_sql(board.at(p).sql) == expected[p], (seed, p)
-            assert by_sql(restored.sql, f"_at({p})") == expected[p], (seed, p)
             assert all(r["erased"] == (r["id"] in history.erased) for r in expected[p].values())
+        for p in positions[::-stride]:
+            assert by_sql(board.at(p).sql) == expected[p], (seed, p)
+        for p in positions[::stride]:
+            assert by_sql(restored.sql, f"_at({p})") == expected[p], (seed, p)
         assert restored.verify().ok
     with closing(duckdb.connect(board.snapshot().catalog, read_only=True)) as catalog:
         for p in positions:

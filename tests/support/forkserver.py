@@ -108,7 +108,10 @@ def become(caller):
     _, streams, _, _ = socket.recv_fds(caller, 1, 3)
     with caller.makefile("rb") as request:
         (program, *words), folder, environment, group = marshal.loads(request.read())
-    os.setpgid(0, group)
+    try:
+        os.setpgid(0, group)
+    except PermissionError:  # the caller began a session of its own
+        os.setsid()
     for number, stream in enumerate(streams):
         os.dup2(stream, number)
         os.close(stream)
@@ -139,7 +142,7 @@ def interpret(words):
             exec(compile(code, "<string>", "exec"), vars(program))
         case ["-m", module, *rest]:
             sys.argv, sys.path[0] = [module, *rest], str(Path.cwd())
-            runpy.run_module(module, run_name="__main__")
+            runpy.run_module(module, run_name="__main__", alter_sys=True)
         case [file, *_]:
             sys.argv, sys.path[0] = words, str(Path(file).resolve().parent)
             runpy.run_path(file, run_name="__main__")

@@ -1,4 +1,4 @@
-"""Four stock read models, for tests of how read models are kept rather than of what they say.
+"""Five stock read models, for tests of how read models are kept rather than of what they say.
 
 A catalog of them all takes about two seconds to write, and one of these a tenth of that.
 """
@@ -6,7 +6,7 @@ A catalog of them all takes about two seconds to write, and one of these a tenth
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 
-FEW = ("decisions", "events", "observations", "state")
+FEW = ("decisions", "events", "observations", "state", "topic_schemas")
 IN_A_CHILD = f"""import sys
 sys.path.append({str(Path(__file__).parents[1])!r})
 import blackboard.analytics.registry, support.tables
