@@ -14,9 +14,9 @@ from blackboard.model.errors import Conflict, Invalid, NotFound
 from blackboard.model.times import to_micros
 from blackboard.model.values import checked_name
 
-from .compacting import CompactionSchedule
 from .founding import found
 from .session import Session
+from .upkeep import CompactionSchedule
 from .writer import Author, Writer
 
 Location = str | os.PathLike[str]

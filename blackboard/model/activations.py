@@ -60,6 +60,8 @@ class Activation(Record, kind="activation"):
 
 
 class ActivationStarted(Payload, type="activation.started"):
+    """An agent is given events, under a lease."""
+
     RECORD = Activation
     BOOKKEEPING = True
 
@@ -130,6 +132,8 @@ class _Sequel(Payload):
 
 
 class ActivationRenewed(_Sequel, type="activation.renewed"):
+    """The lease lasts `lease` seconds from now."""
+
     lease: float
 
     def _effects(
@@ -140,6 +144,8 @@ class ActivationRenewed(_Sequel, type="activation.renewed"):
 
 
 class ActivationFinished(_Sequel, type="activation.finished"):
+    """The handler returned. What it staged is in the same commit."""
+
     cost: float = 0
 
     def _effects(

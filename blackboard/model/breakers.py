@@ -55,6 +55,8 @@ class Chain(Record, kind="chain"):
 
 
 class BreakerOpened(Payload, type="breaker.opened"):
+    """A limit was reached, so a chain is stopped or an agent is paused."""
+
     CONTENT = frozenset({"text"})
     RECORD = Breaker
 

@@ -35,6 +35,8 @@ def slot(agent: str, status: str = PARKED) -> str:
 
 
 class TriggerParked(Payload, type="trigger.parked"):
+    """An agent passes over an event that failed at every attempt, or that a breaker stopped."""
+
     CONTENT = frozenset({"traceback"})
     TEXT = "traceback"
     RECORD = Parked

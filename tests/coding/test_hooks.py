@@ -11,7 +11,6 @@ from pathlib import Path
 import pytest
 
 from blackboard import Board
-from blackboard.api.tiers import global_board
 from blackboard.interfaces import sessions
 from blackboard.interfaces.hooks.conversation import Conversation
 from blackboard.interfaces.hooks.events import HANDLERS
@@ -54,7 +53,7 @@ def send(board):
 
 def test_a_conversation_is_a_run_that_is_briefed_again_after_compaction(board, send):
     board.decide("design.store", "Use SQLite")
-    with global_board("me", create=True) as mine:
+    with Board.open("@global", agent="me", create=True) as mine:
         mine.lessons.add("Answer briefly", kind="preference", by_person=True)
     for source in ("startup", "compact"):
         context = send("SessionStart", source=source)["additionalContext"]

@@ -1,12 +1,14 @@
-from blackboard import Board
-from blackboard.api.tiers import global_board
+import pytest
+
+from blackboard import Board, NotFound
 from blackboard.log import locate
 
 
 def test_the_global_board_is_made_on_request_and_found_from_any_folder(tmp_path, monkeypatch):
-    assert global_board() is None
+    with pytest.raises(NotFound):
+        Board.open("@global")
     assert not locate.home().exists()
-    with global_board("me", create=True) as board:
+    with Board.open("@global", agent="me", create=True) as board:
         board.decide("style.indent", "Spaces")
     monkeypatch.chdir(tmp_path)
     with Board.open("@global") as board:

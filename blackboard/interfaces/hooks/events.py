@@ -6,8 +6,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from blackboard.api.tiers import global_board
+from blackboard.api.board import Board
 from blackboard.interfaces import sessions
+from blackboard.log.locate import GLOBAL
 from blackboard.model.errors import Conflict, NotFound
 from blackboard.model.quoting import quoted
 from blackboard.model.secrets import scrub
@@ -87,14 +88,11 @@ def _ask_for_summaries(talk: Conversation) -> None:
 
 
 def _preferences(talk: Conversation) -> str:
-    with noting_trouble():
-        if (mine := global_board(talk.board.agent)) is not None:
-            with mine:
-                lessons = mine.lessons.list(status="active", limit=200)
-                broad = [each for each in lessons if not (each.paths or each.tools or each.topics)]
-                lines = [f"- {quoted(each.text, 300)}" for each in broad]
-            if lines:
-                return "\n".join(["Your user's preferences, for every project:", *lines[:12]])
+    with noting_trouble(), suppress(NotFound), Board.open(GLOBAL, agent=talk.board.agent) as mine:
+        lessons = mine.lessons.list(status="active", limit=200)
+        broad = [each for each in lessons if not (each.paths or each.tools or each.topics)]
+        if lines := [f"- {quoted(each.text, 300)}" for each in broad]:
+            return "\n".join(["Your user's preferences, for every project:", *lines[:12]])
     return ""
 
 

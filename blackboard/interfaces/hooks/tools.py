@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+from blackboard.model.quoting import both_ends
 from blackboard.model.secrets import scrub
 
 from .conversation import Conversation, noting_trouble, text_in
@@ -52,9 +53,8 @@ def rules(talk: Conversation, **occasion: Any) -> str:
 
 
 def _capture(talk: Conversation, error: str) -> None:
-    error, tool, path = scrub(error), talk.text("tool_name") or None, _path(talk)
-    if len(error) > _ERROR_CHARS:
-        error = f"{error[: _ERROR_CHARS // 2]}\n…\n{error[-_ERROR_CHARS // 2 :]}"
+    error = both_ends(scrub(error), _ERROR_CHARS)
+    tool, path = talk.text("tool_name") or None, _path(talk)
     command = scrub(_argument(talk, "command"))[:1000] or None
     with noting_trouble():
         talk.board.lessons.capture(error, tool=tool, command=command, path=path)
