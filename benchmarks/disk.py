@@ -54,7 +54,8 @@ def folders(bench, board):
 
 def weighed(bench, places):
     parts = Counter()
-    for file in (file for place in places for file in place.rglob("*") if file.is_file()):
+    files = (file for place in places for file in place.rglob("*") if file.is_file())
+    for file in {file.stat().st_ino: file for file in files}.values():  # hard links count once
         path = str(file).removeprefix(str(bench.folder.parent))
         part = next(part for part, marks in PARTS.items() if any(mark in path for mark in marks))
         parts[part] += file.stat().st_size

@@ -74,7 +74,7 @@ class Sidecar:
                 shutil.rmtree(older, ignore_errors=True)
         path.parent.mkdir(parents=True, exist_ok=True)
         db = self._db = sqlite3.connect(
-            path, BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
         db.create_function("matches", 2, matches, deterministic=True)
         db.executescript(

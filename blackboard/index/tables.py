@@ -117,7 +117,7 @@ class Tables:
                     for suffix in ("-wal", "-shm", ""):
                         Path(f"{self.path}{suffix}").unlink(missing_ok=True)
                 self._db = db = sqlite3.connect(
-                    self.path, BUSY_SECONDS, isolation_level=None, check_same_thread=False
+                    self.path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
                 )
                 self._inode = self.path.stat().st_ino
                 db.create_function("matches", 2, matches, deterministic=True)
