@@ -134,5 +134,5 @@ def _dotted(version: tuple[int, ...]) -> str:
 
 def _first(database: Path, sql: str) -> Any:
     uri = f"{database.absolute().as_uri()}?mode=ro"
-    with closing(sqlite3.connect(uri, BUSY_SECONDS, uri=True)) as connection:
+    with closing(sqlite3.connect(uri, timeout=BUSY_SECONDS, uri=True)) as connection:
         return (connection.execute(sql).fetchone() or [None])[0]
