@@ -128,12 +128,6 @@ class Finder:
         source = "json_each(?) j CROSS JOIN memories m ON m.number = j.value WHERE"
         return self._memories(source, json.dumps(list(numbers)))
 
-    def from_origins(self, origins: Iterable[int]) -> list[Memory]:
-        source = (
-            "json_each(?) j CROSS JOIN memories m INDEXED BY by_origin ON m.origin = j.value WHERE"
-        )
-        return self._memories(source, json.dumps(list(origins)))
-
     def around(self, memories: Iterable[Memory]) -> list[Memory]:
         """Those within two places of these in their threads."""
         return self._memories(
