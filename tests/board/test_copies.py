@@ -24,7 +24,7 @@ def source(tmp_path):
 
 def grow(board):
     board.observe("big", "x", data={"blob": "y" * 1_500_000})
-    board.observe_many({"topic": "bulk", "text": "z" * 700} for _ in range(3000))
+    board.observe_many({"topic": "bulk", "text": "z" * 7000} for _ in range(300))
 
 
 def story(board):

@@ -70,6 +70,7 @@ def test_a_stopped_server_is_explained_without_its_password(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:.*nats-server")
+@pytest.mark.usefixtures("few_tables")
 def test_changed_limits_and_an_old_server_are_problems(nats_server, monkeypatch):
     async def limit():
         client = await nats.connect(nats_server.url)
@@ -84,6 +85,7 @@ def test_changed_limits_and_an_old_server_are_problems(nats_server, monkeypatch)
     assert found(url) == {("problem", "stream"), ("problem", "server")}
 
 
+@pytest.mark.usefixtures("few_tables")
 def test_odd_events_are_named(tmp_path):
     with Board.open(tmp_path, create=True) as board:
         board.observe("a", "b")
@@ -96,6 +98,7 @@ def test_odd_events_are_named(tmp_path):
         assert f"position {board.head() - 1}" in unreadable
 
 
+@pytest.mark.usefixtures("few_tables")
 def test_an_unfinished_copy_is_a_problem(tmp_path):
     def stop(done, total):
         raise KeyboardInterrupt
@@ -106,6 +109,7 @@ def test_an_unfinished_copy_is_a_problem(tmp_path):
     assert found(tmp_path / "b") == {("problem", "copy")}
 
 
+@pytest.mark.usefixtures("few_tables")
 def test_open_keys_and_a_full_disk_are_reported_and_not_touched(tmp_path, index, monkeypatch):
     key = next(tmp_path.glob("keys/*/*.key"))
     key.chmod(0o644)
@@ -114,6 +118,7 @@ def test_open_keys_and_a_full_disk_are_reported_and_not_touched(tmp_path, index,
     assert key.stat().st_mode & 0o777 == 0o644
 
 
+@pytest.mark.usefixtures("few_tables")
 def test_a_damaged_index_and_segment_are_made_again(tmp_path, index):
     log = (tmp_path / "log.db").read_bytes()
     spoil(index)
@@ -149,6 +154,7 @@ def test_a_log_that_is_gone_is_not_taken_for_no_board(tmp_path, index):
         Board.open(tmp_path)
 
 
+@pytest.mark.usefixtures("few_tables")
 def test_leftovers_go_only_once_they_are_old(tmp_path, index):
     replay, other = tmp_path / "derived" / "replay-x", index.with_name("index-0.db")
     replay.mkdir()
@@ -160,6 +166,7 @@ def test_leftovers_go_only_once_they_are_old(tmp_path, index):
     assert [path for path in left if path.exists()] == []
 
 
+@pytest.mark.usefixtures("few_tables")
 def test_a_broken_read_model_is_named(tmp_path, index, monkeypatch):
     info = tmp_path / "site" / "mine-1.dist-info"
     info.mkdir(parents=True)

@@ -130,7 +130,7 @@ def test_its_work_does_not_grow_with_the_board(tmp_path):
             board.inbox.send("@all", "Hello")
             board.tasks.note(held, "Remark")
         instructions = []
-        connection = board._session.replica.tables._connection()
+        connection = board._session.replica.tables._db
         connection.set_progress_handler(lambda: instructions.append(1), 10)
         board.orient()
         connection.set_progress_handler(None, 0)
