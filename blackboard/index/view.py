@@ -32,8 +32,13 @@ FILED = f"""{_IN_SLOT} AND valid_to = {OPEN} AND valid_from <= ?2 UNION ALL
     {_IN_SLOT} AND valid_to > ?2 AND valid_to < {OPEN} AND valid_from <= ?2 ORDER BY 3, 1"""
 _FIRST_FILED = f"{FILED} LIMIT ?4"
 _OCCUPANT = f"{_IN_SLOT} AND valid_to > ?2 ORDER BY valid_to LIMIT 1"
-_FIRST = """SELECT id, position, type, fate FROM events INDEXED BY events_by_id
-    WHERE id = ? AND position <= ? ORDER BY position LIMIT 1"""
+_FIRST = f"""SELECT {rows.RECORD}, e.type, CASE WHEN v.valid_from <= ?2 THEN v.kind END
+    FROM events e INDEXED BY events_by_id CROSS JOIN commits c ON c.last = e.last
+    LEFT JOIN versions v INDEXED BY versions_by_origin ON v.origin = e.position
+    WHERE e.id = ?1 AND e.position <= ?2
+    ORDER BY e.position, v.kind DESC, v.valid_from DESC LIMIT 1"""
+"""An id's first event, with the latest version of a record that it began, and that one's kind if
+the view can see it. So most reads take one query."""
 _RECORD_AT = f"{_RECORDS} WHERE e.position = ?3"
 
 
@@ -110,16 +115,19 @@ class View:
 
     def get(self, ref: str) -> Record:
         """The record with this id or prefix, or the event if it made none."""
-        [(id, position, type, fate)] = self.query(_FIRST, (ref, self.position)) or self.query(
+        [row] = self.query(_FIRST, (ref, self.position)) or self.query(
             _FIRST, (self.resolve(ref), self.position)
         )
+        id, position, *_, fate, _, _, _, type, begun = row
         if fate == MISSING:
             raise Corrupt(
                 f"The content of {id}, at position {position}, is missing or has been altered.",
                 "Restore the log from a backup, or erase the record to accept the loss.",
             )
         kind = TYPES[type].RECORD if type in TYPES else None
-        record = self.record_at(kind, position) if kind else None
+        record = kind and (
+            rows.record(kind, row) if begun == kind._KIND else self.record_at(kind, position)
+        )
         return as_seen(self, record) if record else self.events_at([position])[0]
 
     def record(self, kind: type[R], id: str) -> R | None:
