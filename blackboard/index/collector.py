@@ -2,19 +2,38 @@
 
 A batch makes thousands of objects that live just long enough to provoke full collections, which
 would take a third of a bulk load's time. They hold no cycles, so they go as it ends.
+
+The switch is the whole process's, so only a batch that will turn it on again may turn it off.
 """
 
 import gc
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+_pauses: set[object] = set()
 
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    running = gc.isenabled()
-    gc.disable()
+    if not gc.isenabled():
+        yield
+        return
+    pause = object()
     try:
+        _pauses.add(pause)
+        gc.disable()
         yield
     finally:
-        if running:
-            gc.enable()
+        gc.enable()
+        _pauses.discard(pause)
+
+
+def _resume() -> None:
+    """A forked child lacks the threads that would have ended their pauses."""
+    if _pauses:
+        _pauses.clear()
+        gc.enable()
+
+
+os.register_at_fork(after_in_child=_resume)
