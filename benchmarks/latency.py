@@ -1,7 +1,8 @@
 """Each verb's latency on a board of 100,000 events, and on a like one of a million.
 
 The boards take turns at a visit that calls every verb once. So a read meets a board that has just
-changed, and is of a record that no earlier visit has brought into a cache.
+changed, and is of a record that no earlier visit has brought into a cache. `recall` and
+`entities` are searches, which `recall_speed` times.
 """
 
 import random
@@ -99,7 +100,6 @@ def reading(board, timed, name, old):
     timed("`events`, 20 and their `total`", lambda: board.events(limit=20).total)
     timed("`watch`, to its first event", lambda: watching(board, head - 10))
     timed("`topics.list`", lambda: board.topics.list(limit=20))
-    timed("`entities.list`", lambda: board.entities.list(limit=20))
     timed("`status`", board.status)
     timed("`orient`", lambda: str(board.orient()))
 
@@ -147,5 +147,5 @@ def querying(board, timed, name, old):
     board.sql("SELECT count(*) FROM events").fetchall()  # takes in what this visit wrote
     by = "SELECT text FROM observations WHERE {} = ?".format
     timed("`sql`, one row by position", lambda: rows(by("position"), old.position))
-    timed("`sql`, one row by id", lambda: rows(by("id"), old.id))
+    timed("`sql`, one row by id, which is a scan", lambda: rows(by("id"), old.id))
     timed("`sql`, a small table", lambda: rows("SELECT title FROM tasks"))

@@ -82,12 +82,12 @@ class Ours(Store):
 
 
 class BareSQLite(Store):
-    name = "bare SQLite"
+    name, table = "bare SQLite", "TABLE t (text)"
 
     def open(self, stack):
         self.db = stack.enter_context(closing(sqlite3.connect(self.folder / "bare.db")))
         self.db.executescript(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE t (text)"
+            f"PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE {self.table}"
         )
         self.db.isolation_level = None
 
@@ -105,6 +105,10 @@ class BareSQLite(Store):
 
     def read(self, key):
         return self.db.execute("SELECT text FROM t WHERE rowid = ?", [key]).fetchone()[0]
+
+
+class BareSearch(BareSQLite):
+    name, table = "bare SQLite with FTS5", "VIRTUAL TABLE t USING fts5(text, tokenize = porter)"
 
 
 class BareNats(Store):

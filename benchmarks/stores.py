@@ -9,7 +9,7 @@ from blackboard import Unavailable
 
 from .harness import Result, in_turns, notes, seconds
 from .machine import in_words
-from .peers import BareNats, BareSQLite, EventSourcing, LangGraph, Mem0, Ours
+from .peers import BareNats, BareSearch, BareSQLite, EventSourcing, LangGraph, Mem0, Ours
 
 ROUNDS, CALLS = 20, 50
 LEAST_FOLDED, LEAST_SEARCHABLE = 20_000, 40_000
@@ -20,7 +20,7 @@ def run(bench):
     bare = BareSQLite if bench.log == "embedded" else BareNats
     with ExitStack() as stack:
         stores = [Ours(bench, stack)]
-        for kind in (bare, LangGraph, EventSourcing, Mem0):
+        for kind in (bare, BareSearch, LangGraph, EventSourcing, Mem0):
             try:
                 stores.append(kind(bench, stack))
             except (ModuleNotFoundError, Unavailable) as error:
