@@ -1,5 +1,6 @@
 """Setting the drawers, and looking into them."""
 
+from collections.abc import Sequence
 from difflib import get_close_matches
 from typing import Annotated, Any
 
@@ -27,7 +28,7 @@ class DrawerVerbs(Verbs):
     """Which lessons load always, and which by path, tool, topic or task."""
 
     @verb
-    def set(self, layout: Data, *, idempotency_key: Name | None = None) -> list[Drawer]:
+    def set(self, layout: Data, *, idempotency_key: Name | None = None) -> Sequence[Drawer]:
         """Replace all the drawers. `drawers load` does this from a TOML file.
 
         Args:
