@@ -5,10 +5,12 @@ Segments lie in a folder named for the last erasure. Work that an erasure overta
 done again, so erased content is neither served nor left behind.
 """
 
+import re
 import shutil
 import uuid
 from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
+from difflib import get_close_matches
 from functools import partial
 from hashlib import sha256
 from pathlib import Path
@@ -37,6 +39,9 @@ _LISTINGS = {"show", "show_tables", "information_schema", "pg_catalog", "sqlite_
     f"duckdb_{each}" for each in ("columns", "functions", "tables", "views")
 }
 _ERASURE = "erased-"
+_NO_TABLE = re.compile(
+    r"(?P<fault>.*Table (?:Function )?with name (?P<name>\w+) does not exist!)(?:\nDid you mean.*)?"
+)
 T = TypeVar("T")
 
 
@@ -193,7 +198,7 @@ class Engine:
         return self._folder / f"{name}-{sha256(progress.board.encode()).hexdigest()[:12]}"
 
     def _blame(self, error: Invalid, problems: Mapping[Projection, str]) -> None:
-        """If the name that a query missed is a broken read model's, say that instead."""
+        """If the name that a query missed is a broken read model's, or nearly a table's, say so."""
         missed = words(error.message.partition("\n")[0].partition(" name ")[2].partition(" ")[0])
         broken = self._registry.problems | {n: why for p, why in problems.items() for n in p.names}
         for name in missed.intersection(broken):
@@ -203,6 +208,11 @@ class Engine:
         if unloaded := self._registry.problems:
             reasons = "; ".join(f"{name} ({why})" for name, why in unloaded.items())
             raise Invalid(error.message, f"{error.hint} Not loaded: {reasons}") from error
+        if table := _NO_TABLE.match(error.message):
+            # DuckDB guesses among the tables that the query mentions, and its own.
+            for near in get_close_matches(table["name"].lower(), self._registry.names, 1, 0.75):
+                said = f'{table["fault"]}\nDid you mean "{near}"?{error.message[table.end() :]}'
+                raise Invalid(said, error.hint) from error
 
 
 _ENGINES: WeakKeyDictionary[Replica, Engine] = WeakKeyDictionary()

@@ -178,6 +178,8 @@ def test_a_query_prepares_only_what_it_mentions(board, folder, short_tails):
     [
         ("selec 1", "syntax error"),
         ("from nowhere", "nowhere"),
+        ("from Observation", 'exist!\nDid you mean "observations"\\?\n\nLINE 1'),
+        ("from decision_at(3)", 'Did you mean "decisions_at"'),
         ("select 1,\n nothing from events", "LINE 2:"),
         ("select ?", "(?i)parameter"),
         ("select 1; select 2", "2 statements"),

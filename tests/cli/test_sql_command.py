@@ -65,6 +65,11 @@ def test_mistakes_are_explained(cli, words, said):
     assert outcome.status != 0 and said in outcome.err
 
 
+def test_a_misuse_names_the_flag_and_the_help_that_bear_on_it(cli):
+    assert "`blackboard sql --help`" in cli("sql", "select 1", "--output", "out.xlsx").err
+    assert "--at must be a position" in cli("sql", "select 1", "--at", "yesterday").err
+
+
 @pytest.mark.usefixtures("few_tables")
 def test_own_read_models_are_listed_and_in_the_catalog(cli, folder):
     (folder / "models").mkdir()

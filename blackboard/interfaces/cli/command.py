@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from blackboard.model.errors import Corrupt
+from blackboard.model.errors import Corrupt, Invalid
 
 from .docstrings import parse_docstring
 from .inputs import typed
@@ -58,7 +58,10 @@ class Call:
         agent, run = (name and typed(name) for name in (self.agent, self.run))
         board = Board.open(self.board, agent=agent, run=run, **options)
         self.resources.enter_context(board)
-        return board if self.at is None else board.at(self.at)
+        try:
+            return board if self.at is None else board.at(self.at)
+        except Invalid as error:
+            raise Invalid(error.message.replace("`when`", "--at", 1), error.hint) from None
 
 
 class _Common(click.Option):
@@ -116,7 +119,7 @@ class Command(click.Command):
         own = dict(ctx.params)
         call = Call(**{flag: own.pop(key) for flag in _COMMON if (key := f"common_{flag}") in own})
         with call.resources:
-            result = self.callback(call, **own)
+            result = ctx.invoke(self.callback, call, **own)  # which ties a misuse to this command
             show(result, as_json=call.json)
         if getattr(result, "ok", True) is False:  # a check that failed must stop a script
             ctx.exit(Corrupt._exit_status)
