@@ -125,9 +125,11 @@ class View:
                 "Restore the log from a backup, or erase the record to accept the loss.",
             )
         kind = TYPES[type].RECORD if type in TYPES else None
-        record = kind and (
-            rows.record(kind, row) if begun == kind._KIND else self.record_at(kind, position)
-        )
+        record = None
+        if kind:
+            record = (
+                rows.record(kind, row) if begun == kind._KIND else self.record_at(kind, position)
+            )
         return as_seen(self, record) if record else self.events_at([position])[0]
 
     def record(self, kind: type[R], id: str) -> R | None:
