@@ -15,6 +15,7 @@ def holders(*folders):
 
 
 @pytest.mark.parametrize("padding", [0, 2_000_000], ids=["inline", "blob"])
+@pytest.mark.usefixtures("few_tables")
 def test_erased_content_is_gone_from_everywhere_and_stays_gone(board, location, tmp_path, padding):
     def write():
         data = {"secret": CANARY, "padding": "x" * padding}
