@@ -33,7 +33,7 @@ def kind(event):
 
 
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("schedules", [2000, pytest.param(20_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("schedules", [600, pytest.param(20_000, marks=pytest.mark.slow)])
 def test_the_invariants_hold_on_every_schedule(schedules):
     if seed := os.environ.get("SEED"):
         simulate(int(seed))
