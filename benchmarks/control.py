@@ -32,6 +32,7 @@ def waking(bench):
         stack.callback(lambda: runner.run(client.close()))
         jetstream = client.jetstream()
         runner.run(jetstream.add_stream(name="wake", subjects=["wake"]))
+        stack.callback(lambda: runner.run(jetstream.delete_stream("wake")))
         handler = stack.enter_context(elsewhere(handle, board.location))
         consumer = stack.enter_context(elsewhere(consume, bench.server_url))
 

@@ -27,6 +27,7 @@ from .collector import collector_paused
 from .inserts import NULL, insert
 from .lifecycle import as_seen
 from .sidecar import transaction
+from .tables import trim
 from .view import View
 
 NAME = "memories3"
@@ -80,6 +81,7 @@ def stands(view: View, memory: Memory) -> bool:
 
 
 def catch_up(db: sqlite3.Connection, view: View) -> None:
+    large = False
     while _reached(db) < view.position:
         with transaction(db), collector_paused():
             position, batch = _reached(db), _Batch(db)
@@ -92,6 +94,9 @@ def catch_up(db: sqlite3.Connection, view: View) -> None:
                 position = max(position, view.position)
             batch.flush()
             db.execute("REPLACE INTO reached VALUES (1, ?)", [position])
+        large |= position < view.position
+    if large:
+        trim(db)
 
 
 def _reached(db: sqlite3.Connection) -> int:

@@ -26,7 +26,7 @@ from .purge import SNAPSHOT_BLOBS
 from .replica import Replica
 from .tables import FOLD_VERSION, Progress, Tables
 
-PART_BYTES = 16 * 2**20
+PART_BYTES = 4 * 2**20
 KEPT = 2
 _DOMAIN = b"agent-blackboard snapshot\n"
 _MANIFEST = "-manifest"

@@ -7,6 +7,7 @@ progress commit together. The file is never synced for a write's sake; deleting 
 import os
 import sqlite3
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from threading import RLock
 from typing import Any, Literal, NoReturn, TypeVar
@@ -124,7 +125,8 @@ class Tables:
                 db.executescript(
                     "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
                     "PRAGMA cache_size = -32000;"
-                    "PRAGMA wal_autocheckpoint = 2000; PRAGMA journal_size_limit = 8388608;"
+                    # A checkpoint stalls its writer, so they are kept to under one turn in 100.
+                    "PRAGMA wal_autocheckpoint = 5000; PRAGMA journal_size_limit = 25165824;"
                 )
                 if not db.execute(
                     "SELECT 1 FROM sqlite_master WHERE name = 'set_aside'"
@@ -193,6 +195,10 @@ class Tables:
     def save(self, progress: Progress) -> None:
         self.query("REPLACE INTO progress VALUES (1, ?)", [msgspec.msgpack.encode(progress)])
 
+    def trim(self) -> None:
+        with self.mutex:
+            trim(self._db or _refuse())
+
     def close(self) -> None:
         with self.mutex:
             if self._db is not None:
@@ -217,6 +223,15 @@ class Tables:
             f"Cannot use the index at {self.path}: {error}.",
             "Check that its folder is writable and that the disk has room.",
         )
+
+
+def trim(db: sqlite3.Connection) -> None:
+    """Give back the WAL's room on disk, unless that would mean waiting for another process."""
+    with suppress(sqlite3.Error):
+        try:
+            db.executescript("PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE)")
+        finally:
+            db.execute(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000}")
 
 
 def _refuse() -> NoReturn:

@@ -160,3 +160,17 @@ def test_a_loss_under_an_open_board_is_reported_every_time(tmp_path, index_too):
         for call in [lambda: board.observe("a", "retry")] * 3 + [board.head] * 2:
             with pytest.raises(Corrupt, match=str(lost.position)):
                 call()
+
+
+def test_compaction_empties_the_wal_but_waits_for_no_reader(board, few_tables):
+    index = board._session.replica.tables.path
+    wal = index.with_name(f"{index.name}-wal")
+    board.observe("a", "One")
+    with closing(sqlite3.connect(index, isolation_level=None)) as reader:
+        reader.execute("BEGIN").execute("SELECT count(*) FROM events").fetchall()
+        board.observe("a", "Two")
+        board.compact()
+        assert wal.stat().st_size > 0
+    board.compact()
+    assert wal.stat().st_size == 0
+    assert board._session.replica.tables.query("PRAGMA busy_timeout") == [(30_000,)]
