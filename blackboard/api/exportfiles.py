@@ -17,7 +17,6 @@ from .composing import new_id
 
 MAX_LINE_BYTES = 2**28
 _GZIP = b"\x1f\x8b"
-_BOM = b"\xef\xbb\xbf"
 
 
 def write_whole(path: Path, lines: Iterator[bytes]) -> None:
@@ -80,7 +79,7 @@ def open_export(path: Path) -> Iterator[BinaryIO]:
 def read_lines(file: BinaryIO) -> Iterator[bytes]:
     """An export's lines from the start, whatever an editor or Windows has done to their ends."""
     file.seek(0)
-    if file.read(len(_BOM)) != _BOM:
+    if file.read(len(codecs.BOM_UTF8)) != codecs.BOM_UTF8:
         file.seek(0)
     while line := file.readline(MAX_LINE_BYTES):
         if line := line.rstrip(b" \t\r\n\x1a"):

@@ -202,10 +202,10 @@ class _Batch:
         return thread, self._places[thread]
 
     def _source(self, given: str) -> str:
-        if given not in self._sources and (
-            source := self._sources.setdefault(given, " ".join(terms(given)[:4]))
-        ):
-            self._db.execute("INSERT OR IGNORE INTO sources VALUES (?)", [source])
+        if given not in self._sources:
+            source = self._sources[given] = " ".join(terms(given)[:4])
+            if source:
+                self._db.execute("INSERT OR IGNORE INTO sources VALUES (?)", [source])
         return self._sources[given]
 
     def _retire(

@@ -64,7 +64,8 @@ def events(
         args.append(agent)
     where = " AND ".join(["e.position > ?", "e.position <= ?", *tests])
     sql = f"SELECT e.position FROM events e {access} WHERE {where} ORDER BY 1"
-    return (_Everything if len(args) == 2 else Selection[Event])(view, sql, args, view.events_at)
+    unfiltered = ">" in patterns and not types and agent is None
+    return (_Everything if unfiltered else Selection[Event])(view, sql, args, view.events_at)
 
 
 def route(
