@@ -3,7 +3,7 @@
 import re
 
 from blackboard.common.errors import Corrupt, Invalid, NotFound, Unavailable
-from blackboard.log.contract import FREE_LANE, Append
+from blackboard.log.contract import FREE_LANE, Append, Cut
 
 _LANE = re.compile(r"[a-z0-9]{1,128}")
 BLOB_NAME = re.compile(r"[a-z0-9-]{1,200}")
@@ -41,6 +41,20 @@ def gap(location: str, sequence: int) -> Corrupt:
     return Corrupt(
         f"Entry {sequence} is missing from the log at {location}.",
         "Restore the log from a backup or an export.",
+    )
+
+
+def cut_away(location: str, sequence: int) -> Cut:
+    return Cut(
+        f"Entry {sequence} has been trimmed from the log at {location}.",
+        "Try again. What was trimmed is in the board's cold storage.",
+    )
+
+
+def uncuttable(location: str, through: int) -> Invalid:
+    return Invalid(
+        f"The log at {location} cannot be cut at entry {through}.",
+        "Cut where it was rolled, after a later entry has been written, and give it a front.",
     )
 
 

@@ -81,12 +81,18 @@ def storing(commit: Commit, log: Log) -> AbstractContextManager[object]:
 
 
 def delete_strays(log: Log, blobs: FolderBlobs) -> None:
-    """Delete the content of writes that stored a blob, and then failed or were killed."""
+    """Delete the content of writes that stored a blob, and then failed or were killed.
+
+    Blobs from before the last cut are left alone, since the entries that name them may be gone.
+    """
+    from .sqlite import SQLiteLog
+
     with blobs.locked(shared=False):
         if not (strays := blobs.files(blob_name(""))):
             return
-        named = set[str]()
-        for entry in log.read(0, log.head().sequence):
+        start = log.start().sequence
+        named = set(log.blobs_at_cut() if isinstance(log, SQLiteLog) else ())
+        for entry in log.read(start, log.head().sequence):
             if IN_BLOB in entry.data:
                 named.update(blob_name(each.decode()) for each in _DIGEST.findall(entry.data))
         blobs.discard([file for file in strays if file.name not in named])

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from threading import Event
 from typing import NamedTuple, Protocol
 
-from blackboard.common.errors import BlackboardError
+from blackboard.common.errors import BlackboardError, Unavailable
 
 FREE_LANE = "free"
 """The lane of entries that are appended without a condition."""
@@ -30,6 +30,19 @@ class Head(NamedTuple):
 
     sequence: int
     time: int
+
+
+class Start(NamedTuple):
+    """Where a log begins. Zero and nothing for one that has never been cut."""
+
+    sequence: int = 0
+    """The entries through this one are gone."""
+    note: str = ""
+    """What `cut` was given: a few hundred characters of ASCII at most."""
+
+
+class Cut(Unavailable):
+    """The entries that were asked for have been cut from the log."""
 
 
 class Stale(Exception):
@@ -98,17 +111,19 @@ class Log(Protocol):
         """Every entry with `after < sequence <= through`, in order, in bounded memory.
 
         It never ends early: a missing entry is `Corrupt`, and a silent server `Unavailable`.
+        One that was cut, before the reading or during it, is `Cut`.
         """
 
     def read_lane(self, lane: str) -> Iterator[Entry]:
-        """The entries of one lane other than the free one, in order."""
+        """The entries of one lane other than the free one, in order, from the log's start."""
 
     def append(self, data: bytes, lane: str = FREE_LANE, expected: int | None = None) -> Entry:
         """Store `data` durably and give back its entry.
 
         A lane is made of `a-z` and `0-9`. Outside the free lane, `expected` is the sequence of
         the lane's last entry, or 0, and `Stale` is raised if it is not. After an unclear failure
-        the same bytes are sent again, so they may be stored twice.
+        the same bytes are sent again, so they may be stored twice. A sequence from before the last
+        `roll` counts as 0, both in `expected` and in the lane.
         """
 
     def append_all(self, appends: Sequence[Append]) -> list[Appended]:
@@ -120,6 +135,25 @@ class Log(Protocol):
 
     def rewrite(self, entries: Mapping[int, bytes]) -> bool:
         """Replace entries' bytes. False if the log cannot, or a trace of the old ones is left."""
+
+    def start(self) -> Start:
+        """The beginning of the log, asked afresh."""
+
+    def roll(self) -> int:
+        """Give a sequence at which the log can be cut: its last, at some moment during the call.
+
+        Nothing is removed, and sequences and the instance go on. Writers may be held up for a
+        moment. If the caller is killed, the next writer finishes the roll.
+        A release that knows nothing of cuts may be unable to write from now on.
+        """
+
+    def cut(self, through: int, note: str, front: Sequence[bytes]) -> None:
+        """Remove the entries through a sequence that `roll` gave, and give back their room.
+
+        The log must have a later entry. `start` changes atomically, before anything is removed,
+        and never goes back: if it is there or further already, this only removes what is left.
+        A release that knows nothing of cuts then finds a log that holds only the entries `front`.
+        """
 
     def wait(self, after: int, timeout: float, interrupt: Event | None = None) -> None:
         """Sleep until the log may have passed `after`, for `timeout` seconds at most.

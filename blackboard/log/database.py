@@ -37,7 +37,8 @@ Mode = Literal["ro", "rw", "rwc"]
 _DATABASE_IN_USE = 0x40000002, 510
 _MEMORY_IN_USE = 128, 1
 _WAL_FLAG_OFFSET, _WAL_FLAG = 18, b"\x02"
-_SIZE = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+_SIZE = """SELECT (page_count - freelist_count) * page_size
+FROM pragma_page_count, pragma_freelist_count, pragma_page_size"""
 _LOCK_DESCRIPTOR: int | None = getattr(fcntl, "F_OFD_SETLK", None)
 
 

@@ -11,10 +11,11 @@ from collections.abc import Callable, Sequence
 from eventsourcing.persistence import StoredEvent
 from eventsourcing.sqlite import SQLiteApplicationRecorder, SQLiteCursor, SQLiteDatastore
 
+from blackboard.log import cuts
 from blackboard.log.contract import FREE_LANE, Append, Entry, Stale
 
-_END = "SELECT max(rowid) FROM stored_events"
-_LANE_END = "SELECT max(originator_version) FROM stored_events WHERE originator_id = ?"
+_END = "SELECT originator_version FROM {0} WHERE rowid = (SELECT max(rowid) FROM {0})"
+_LANE_END = "SELECT max(originator_version) FROM {} WHERE originator_id = ?"
 
 
 class Recorder(SQLiteApplicationRecorder):
@@ -29,6 +30,7 @@ class Recorder(SQLiteApplicationRecorder):
         self._connection = connection
         self._sql = connection.cursor()
         self._cursor = SQLiteCursor(self._sql)
+        self._use(cuts.WHOLE)
 
     def create_table(self) -> None:
         self._create_table(self._cursor)
@@ -40,9 +42,11 @@ class Recorder(SQLiteApplicationRecorder):
         ends: dict[str, int] = {}
         try:
             execute("BEGIN IMMEDIATE")
-            sequence = execute(_END).fetchone()[0] or 0
+            sequence = self._last()
             for data, lane, expected in appends:
-                if lane != FREE_LANE and expected != (ends.get(lane) or self._end_of(lane)):
+                if lane != FREE_LANE and self._is_stale(
+                    expected, ends.get(lane) or self._end_of(lane)
+                ):
                     outcomes.append(Stale(lane))
                     continue
                 sequence = ends[lane] = sequence + 1
@@ -60,4 +64,18 @@ class Recorder(SQLiteApplicationRecorder):
         return outcomes
 
     def _end_of(self, lane: str) -> int:
-        return self._sql.execute(_LANE_END, (lane,)).fetchone()[0] or 0
+        return self._sql.execute(self._lane_end, (lane,)).fetchone()[0] or 0
+
+    def _is_stale(self, expected: int | None, end: int) -> bool:
+        return expected != end and max(expected or 0, end) > cuts.marks(self._connection).rolled
+
+    def _last(self) -> int:
+        sequence: int = (self._sql.execute(self._end).fetchone() or (0,))[0]
+        if sequence >= 0:
+            return sequence
+        self._use(cuts.KEPT)
+        return cuts.last(self._connection, cuts.KEPT)
+
+    def _use(self, table: str) -> None:
+        self._end, self._lane_end = _END.format(table), _LANE_END.format(table)
+        self.insert_events_statement = f"INSERT INTO {table} VALUES (?,?,?,?)"

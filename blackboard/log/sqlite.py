@@ -6,6 +6,7 @@ written over. No read transaction outlives a call, so a slow reader holds nobody
 
 import os
 import sqlite3
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -14,7 +15,7 @@ from typing import TYPE_CHECKING
 
 from blackboard.common import forks
 from blackboard.common.checkout import BOARD_FOLDER
-from blackboard.common.errors import BlackboardError
+from blackboard.common.errors import BlackboardError, Unavailable
 from blackboard.log import checks, disk, protection
 from blackboard.log.blobs import FolderBlobs
 from blackboard.log.clock import machine_time
@@ -26,12 +27,14 @@ from blackboard.log.contract import (
     Entry,
     Head,
     Stale,
+    Start,
     entry_or_raise,
 )
 from blackboard.log.database import BUSY_SECONDS, READER_SECONDS, Database
 from blackboard.log.nudge import Waiters
 
 if TYPE_CHECKING:
+    from blackboard.log.cuts import Marks
     from blackboard.log.recorder import Recorder
 
 _SETTINGS = """
@@ -40,14 +43,16 @@ PRAGMA secure_delete = ON;
 """
 _PAGE_BYTES = 4_000_000
 _PAGE_ENTRIES = 1000
+_YIELD_SECONDS = 0.03
+"""A pause in which the writers that wait for the folder's lock all try it again."""
 
 _HEAD = """
-SELECT instance, stored_events.rowid, topic FROM log
-LEFT JOIN stored_events ON stored_events.rowid = (SELECT max(rowid) FROM stored_events)
+SELECT instance, originator_version, topic FROM log
+LEFT JOIN {0} ON {0}.rowid = (SELECT max(rowid) FROM {0})
 """
 _PAGE = f"""
-SELECT rowid, CAST(topic AS INTEGER), originator_id, CAST(state AS BLOB) FROM stored_events
-WHERE rowid > ? AND rowid <= ? ORDER BY rowid LIMIT {_PAGE_ENTRIES}
+SELECT rowid, CAST(topic AS INTEGER), originator_id, CAST(state AS BLOB) FROM {{0}}
+WHERE rowid > ? AND rowid <= ? AND +originator_version > 0 ORDER BY rowid LIMIT {_PAGE_ENTRIES}
 """
 
 
@@ -65,6 +70,7 @@ class SQLiteLog:
         self._reading, self._writing = forks.mutex(), forks.mutex()
         self._recorder: Recorder | None = None
         self._closed = False
+        self._use("stored_events")
         file = folder / "log.db"
         self._file = str(file)
         with disk.explained(folder), ExitStack() as undo:
@@ -78,7 +84,7 @@ class SQLiteLog:
             self._for_writes = undo.enter_context(closing(_connect(file, self._writing)))
             self._reader, self._writer = self._for_reads.connection, self._for_writes.connection
             with self._reading:
-                row = self._reader.execute(_HEAD).fetchone()
+                row = self._reader.execute(self._head_sql).fetchone()
             if row is None:
                 raise checks.replaced(self.location)
             self.instance: str = row[0]
@@ -89,7 +95,10 @@ class SQLiteLog:
         try:
             with self._reading:
                 self._check()
-                row = self._reader.execute(_HEAD).fetchone()
+                row = self._reader.execute(self._head_sql).fetchone()
+                if row and (row[1] or 0) < 0:  # the front of a log that has been cut
+                    self._marks()
+                    row = self._reader.execute(self._head_sql).fetchone()
         except disk.FAULTS as error:
             raise disk.explain(error, self.location) from error
         if row is None or row[0] != self.instance:
@@ -102,8 +111,11 @@ class SQLiteLog:
     def read(self, after: int, through: int) -> Iterator[Entry]:
         while after < through:
             page = self._page(after, through)
-            if not page:
-                raise checks.gap(self.location, after + 1)
+            if not page or page[0].sequence != after + 1:
+                self._marks()  # after the first cut, entries are in another table
+                page = self._page(after, through)
+            if not page or page[0].sequence != after + 1:
+                raise self._missing(after + 1)
             for entry in page:
                 after += 1
                 if entry.sequence != after:
@@ -111,9 +123,10 @@ class SQLiteLog:
                 yield entry
 
     def read_lane(self, lane: str) -> Iterator[Entry]:
-        with disk.explained(self.location), self._reading:
+        with disk.explained(self.location), self._reading, self._reader:
             self._check()
-            sql = "SELECT rowid FROM stored_events WHERE originator_id = ? ORDER BY 1"
+            self._reader.execute("BEGIN")
+            sql = f"SELECT rowid FROM {self._marks().table} WHERE originator_id = ? ORDER BY 1"
             sequences = self._reader.execute(sql, (lane,)).fetchall()
         for (sequence,) in sequences:
             yield from self.read(sequence - 1, sequence)
@@ -132,20 +145,47 @@ class SQLiteLog:
         return [objection or next(recorded) for objection in objections]
 
     def rewrite(self, entries: Mapping[int, bytes]) -> bool:
-        with disk.explained(self.location), self._writing:
+        with self._changing() as writer:
+            update = f"UPDATE {self._marks().table} SET state = ? WHERE rowid = ?"
+            for sequence, data in entries.items():
+                if not writer.execute(update, (data, sequence)).rowcount:
+                    raise self._missing(sequence)
+        return self._leave_no_trace()
+
+    def start(self) -> Start:
+        marks = self._marks()
+        return Start(marks.start, marks.note)
+
+    def roll(self) -> int:
+        from blackboard.log import cuts
+
+        with self._changing() as writer:
+            return cuts.roll(writer)
+
+    def cut(self, through: int, note: str, front: Sequence[bytes]) -> None:
+        from blackboard.log import cuts
+
+        with self._changing() as writer:
+            marks = cuts.marks(writer)
+            if through > marks.start:
+                if not front or through > min(marks.rolled, cuts.last(writer, marks.table) - 1):
+                    raise checks.uncuttable(self.location, through)
+                cuts.cut(writer, through, note, self.blobs.names(""))
+                cuts.put_front(writer, front, self._clock())
+        if not self._leave_no_trace():
+            raise Unavailable(
+                f"The log at {self.location} is trimmed, but a program that is reading log.db "
+                "keeps its room from being given back.",
+                "Trim again when that program has finished.",
+            )
+
+    def blobs_at_cut(self) -> list[str]:
+        """The blobs that were there at the last cut. Entries that are gone may have named them."""
+        from blackboard.log import cuts
+
+        with disk.explained(self.location), self._reading:
             self._check()
-            with self._for_writes.writing() as writer, writer:
-                writer.execute("BEGIN IMMEDIATE")
-                for sequence, data in entries.items():
-                    update = "UPDATE stored_events SET state = ? WHERE rowid = ?"
-                    if not writer.execute(update, (data, sequence)).rowcount:
-                        raise checks.gap(self.location, sequence)
-            try:
-                # secure_delete misses the copies that moving rows between pages leaves behind.
-                self._for_writes.vacuum()
-            finally:
-                emptied = self._for_writes.empty_wal(READER_SECONDS)
-        return emptied
+            return cuts.blobs_at_cut(self._reader)
 
     def empty_wal(self) -> bool:
         """Cut the write-ahead log, which keeps old pages. False if a reader still needs it."""
@@ -197,6 +237,50 @@ class SQLiteLog:
         self._waiters.nudge_all()
         return outcomes
 
+    @contextmanager
+    def _changing(self) -> Iterator[sqlite3.Connection]:
+        with disk.explained(self.location), self._writing:
+            self._check()
+            with self._for_writes.writing() as writer, writer:
+                writer.execute("BEGIN IMMEDIATE")
+                yield writer
+
+    def _leave_no_trace(self) -> bool:
+        """Finish any cut, and write the file afresh. False if a reader still needs old pages."""
+        from blackboard.log import cuts
+
+        while True:
+            with self._changing() as writer:
+                cuts.sweep(writer)
+                if cuts.is_swept(writer):
+                    break
+            time.sleep(_YIELD_SECONDS)
+        with disk.explained(self.location), self._writing:
+            self._check()
+            try:
+                # secure_delete misses the copies that moving rows between pages leaves behind.
+                self._for_writes.vacuum()
+            finally:
+                emptied = self._for_writes.empty_wal(READER_SECONDS)
+        return emptied
+
+    def _marks(self) -> "Marks":
+        """Where the log was rolled and cut. Reads go to the right table from now on."""
+        from blackboard.log import cuts
+
+        with disk.explained(self.location), self._reading:
+            self._check()
+            marks = cuts.marks(self._reader)
+            self._use(marks.table)
+        return marks
+
+    def _use(self, table: str) -> None:
+        self._head_sql, self._page_sql = _HEAD.format(table), _PAGE.format(table)
+
+    def _missing(self, sequence: int) -> BlackboardError:
+        error = checks.cut_away if 0 < sequence <= self._marks().start else checks.gap
+        return error(self.location, sequence)
+
     def _check(self) -> None:
         """SQLite would go on using a deleted file, and acknowledge writes that nobody can read."""
         if self._closed:
@@ -213,7 +297,7 @@ class SQLiteLog:
         page, size = [], 0
         with disk.explained(self.location), self._reading:
             self._check()
-            with closing(self._reader.execute(_PAGE, (after, through))) as rows:
+            with closing(self._reader.execute(self._page_sql, (after, through))) as rows:
                 for row in rows:
                     page.append(Entry._make(row))
                     size += len(row[3])

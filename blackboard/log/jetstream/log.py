@@ -15,7 +15,7 @@ import nats.errors
 from blackboard.common.errors import BlackboardError, Invalid
 from blackboard.log import checks
 from blackboard.log.address import Address
-from blackboard.log.contract import FREE_LANE, Append, Appended, Entry, Head, entry_or_raise
+from blackboard.log.contract import FREE_LANE, Append, Appended, Entry, Head, Start, entry_or_raise
 
 from . import provision, refusals, stream
 from .connection import Connection
@@ -103,6 +103,15 @@ class JetStreamLog:
 
     def rewrite(self, entries: Mapping[int, bytes]) -> bool:
         return False
+
+    def start(self) -> Start:
+        return Start()
+
+    def roll(self) -> int:
+        raise Invalid(f"The log at {self.location} cannot be trimmed yet.", "Copy the board.")
+
+    def cut(self, through: int, note: str, front: Sequence[bytes]) -> None:
+        raise checks.uncuttable(self.location, through)
 
     def wait(self, after: int, timeout: float, interrupt: Event | None = None) -> None:
         self._tail.wait(after, timeout, interrupt)
