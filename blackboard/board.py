@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import blackboard
 from blackboard._stock import VERBS
+from blackboard.common.errors import Invalid
 from blackboard.kernel import installed
 from blackboard.kernel.manifest import load
 from blackboard.kernel.model.values import Moment
@@ -14,6 +15,7 @@ from blackboard.kernel.write.session import Session
 from blackboard.kernel.write.verbs import Group, Verb, plain, python_only, verb
 from blackboard.kernel.write.wiring import Location, Progressed, identify, open_session, open_writer
 from blackboard.kernel.write.writer import Author, Writer
+from blackboard.log import locate
 from blackboard.operations.compaction_schedule import CompactionSchedule
 
 if TYPE_CHECKING:
@@ -51,6 +53,8 @@ def add_plug_ins() -> None:
 class Board(_Base):
     """A shared, durable memory. Make one with `Board.open`; any number of threads may use it."""
 
+    _here = True
+
     def __init__(self, session: Session) -> None:
         self._session = session
 
@@ -61,6 +65,7 @@ class Board(_Base):
         *,
         agent: str | None = None,
         run: str | None = None,
+        token: str | None = None,
         create: bool = False,
         closed: bool = False,
         replicas: int = 1,
@@ -68,22 +73,39 @@ class Board(_Base):
         nats_options: Mapping[str, Any] | None = None,
         clock: Callable[[], datetime] | None = None,
     ) -> Self:
-        """Open the board in a folder, or at `nats://host:4222/NAME`.
+        """Open the board in a folder, at `nats://host:4222/NAME`, or through `https://host:8000`.
 
         Args:
             location: By default `BLACKBOARD`, or else the board of the working folder.
             agent: The name to write under; by default `BLACKBOARD_AGENT`, or else your login.
             run: Marks what you write as one run's; by default `BLACKBOARD_RUN`.
-            create: Make the board if there is none.
+            token: For a server's address; by default `BLACKBOARD_TOKEN`. It names the agents that
+                you may be, and the first is the default.
+            create: Make the board if there is none. A server always has one.
             closed: Make it closed, so that only admitted keys write; refuse one that is open.
             replicas: How many servers keep a JetStream board that this call makes.
             keys: Another folder for signing keys; by default `BLACKBOARD_KEYS`.
             nats_options: Passed to `nats.connect`, for credentials and TLS.
             clock: Replaces an embedded log's clock, for tests.
         """
+        if locate.is_served(resolved := locate.resolve(location)):
+            from blackboard.remote.session import open_remote
+
+            given = {"keys": keys, "nats_options": nats_options, "clock": clock}
+            if unfit := [name for name, value in given.items() if value] + ["replicas"] * (
+                replicas != 1
+            ):
+                raise Invalid(
+                    f"`{unfit[0]}` is the server's affair, so a thin client takes none.",
+                    "Leave it out.",
+                )
+            add_plug_ins()
+            return cls(open_remote(resolved, token, agent, run, Board, closed=closed))
+        if token is not None:
+            raise Invalid("`token` is for an https:// address.", "Leave it out, or give one.")
         author = identify(agent, run)
         writer = open_writer(
-            location,
+            resolved,
             create=create,
             replicas=replicas,
             keys=keys,
@@ -147,7 +169,7 @@ class Board(_Base):
 
     @property
     def location(self) -> str:
-        """The log's folder, or its URL without credentials."""
+        """The log's folder, its URL without credentials, or the server's address."""
         return self._session.writer.replica.log.location
 
     @python_only
@@ -160,6 +182,8 @@ class Board(_Base):
         Args:
             when: A position, an aware datetime, ISO 8601 text, or text such as "2h ago".
         """
+        if self._session.remote:
+            return Board(plain(self._session).at(when))
         from blackboard.kernel.write.moments import as_of
 
         return Board(as_of(self._session, plain(when)))

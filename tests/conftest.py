@@ -39,9 +39,40 @@ def nats_server(tmp_path_factory):
         yield server
 
 
+@pytest.fixture(scope="session")
+def thin_server():
+    from support.thin import Server
+
+    yield (server := Server())
+    server.stop()
+
+
+@pytest.fixture
+def served_location(thin_server, tmp_path, monkeypatch):
+    """A server's address, at which `Board.open(create=True)` makes a board for any agent."""
+    from support.thin import served_place
+
+    with served_place(thin_server, tmp_path / "served", monkeypatch) as address:
+        yield address
+
+
+@pytest.fixture
+def served(thin_server, tmp_path):
+    """A server with a board: its `url`, its own `board`, and `tokens` for `thin.token_for`."""
+    from blackboard import Board
+
+    with (
+        Board.open(tmp_path / "served", agent="host", create=True) as board,
+        thin_server.serving(board) as service,
+    ):
+        yield service
+
+
 @pytest.fixture(params=["embedded", "jetstream"])
 def location(request, tmp_path):
     """A place where there is no board yet."""
+    if request.param == "thin":
+        return request.getfixturevalue("served_location")
     if request.param == "embedded":
         return str(tmp_path / "board")
     return f"{request.getfixturevalue('nats_server').url}/test-{uuid.uuid4().hex[:12]}"

@@ -36,6 +36,9 @@ class Request(NamedTuple):
     params: Params
     max_rows: int
     seconds: float
+    max_bytes: int = ANSWER_BYTES
+    typed: bool = False
+    """Name the type of each cell that JSON lacks, and give the columns' types as a first row."""
 
 
 def run(request: Request, setup: Setup, folder: Path, names: Iterable[str]) -> QueryResult:
@@ -47,7 +50,6 @@ def run(request: Request, setup: Setup, folder: Path, names: Iterable[str]) -> Q
         "macros": list(names),
         "settings": SETTINGS,
         "memory_bytes": MEMORY_BYTES,
-        "max_bytes": ANSWER_BYTES,
     }
     if not _TURNS.acquire(timeout=PATIENCE_SECONDS):
         raise Unavailable("Too many queries are running.", "Try again shortly.")

@@ -12,6 +12,7 @@ import resource
 import signal
 import sys
 from contextlib import suppress
+from datetime import timedelta
 from typing import Any
 
 import duckdb
@@ -76,6 +77,20 @@ def _plain(cell: object) -> object:
     return str(cell)
 
 
+def _typed(cell: object) -> object:
+    match cell:
+        case list():
+            return [_typed(item) for item in cell]
+        case tuple():
+            return {"tuple": _typed(list(cell))}
+        case dict():
+            return {"dict": [_typed(list(pair)) for pair in cell.items()]}
+        case timedelta():
+            return {"timedelta": [cell.days, cell.seconds, cell.microseconds]}
+    plain = _plain(cell)
+    return plain if plain is cell else {type(cell).__name__: plain}
+
+
 def _answer(job: dict[str, Any]) -> dict[str, Any]:
     database = _confine(job)
     _check(database, job["query"], job["macros"])
@@ -83,10 +98,10 @@ def _answer(job: dict[str, Any]) -> dict[str, Any]:
         database.execute(statement, params)
     result = database.execute(job["query"], job["params"])
     columns = [column[0] for column in result.description]
-    rows: list[object] = []
+    rows: list[object] = [[str(each[1]) for each in result.description]] if job["typed"] else []
     room = job["max_bytes"]
     while (row := result.fetchone()) is not None and len(rows) < job["max_rows"]:
-        cells = _plain(row)
+        cells = _typed(list(row)) if job["typed"] else _plain(row)
         if (room := room - len(json.dumps(cells))) < 0:
             break
         rows.append(cells)

@@ -60,6 +60,8 @@ class StockFeature(Feature):
     copy there what the erasure did not touch."""
     after_erasure: Sequence[str] = ()
     """Functions of a session, which delete what the feature keeps of erased records."""
+    internal: Sequence[str] = ()
+    """Functions that are marked `internal`, which a server runs for its thin clients."""
 
 
 def load(feature: Feature, target: str) -> Any:

@@ -22,11 +22,11 @@ PROJECT = "@project/"
 """Begins a path from the folder that holds the default board, so it is the same in any clone."""
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://")
-_HINT = "Give a folder, or a URL such as nats://127.0.0.1:4222/NAME."
+_HINT = "Give a folder, or a URL such as nats://127.0.0.1:4222/NAME or https://host:8000."
 
 
 def resolve(location: str | os.PathLike[str] | None) -> str:
-    """A NATS URL as given, or a folder's absolute path."""
+    """A NATS URL as given, a server's address, or a folder's absolute path."""
     if location is None:
         location = os.environ.get("BLACKBOARD") or None
     try:
@@ -44,8 +44,24 @@ def is_remote(resolved: str) -> bool:
     return _SCHEME.match(resolved) is not None
 
 
+def is_served(location: str) -> bool:
+    """Whether it is the address of `blackboard serve`, and not of a log."""
+    return location[:8].lower().startswith(("https://", "http://"))
+
+
+def is_loopback(host: str | None) -> bool:
+    from ipaddress import ip_address
+
+    try:
+        return host == "localhost" or ip_address(host or "").is_loopback
+    except ValueError:
+        return False
+
+
 def shown(resolved: str) -> str:
     """The location without credentials or options."""
+    if is_served(resolved):
+        return resolved
     return str(address.parse(resolved)) if is_remote(resolved) else resolved
 
 
@@ -103,16 +119,37 @@ def _explicit(location: str | os.PathLike[str]) -> str:
         return str((home() / "global").resolve())
     if isinstance(location, str) and text.startswith(PROJECT):
         return str((discover(here()).parent / text.removeprefix(PROJECT)).resolve())
+    if is_served(text):
+        return _server(text)
     if scheme := _SCHEME.match(text):
         if scheme[1].lower() not in ("nats", "tls"):
             raise Invalid(f"A board cannot be at a {scheme[1]}:// URL.", _HINT)
         address.parse(text)
         return text
     # pathlib turns "nats://host" into "nats:/host", which would pass for a folder.
-    if re.match(r"\s*(nats|tls):", text, re.IGNORECASE):
+    if re.match(r"\s*(nats|tls|https?):", text, re.IGNORECASE):
         raise Invalid("The board's URL is malformed.", _HINT)
     path = Path(text).expanduser()
     return str((path if path.is_absolute() else here() / path).resolve())
+
+
+def _server(text: str) -> str:
+    """No message quotes the address, in case a token was put in it."""
+    from urllib.parse import urlsplit
+
+    hint = "Give one such as https://host:8000, and its token as BLACKBOARD_TOKEN or `token`."
+    try:
+        parts = urlsplit(text := text.strip())
+        is_whole = parts.hostname and parts.port != 0 and re.fullmatch("[!-~]+", text)
+    except ValueError:
+        is_whole = None
+    if not is_whole:
+        raise Invalid("The server's address is malformed.", hint)
+    if "@" in parts.netloc or parts.query or parts.fragment:
+        raise Invalid("A server's address holds no login, token or options.", hint)
+    if parts.scheme == "http" and not is_loopback(parts.hostname):
+        raise Invalid("Plain http:// would show the token to the network.", "Use https://.")
+    return f"{parts.scheme}://{parts.netloc.lower()}{parts.path.rstrip('/')}"
 
 
 def discover(start: Path) -> Path:

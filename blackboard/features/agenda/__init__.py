@@ -68,6 +68,7 @@ feature = StockFeature(
     commands={"webhooks deliver": "cli:deliver"},
     shared_topics={6: "breaker.>"},
     erased_with=["queries.steps:steps_for"],
+    internal=["verbs.assignments:give_back"],
     exports=[
         "model.activations:Activation",
         "model.breakers:Breaker",

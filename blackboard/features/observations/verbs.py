@@ -35,6 +35,7 @@ from .model import DEFAULT_CONFIDENCE, Observation
 
 CHUNK_ITEMS = 1000
 _ITEM_OVERHEAD_BYTES = 250
+_STORED = "items are stored."
 _Arguments = dict[str, Any]
 
 
@@ -124,21 +125,31 @@ class ObservationVerbs(Verbs):
                 attribute if it has one, and otherwise by its number.
             progress: Called with the count so far after each chunk.
         """
-        if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
-            raise Invalid("`items` must be a list of mappings.", "For one alone, use `observe`.")
+        _check_iterable(items)
         checked: Iterable[_Arguments] = self._checked(items, idempotency_key)
         if isinstance(items, Sequence):
             checked = list(checked)
         elif not isinstance(items, Iterator):
             for _ in self._checked(items, idempotency_key):
                 pass
+        return self._store(checked, idempotency_key, progress)
+
+    def _store(
+        self,
+        checked: Iterable[_Arguments],
+        idempotency_key: str | None,
+        progress: Callable[[int], object] | None,
+        first: int = 0,
+        count: int = 0,
+        is_last: bool = True,
+    ) -> int:
+        """A thin client sends a load in pieces, which go on from the chunk `first`."""
         most_bytes = sizes.chunk_bytes(self._session.replica.log)
-        chunks = _chunks(checked, most_bytes, self._stored_lengths(idempotency_key))
-        count = 0
+        chunks = _chunks(checked, most_bytes, self._stored_lengths(idempotency_key, first))
         try:
-            for number, (chunk, last) in enumerate(chunks):
+            for number, (chunk, last) in enumerate(chunks, first):
                 key = idempotency_key and _chunk_key(idempotency_key, number)
-                name = "observe_many" if last else "observe_many, more"
+                name = "observe_many" if last and is_last else "observe_many, more"
                 rule = self._rule(chunk)
                 with collector_paused():
                     self._session.write(command(name, rule, key, items=chunk))
@@ -146,8 +157,7 @@ class ObservationVerbs(Verbs):
                 if progress:
                     progress(count)
         except BlackboardError as error:
-            if count:
-                error.hint += f" The first {count:,} items are stored."
+            _say_stored(error, count)
             raise
         return count
 
@@ -193,9 +203,9 @@ class ObservationVerbs(Verbs):
                 "Write it inside one (`runs start`), or use `valid_for`.",
             )
 
-    def _stored_lengths(self, key: str | None) -> Iterator[int]:
+    def _stored_lengths(self, key: str | None, number: int) -> Iterator[int]:
         """How many items are in each chunk that an earlier call stored under this key."""
-        session, number = self._session, 0
+        session = self._session
         while key and (
             stored := session.view().commit_by_key(session.author.agent, _chunk_key(key, number))
         ):
@@ -209,15 +219,9 @@ class ObservationVerbs(Verbs):
         resumed = key is not None and view.commit_by_key(self._session.author.agent, key)
         schemas = None if resumed else Schemas(view)
         replaced: set[str] = set()
-        check = ObservationVerbs.observe.checked
         for number, raw in enumerate(items, 1):
             try:
-                if not isinstance(raw, dict | Mapping) or "idempotency_key" in raw:
-                    raise Invalid(
-                        "it must be a mapping of `observe`'s parameters.",
-                        "One `idempotency_key` serves the whole call.",
-                    )
-                item = _given(check(raw))
+                item = _item(raw)
                 if "working" in item:
                     self._check_in_run()
                 try:
@@ -227,9 +231,32 @@ class ObservationVerbs(Verbs):
                 if "supersedes" in linked and not resumed:
                     model.replace_once(view, linked["supersedes"], replaced)
             except BlackboardError as error:
-                where = getattr(raw, "where", f"Item {number}")
+                where = _place_of(raw, number)
                 raise type(error)(f"{where}: {error.message}", error.hint) from None
             yield item
+
+
+def _check_iterable(items: object) -> None:
+    if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
+        raise Invalid("`items` must be a list of mappings.", "For one alone, use `observe`.")
+
+
+def _item(raw: object) -> _Arguments:
+    if not isinstance(raw, dict | Mapping) or "idempotency_key" in raw:
+        raise Invalid(
+            "it must be a mapping of `observe`'s parameters.",
+            "One `idempotency_key` serves the whole call.",
+        )
+    return _given(ObservationVerbs.observe.checked(raw))
+
+
+def _place_of(raw: object, number: int) -> str:
+    return str(getattr(raw, "where", f"Item {number}"))
+
+
+def _say_stored(error: BlackboardError, count: int) -> None:
+    if count:
+        error.hint += f" The first {count:,} {_STORED}"
 
 
 def _given(arguments: _Arguments) -> _Arguments:

@@ -70,6 +70,16 @@ class ActiveRun(Leased):
     def _as_json(self) -> dict[str, Any]:
         return self.run.model_dump(mode="json")
 
+    def _handed_over(self) -> list[Any]:
+        """What a thin client makes its own handle from."""
+        return [self.run, self._lease, self._joined]
+
+    @classmethod
+    def _taken_over(cls, session: Session, run: Run, lease: float, joined: bool) -> "ActiveRun":
+        active = cls(session, run, lease)
+        active._joined = joined
+        return active
+
     def _extend(self) -> None:
         self.board.runs.renew(lease=self._lease, claims=False)
 
@@ -100,7 +110,7 @@ def title_from_prompt(board: "Board", prompt: str, lease: float) -> None:
 def acting_as(board: "Board", agent: str, run: str) -> "Board":
     """The open board, for another agent and run. Closing it leaves the board open."""
     session = board._session
-    acting: Board = session.writer.board_of(Session(session.writer, identify(agent, run)))
+    acting: Board = session.writer.board_of(type(session)(session.writer, identify(agent, run)))
     return acting
 
 

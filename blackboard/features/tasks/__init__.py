@@ -27,6 +27,7 @@ feature = StockFeature(
         "tasks claim-next": "cli.commands:claim_next",
         "tasks import": "cli.commands:import_",
     },
+    internal=["verbs.claim_handle:held_note", "verbs.claim_handle:held_step"],
     tools=["mcp:TASKS", "mcp:CHECKPOINT", "mcp:READ"],
     briefing={
         10: "briefing.sections:own_tasks",

@@ -27,15 +27,16 @@ from blackboard.features.history.verbs.feed import EventFilter
 from blackboard.features.recall.verbs.background import keeping_current
 from blackboard.interfaces.console import routes as console
 from blackboard.interfaces.console.visit import Visit
+from blackboard.remote.wire import PREFIX
 
-from . import calls, openapi
+from . import calls, openapi, thin
 from .disconnects import while_connected
 from .gate import REQUESTS_A_SECOND, Gate, refusal, secret_in
 from .mcp import Mcp
 from .streams import StreamRequest, Streams
 
 CALLS_AT_ONCE = 64
-_SLOW = {("query", "sql"): 4, ("verify",): 1}
+_SLOW = {("query", "sql", "blackboard.remote.sql:typed_rows"): 4, ("verify",): 1}
 """Slow verbs, and how many may run at once. They have their own threads, so others never wait."""
 SCREENS_AT_ONCE = 4
 """Screens are drawn on their own threads, so open consoles never hold up an agent's call."""
@@ -63,6 +64,7 @@ class Service:
             routes=[
                 Route("/v1/watch", self._watch),
                 Route("/v1/{name:path}", self._call, methods=["POST"]),
+                Route(f"{PREFIX}{{name}}", self._thin, methods=["POST"]),
                 Route("/mcp", self._mcp, methods=["POST"]),
                 Route("/openapi.json", lambda request: JSONResponse(openapi.description())),
                 Route("/healthz", _alive),
@@ -125,6 +127,10 @@ class Service:
             else:
                 answer = await anyio.to_thread.run_sync(call, delivery, limiter=threads)
         return Response(answer, 200, calls.caution_header(delivery.cautions), "application/json")
+
+    async def _thin(self, request: Request) -> Response:
+        threads = self._slow.get(request.path_params["name"], self._threads)
+        return await thin.answer(self.board, request, threads)
 
     async def _console(self, request: Request) -> Response:
         """The body is the address on show, which can hold a query too long for a URL."""

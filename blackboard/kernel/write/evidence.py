@@ -2,13 +2,14 @@
 
 import os
 import re
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 
 from blackboard.common.checkout import ask_git, working_folder, worktree
-from blackboard.common.delivery import caution
-from blackboard.common.errors import NotFound
+from blackboard.common.delivery import caution, preparing
+from blackboard.common.errors import BlackboardError, NotFound
 from blackboard.kernel.model.evidence import LINES, outside_kind, unknown
 from blackboard.kernel.model.quoting import quoted
 from blackboard.kernel.model.values import without_secrets
@@ -24,6 +25,27 @@ _PLAINLY_A_PATH = re.compile(
     rf"|.*(/|[/\\].*\.\w+|\.({'|'.join(_SUFFIXES.split())})|{LINES.pattern})",
     re.IGNORECASE,
 )
+Found = Mapping[str, tuple[str, list[str]]]
+"""What each ref is in the caller's checkout, and the cautions that go with it."""
+_told = ContextVar[Found | None]("evidence", default=None)
+
+
+@contextmanager
+def told(found: Found) -> Iterator[None]:
+    """Say what a caller on another host has found with `looked_up`."""
+    token = _told.set(found)
+    try:
+        yield
+    finally:
+        _told.reset(token)
+
+
+def looked_up(refs: Sequence[str]) -> Found:
+    found = {}
+    for ref in refs:
+        with preparing() as delivery, suppress(BlackboardError):
+            found[ref] = _located(None, ref), delivery.cautions
+    return found
 
 
 def located(session: Session, refs: Sequence[object]) -> list[str]:
@@ -31,21 +53,29 @@ def located(session: Session, refs: Sequence[object]) -> list[str]:
     return [_located(session, str(ref)) for ref in refs or ()]
 
 
-def _located(session: Session, ref: str) -> str:
+def _located(session: Session | None, ref: str) -> str:
     if outside_kind(ref) == "url":
         return without_secrets(ref)
     if ref == "HEAD" or ref.startswith("commit:"):
-        return _commit(ref.removeprefix("commit:").strip()) or ref
+        return _afar(ref) or _commit(ref.removeprefix("commit:").strip()) or ref
     if not _HEX.fullmatch(ref):
-        return _path(ref)
+        return _afar(ref) or _path(ref)
     if outside_kind(ref.lower()):
         return ref.lower()
     if len(ref) < _SHORTEST_HASH_CHARS:
         return ref
-    with suppress(NotFound):
-        session.view().resolve(ref)
-        return ref
-    return _commit(ref) or ref
+    if session:
+        with suppress(NotFound):
+            session.view().resolve(ref)
+            return ref
+    return _afar(ref) or _commit(ref) or ref
+
+
+def _afar(ref: str) -> str | None:
+    found, cautions = (_told.get() or {}).get(ref, (None, []))
+    for text in cautions:
+        caution(text)
+    return found
 
 
 def _commit(name: str) -> str | None:

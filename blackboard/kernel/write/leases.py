@@ -30,6 +30,8 @@ Lease = Annotated[Duration, AfterValidator(_lasting)]
 
 
 class Leased(Verbs):
+    _here = True
+
     def __init__(self, session: Session, lease: float, ends_at: datetime | None) -> None:
         super().__init__(session)
         self._lease, self._ends_at = lease, ends_at

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 from blackboard.common.errors import Denied, Invalid
 from blackboard.kernel.index.fold import just_made
@@ -73,6 +73,8 @@ class Session:
     owns: bool = False
     """Whether closing it closes the replica."""
     pid: int = field(default_factory=os.getpid)
+    remote: ClassVar[bool] = False
+    """Whether its verbs run on a server: see `blackboard.remote`."""
 
     @property
     def replica(self) -> Replica:

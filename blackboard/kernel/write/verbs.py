@@ -4,6 +4,7 @@ import copy
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial, update_wrapper
+from types import SimpleNamespace
 from typing import (
     TYPE_CHECKING,
     Any,
@@ -41,6 +42,8 @@ class Verbs:
 
     _undeclared: str | None = None
     """The name of the plug-in's verb in hand, if that has not declared that it writes."""
+    _here = False
+    """Whether its verbs' bodies run on a thin client too, since they only make other calls."""
 
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -101,9 +104,17 @@ class Verb(Generic[P, T]):
         return list(inspect.signature(self.function).parameters.values())[1:]
 
     @cached_property
+    def hints(self) -> dict[str, Any]:
+        """Of its parameters alone: the others may name what only a type checker imports."""
+        given = {p.name: p.annotation for p in self.parameters if p.annotation is not p.empty}
+        shell = SimpleNamespace(__annotations__=given)
+        scope = inspect.unwrap(self.function).__globals__
+        return get_type_hints(shell, scope, include_extras=True)
+
+    @cached_property
     def adapter(self) -> TypeAdapter[dict[str, Any]]:
         """Checks a mapping of the verb's arguments."""
-        hints = get_type_hints(self.function, include_extras=True)
+        hints = self.hints
         fields = {
             p.name: hints[p.name] if p.default is p.empty else NotRequired[hints[p.name]]
             for p in self.parameters
@@ -193,6 +204,8 @@ class BoundVerb(Generic[P, T]):
 
     def _body(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         verb, group = self._verb, self._group
+        if group._session.remote and not group._here:
+            return plain(group._session).call(verb, verb.named(args, kwargs))
         if not (verb.is_stock or verb.writes):
             group = copy.copy(group)
             group._undeclared = verb.name

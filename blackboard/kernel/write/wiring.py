@@ -36,6 +36,11 @@ def open_writer(
 ) -> Writer:
     """Open the log and this host's replica of it, whether or not it holds a board yet."""
     resolved = locate.resolve(location)
+    if locate.is_served(resolved):
+        raise Invalid(
+            f"{resolved} is a server's address, and this needs the board's log.",
+            "Give a folder or a nats:// URL, on a host that can reach it.",
+        )
 
     machine = (lambda: to_micros(clock())) if clock else machine_time
     if shared := None if locate.is_remote(resolved) else SharedClock.reader(Path(resolved)):

@@ -5,7 +5,8 @@ Writes are checked in the writer as well as before each call, so no verb can ski
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from functools import cache
+from typing import TYPE_CHECKING, Any, get_args
 
 from blackboard.common.errors import Denied, Invalid
 from blackboard.kernel.index.view import View
@@ -13,6 +14,7 @@ from blackboard.kernel.model.access import OWNER
 from blackboard.kernel.model.evidence import outside_kind
 from blackboard.kernel.model.patterns import matches
 from blackboard.kernel.model.rules import Proposal, unknown
+from blackboard.kernel.model.values import Ref, Refs
 from blackboard.kernel.write.session import Session
 from blackboard.kernel.write.verbs import Verb
 from blackboard.kernel.write.wiring import identify
@@ -26,7 +28,7 @@ if TYPE_CHECKING:
 _HINT = "Use a token that may: `blackboard tokens add` makes one."
 
 
-class _LimitedWriter(Writer):
+class LimitedWriter(Writer):
     def __init__(self, writer: Writer, token: Token) -> None:
         super().__init__(writer.replica, writer.keyring)
         self._token, self.board_of, self.topics = token, writer.board_of, token.topics
@@ -34,7 +36,7 @@ class _LimitedWriter(Writer):
     def _permitted(self, author: Author, command: Command) -> Command:
         token = self._token
         check_writable(token)
-        if token.agent not in (author.agent, OWNER):
+        if not (token.names(author.agent) or token.agent == OWNER):
             raise Denied(f"This token acts as {token.agent}, and not as {author.agent}.", _HINT)
 
         def within(view: View) -> Proposal:
@@ -50,9 +52,17 @@ class _LimitedWriter(Writer):
 def board_for(board: "Board", token: Token, run: str | None) -> "Board":
     """The board as the token's bearer has it. It refuses any write that the token may not make."""
     author = Author(token.agent, run and identify(token.agent, run).run)
-    writer = _LimitedWriter(board._session.writer, token)
+    writer = LimitedWriter(board._session.writer, token)
     limited: Board = writer.board_of(Session(writer, author))
     return limited
+
+
+def acting_as(token: Token, agent: str) -> Token:
+    """The token, for a caller that has chosen one of its agents."""
+    if not token.names(agent):
+        named = ", ".join(token.agents or [token.agent])
+        raise Denied(f"This token acts as {named}, and not as {agent}.", _HINT)
+    return token if agent == token.agent else token.model_copy(update={"agent": agent})
 
 
 def check_writable(token: Token) -> None:
@@ -78,6 +88,19 @@ def check_topics(token: Token, verb: Verb[..., Any], arguments: Mapping[str, Any
     """Check the topics before the call runs, because its error might quote their records."""
     for topic in verb.topics(arguments) if token.topics and verb.topics else ():
         check_pattern(token, topic)
+
+
+@cache
+def record_parameters(verb: Verb[..., Any]) -> set[str]:
+    """The parameters that name records. The `items` of a bulk call hold those of `observe`."""
+    hints = verb.hints
+    if verb.is_stock and "items" in hints:
+        hints = {**dict.fromkeys(("supports", "contradicts", "supersedes"), Ref), **hints}
+    return {
+        name
+        for name, hint in hints.items()
+        if any(each in (Ref, Refs) for each in (hint, *get_args(hint)))
+    }
 
 
 def check_records(

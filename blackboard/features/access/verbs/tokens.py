@@ -27,20 +27,28 @@ class Token(Frozen):
 
     id: str = Field(description="The start of its hash, by which it is revoked")
     agent: str = Field(description="The agent that it acts as")
+    agents: list[str] = Field(
+        default_factory=list, description="If it names several, all those that it may act as"
+    )
     read_only: bool = Field(description="Whether it may only read")
     topics: list[str] = Field(description="Patterns that limit what it reads and writes, if any")
     created_at: datetime = Field(description="When it was made")
+
+    def names(self, agent: str) -> bool:
+        return agent == self.agent or agent in self.agents
 
 
 class Tokens:
     """This host's tokens for one board."""
 
     def __init__(self, board: "Board") -> None:
-        self._folder = board._session.writer.keyring.folder / board.status().id / "tokens"
+        session = board._session
+        id = session.replica.progress.board
+        self._folder = session.writer.keyring.folder / id / "tokens"
         self._unstored: dict[str, Token] = {}
 
     def add(
-        self, agent: str, *, read_only: bool, topics: list[str], stored: bool = True
+        self, agent: str, *others: str, read_only: bool, topics: list[str], stored: bool = True
     ) -> tuple[str, Token]:
         """Make a token. Its secret is returned once, and cannot be recovered.
 
@@ -48,15 +56,26 @@ class Tokens:
         """
         secret = f"bb_{secrets.token_hex(24)}"
         hash, now = _hash(secret), datetime.now(UTC)
+        agents = list(dict.fromkeys([agent, *others]))
         token = Token(
-            id=hash[:_ID_CHARS], agent=agent, read_only=read_only, topics=topics, created_at=now
+            id=hash[:_ID_CHARS],
+            agent=agent,  # all that an earlier release reads, so there the token is narrower
+            agents=agents if len(agents) > 1 else [],
+            read_only=read_only,
+            topics=topics,
+            created_at=now,
         )
         if not stored:
             self._unstored[hash] = token
             return secret, token
         try:
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            (self._folder / hash).write_text(token.model_dump_json(), "utf-8")
+            # Another server may be reading the folder, so the file appears whole.
+            draft = self._folder.with_name(f"token-{token.id}.new")
+            draft.write_text(token.model_dump_json(), "utf-8")
+            disk.sync(draft)
+            draft.replace(self._folder / hash)
+            disk.sync(self._folder)
         except OSError as error:
             raise Unavailable(
                 f"Cannot keep a token in {self._folder}: {error.strerror}.", "Make it writable."

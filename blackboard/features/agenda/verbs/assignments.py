@@ -29,6 +29,7 @@ from blackboard.kernel.index.view import View
 from blackboard.kernel.model.records import Event
 from blackboard.kernel.model.rules import Proposal, require
 from blackboard.kernel.model.values import Data, Duration, Name, Names, Prose, Ref
+from blackboard.kernel.write.internal import internal
 from blackboard.kernel.write.moments import written
 from blackboard.kernel.write.session import Session, command
 from blackboard.kernel.write.staged import Stage, StagingSession
@@ -55,8 +56,13 @@ class Assignment(Activation):
     )
 
 
+@internal(writes=True)
+def give_back(session: Session, id: Name) -> None:
+    AssignmentVerbs(session)._follow(endings.release, id, None)
+
+
 def _release(agenda: "AssignmentVerbs", assignment: Assignment) -> None:
-    agenda._follow(endings.release, assignment.id, None)
+    give_back(agenda._session, assignment.id)
 
 
 class AssignmentVerbs(SubscriptionVerbs):

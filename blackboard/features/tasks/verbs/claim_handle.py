@@ -16,6 +16,7 @@ from blackboard.kernel.model.quoting import iso
 from blackboard.kernel.model.rules import Proposal, State
 from blackboard.kernel.model.values import Json, Name, Prose, Refs, Text, Texts
 from blackboard.kernel.write.evidence import located
+from blackboard.kernel.write.internal import internal
 from blackboard.kernel.write.leases import Lease, Leased
 from blackboard.kernel.write.places import caller_place
 from blackboard.kernel.write.session import Session, carry, command
@@ -26,6 +27,25 @@ from .writes import as_holder
 
 if TYPE_CHECKING:
     from blackboard.board import Board
+
+
+@internal(writes=True)
+def held_note(
+    session: Session, id: Name, token: Name, text: Text, idempotency_key: Name | None = None
+) -> TaskNote:
+    def noting(state: State, **request: Any) -> Proposal:
+        claims.held(state, id, Claimant(*session.author[:2], token))
+        return Proposal(edits.note(state, **request).drafts, rests_on=[claim_stream(id)])
+
+    noted = command("tasks.note", noting, idempotency_key, id=id, text=text)
+    return session.record(TaskNote, noted.carrying("task"))
+
+
+@internal()
+def held_step(session: Session, id: Name, token: Name, name: Name) -> TaskStep | None:
+    view = session.view()
+    task = claims.held(view, id, Claimant(*session.author[:2], token))
+    return claims.recorded_step(view, task, name)
 
 
 class Claim(Leased):
@@ -55,6 +75,8 @@ class Claim(Leased):
         self, summary: Text, *, evidence: Refs = (), idempotency_key: Name | None = None
     ) -> Task:
         """Finish the task, saying what was done and naming the evidence."""
+        if self._session.remote:
+            return self._sent("done", idempotency_key, summary=summary, evidence=evidence)
         request = {"summary": summary, "evidence": located(self._session, plain(evidence))}
         rule = partial(claims.done, place=caller_place())
         return self._write("tasks.done", rule, idempotency_key, **request)
@@ -79,14 +101,7 @@ class Claim(Leased):
     @verb(writes=True)
     def note(self, text: Text, *, idempotency_key: Name | None = None) -> TaskNote:
         """Add a note to the task, provided that the claim still holds."""
-
-        def noting(state: State, **request: Any) -> Proposal:
-            claims.held(state, self.task.id, self._claimant)
-            drafts = edits.note(state, **request).drafts
-            return Proposal(drafts, rests_on=[claim_stream(self.task.id)])
-
-        noted = command("tasks.note", noting, idempotency_key, id=self.task.id, text=text)
-        return self._session.record(TaskNote, noted.carrying("task"))
+        return held_note(self._session, self.task.id, self.token, text, idempotency_key)
 
     @deferring
     @verb
@@ -98,9 +113,7 @@ class Claim(Leased):
         """
 
         def recorded() -> TaskStep | None:
-            view = self._session.view()
-            task = claims.held(view, self.task.id, self._claimant)
-            if step := claims.recorded_step(view, task, name):
+            if step := held_step(self._session, self.task.id, self.token, name):
                 self._steps.add(name)
             return step
 
@@ -166,19 +179,34 @@ class Claim(Leased):
     def _as_json(self) -> dict[str, Any]:
         return {"token": self.token, "task": self.task.model_dump(mode="json")}
 
-    @property
-    def _claimant(self) -> Claimant:
-        return Claimant(*self._session.author[:2], self.token)
+    def _handed_over(self) -> list[Any]:
+        """What a thin client makes its own handle from."""
+        return [self.task, self._lease]
+
+    @classmethod
+    def _taken_over(cls, session: Session, task: Task, lease: float) -> Self:
+        return cls(session, task, lease)
 
     def _write(self, verb: str, rule: Any, key: str | None, **request: Any) -> Task:
+        if self._session.remote:
+            return self._sent(verb.removeprefix("tasks."), key, **request)
         write = partial(as_holder, self._session, verb, rule, key, self.token)
-        task = write(id=self.task.id, **request)
+        return self._left_as(write(id=self.task.id, **request))
+
+    def _sent(self, verb: str, key: str | None, **request: Any) -> Task:
+        call = getattr(self._board.tasks, verb)
+        return self._left_as(call(self.task.id, token=self.token, idempotency_key=key, **request))
+
+    def _left_as(self, task: Task) -> Task:
         if task.token != self.token:
             self._over.set()
         self.task, self._ends_at = task, task.lease_ends_at
         return task
 
     def _extend(self) -> None:
+        if self._session.remote:
+            self._board.tasks.renew(self.task.id, lease=self._lease, token=self.token)
+            return
         request = {"id": self.task.id, "lease": self._lease}
         as_holder(self._session, "tasks.renew", claims.renew, None, self.token, **request)
 

@@ -1,0 +1,250 @@
+"""The server's side of a thin client's call. It imports no name that a client sends."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from functools import cache, partial
+from importlib import import_module
+from operator import attrgetter
+from typing import TYPE_CHECKING, Annotated, Any, get_args, get_type_hints
+
+from pydantic import BaseModel, Field, ValidationError
+
+from blackboard.common import tracing
+from blackboard.common.errors import BlackboardError, Conflict, Invalid
+from blackboard.features.access.verbs import token_limits
+from blackboard.features.access.verbs.tokens import Token
+from blackboard.kernel import installed
+from blackboard.kernel.catalog import KINDS
+from blackboard.kernel.manifest import StockFeature, load
+from blackboard.kernel.model.access import AccessSettings
+from blackboard.kernel.model.place import Place
+from blackboard.kernel.model.records import Event, Record
+from blackboard.kernel.model.times import to_micros
+from blackboard.kernel.model.values import Count, Name, Prose
+from blackboard.kernel.write import evidence, places
+from blackboard.kernel.write.attempts import Carried
+from blackboard.kernel.write.internal import Internal
+from blackboard.kernel.write.moments import as_of
+from blackboard.kernel.write.pages import Page
+from blackboard.kernel.write.session import Session
+from blackboard.kernel.write.verbs import BoundVerb, Verb, refusal
+from blackboard.kernel.write.writer import Author
+
+from . import pages, wire
+from .once import RequestSession, RequestWriter
+
+if TYPE_CHECKING:
+    from blackboard.board import Board
+
+OUTSIDE_FEATURES = [
+    "blackboard.remote.bulk:check",
+    "blackboard.remote.bulk:store",
+    "blackboard.remote.forms:pin",
+    "blackboard.remote.forms:replace_value",
+    "blackboard.remote.sql:typed_rows",
+    "blackboard.remote.watch:arrivals",
+]
+"""The internal calls that belong to no feature's manifest."""
+_UPGRADE = "Upgrade agent-blackboard on whichever side is older, and install the same plug-ins."
+
+
+class _Hello(BaseModel):
+    agent: Name | None
+    closed: bool = False
+
+
+class _Told(BaseModel):
+    """What travels with a call."""
+
+    id: Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
+    agent: Name
+    arguments: dict[str, Any]
+    run: Name | None = None
+    cause: Name | None = None
+    carried: bool = False
+    trace: Annotated[str, Field(pattern="^[0-9a-f-]{55}$")] | None = None
+    at: tuple[Count, datetime] | None = None
+    place: tuple[Prose | None, Prose | None, Prose | None] | None = None
+    evidence: dict[str, tuple[Prose, list[Prose]]] = {}
+    claims: dict[str, str] = {}
+    again: bool = False
+    only_if_landed: bool = False
+    """It asks what a wait took before its caller left."""
+    window: tuple[Count | None] | None = None
+
+
+def check_protocol(theirs: str | None) -> None:
+    if theirs != str(wire.PROTOCOL):
+        said = (theirs or "none")[:20]
+        raise Invalid(
+            f"The client speaks protocol {said}, and the server {wire.PROTOCOL}.",
+            _UPGRADE,
+        )
+
+
+def hello(board: "Board", token: Token, body: bytes) -> bytes:
+    asked, session = _read(_Hello, body, dict), board._session
+    token_limits.acting_as(token, asked.agent or token.agent)
+    if asked.closed and not ((s := session.view().occupant(AccessSettings, "")) and s.closed):
+        raise Conflict(
+            "The board already exists, and is open.",
+            "Close it with `blackboard access close --agent owner`.",
+        )
+    return wire.dumps({"result": token.agents or [token.agent], **_news(session)})
+
+
+def refused(error: BlackboardError) -> bytes:
+    try:
+        return wire.dumps({**error._as_json(), "raised": wire.Parts(type(error), vars(error))})
+    except Invalid:  # one of its fields cannot be sent
+        return wire.dumps(error._as_json())
+
+
+class Answer:
+    """One try of a call, checked against its token. `run` gives its result, or a `Deferred`."""
+
+    def __init__(self, board: "Board", token: Token, name: str, body: bytes) -> None:
+        self._target = target = _served(name)
+        self.verb = verb = target.verb if isinstance(target, Internal) else target
+        self._told = told = _read(_Told, body, partial(_classes, verb))
+        token = token_limits.acting_as(token, told.agent)
+        token_limits.check_verb(token, verb.name if isinstance(target, Internal) else name, verb)
+        if verb.writes:
+            token_limits.check_writable(token)
+        again = told.again or told.only_if_landed
+        self._writer = writer = RequestWriter(board._session.writer, token, told.id, again=again)
+        writer.tokens = {(told.agent, told.run, task): own for task, own in told.claims.items()}
+        cause = Carried(told.cause) if told.cause and told.carried else told.cause
+        past = None
+        if told.at:
+            past = as_of(board._session, told.at[0]).view().at(told.at[0], to_micros(told.at[1]))
+        session = RequestSession(writer, Author(told.agent, told.run, cause), past)
+        self._session, self._arguments = session, told.arguments
+        if any(each.name == "idempotency_key" for each in verb.parameters):
+            writer.rewinds = False  # it knows how to be repeated
+            self._arguments["idempotency_key"] = told.arguments.get("idempotency_key") or told.id
+        if token.topics:
+            verb.checked(self._arguments)
+            token_limits.check_topics(token, verb, self._arguments)
+            named = token_limits.record_parameters(verb)
+            token_limits.check_records(token, self._arguments, named, writer.board_of(session))
+            writer.seen = None
+
+    @property
+    def is_void(self) -> bool:
+        """Whether it asks what an earlier try took, and that took nothing."""
+        told = self._told
+        return told.only_if_landed and not (
+            self._writer.landed(told.agent)
+            or self._session.view().commit_by_key(told.agent, told.id)
+        )
+
+    @contextmanager
+    def as_caller(self) -> Iterator[None]:
+        told = self._told
+        with (
+            places.told(Place(*told.place or (None, None, None))),
+            evidence.told(told.evidence),
+            tracing.continuing(told.trace),
+            tracing.span(f"blackboard.serve.{self.verb.name}", parent=told.trace),
+        ):
+            yield
+
+    def run(self) -> Any:
+        target, verb, session = self._target, self.verb, self._session
+        if isinstance(target, Internal):
+            return verb.function(target.receiver(session), **verb.checked(self._arguments))
+        return BoundVerb(verb, _group_of(verb)(session))._body((), self._arguments)
+
+    def encoded(self, result: Any, cautions: list[str]) -> bytes:
+        told, seen, pin = self._told, self._writer.seen, None
+        if isinstance(result, Page):
+            if told.window:
+                result = pages.window(result, told.window[0])
+            elif seen and not self.verb.writes and _has_limit(self.verb):
+                own = result._selection.view.position == seen.position
+                cursor = self._arguments.get("cursor")
+                pin = [seen.position, result._now if own and not cursor else seen.now]
+        held = self._writer.tokens
+        ended = [task for task in told.claims if (told.agent, told.run, task) not in held]
+        reply = {"result": result, "cautions": cautions, "ended": ended, **_news(self._session)}
+        return wire.dumps(
+            reply, lambda value: pages.parts_of(value, pin if value is result else None)
+        )
+
+
+def _news(session: Session) -> dict[str, int]:
+    replica = session.replica
+    now = max(replica.log.now(), replica.progress.time)
+    return {"now": now, "erased_at": replica.progress.erased_at}
+
+
+def _has_limit(verb: Verb[..., Any]) -> bool:
+    return any(each.name == "limit" for each in verb.parameters)
+
+
+def _read(shape: type[Any], body: bytes, classes: Callable[[], dict[str, type]]) -> Any:
+    def build(name: str, parts: Any) -> Any:
+        if name not in classes():
+            raise Invalid(f"This call takes no {name.rpartition(':')[2][:100]}.", _UPGRADE)
+        return wire.built(classes()[name], parts, checked=True)
+
+    try:
+        return shape.model_validate(wire.loads(body, build))
+    except ValidationError as error:
+        raise refusal(str((*error.errors()[0]["loc"], "the call")[0])[:100], error) from None
+    except (ValueError, TypeError, LookupError, OverflowError, RecursionError):
+        raise Invalid("The body is not a thin client's call.", _UPGRADE) from None
+
+
+@cache
+def _internal_names() -> frozenset[str]:
+    stock = (each for each in installed.stock() if isinstance(each, StockFeature))
+    listed = (f"{each.package}.{target}" for each in stock for target in each.internal)
+    return frozenset([*listed, *OUTSIDE_FEATURES])
+
+
+_GROUPS: dict[Verb[..., Any], type] = {}
+
+
+def _group_of(verb: Verb[..., Any]) -> Any:
+    return _GROUPS.get(verb, verb._owner)
+
+
+@cache
+def _served(name: str) -> Verb[..., Any] | Internal[Any, ..., Any]:
+    """What raises is not cached, so only names that are served take up room."""
+    found: Any = None
+    if name in _internal_names():
+        module, _, inner = name.partition(":")
+        found = attrgetter(inner)(import_module(module))
+        assert isinstance(found, Internal)
+        return found
+    first, dot, last = name.partition(".")
+    if feature := next((each for each in installed.features() if first in each.verbs), None):
+        found = group = load(feature, feature.verbs[first])
+        if dot:
+            found = getattr(group, last, None) if isinstance(group, type) else None
+    if not isinstance(found, Verb) or found.local or found.python_only:
+        raise Invalid(f"The server has no call {name[:200]!r}.", _UPGRADE)
+    if dot:
+        _GROUPS[found] = group
+    return found
+
+
+@cache
+def _classes(verb: Verb[..., Any]) -> dict[str, type]:
+    """The classes that a call's hints name, however deep. `Record` stands for every kind."""
+    todo, found = [*verb.hints.values()], dict[str, type]()
+    while todo:
+        todo += get_args(hint := todo.pop())
+        if isinstance(hint, type) and wire.is_data(hint) and wire.name_of(hint) not in found:
+            found[wire.name_of(hint)] = hint
+            if issubclass(hint, BaseModel):
+                todo += [field.annotation for field in hint.model_fields.values()]
+            else:
+                todo += get_type_hints(hint).values()
+            if hint is Record:
+                todo += [Event, *KINDS.values()]
+    return found

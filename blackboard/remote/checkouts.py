@@ -1,0 +1,25 @@
+"""Verbs that look up some of their arguments in the caller's checkout, which no server can see."""
+
+from typing import TYPE_CHECKING, Any
+
+from blackboard.kernel.write import evidence
+from blackboard.kernel.write.verbs import Verb
+
+if TYPE_CHECKING:
+    from .session import RemoteSession
+
+
+def send(session: "RemoteSession", name: str, verb: Verb[..., Any], given: dict[str, Any]) -> Any:
+    if not name.startswith("reservations."):
+        found = evidence.looked_up(given.get("because") or given.get("evidence") or ())
+        return session.send(name, verb, given, {"evidence": found})
+    from blackboard.features.reservations.verbs import _from_root, _marked, _reservable
+
+    if verb.writes:
+        return session.send(name, verb, {**given, "paths": [*map(_reservable, given["paths"])]})
+    inside = [*filter(None, map(_from_root, map(_marked, given.get("paths") or ())))]
+    if inside or not given.get("paths"):
+        return session.send(name, verb, {**given, "paths": inside})
+    nothing = session.send(name, verb, {"limit": 0})  # no reservation is outside the checkout
+    nothing.total, nothing.cursor = 0, None
+    return nothing

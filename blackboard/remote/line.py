@@ -1,0 +1,258 @@
+"""The way to a server: HTTP, and when to try again. Redirects are never followed."""
+
+import json
+import os
+import random
+import ssl
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from typing import Any
+from urllib.parse import quote, unquote, urlsplit
+
+import httpcore
+
+from blackboard.common import errors
+from blackboard.common.errors import BlackboardError, Denied, Invalid, Unavailable
+from blackboard.kernel.index.tables import closed
+
+from . import wire
+
+PATIENCE_SECONDS = 30.0
+"""How long a call is tried again, counted from its first failure."""
+REPLY_SECONDS = 90.0
+"""How long a server may be silent. A write may contend for 60 seconds."""
+MAX_BODY_BYTES = 16 * 2**20
+_CONNECT_SECONDS = 10.0
+_IDLE_SECONDS = 4.0
+"""The server closes a connection that has been idle for 5."""
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.02, 1.0
+_PASSING = {429, 502, 503, 504}
+_UNSENT = (httpcore.ConnectError, httpcore.ConnectTimeout, httpcore.ProxyError)
+BROKEN = (
+    httpcore.NetworkError,
+    httpcore.TimeoutException,
+    httpcore.RemoteProtocolError,
+    httpcore.ProxyError,
+)
+_KINDS = {
+    kind.code: kind
+    for kind in vars(errors).values()
+    if isinstance(kind, type) and issubclass(kind, BlackboardError)
+}
+_patience = ContextVar[float | None]("patience", default=None)
+
+
+@contextmanager
+def patience(seconds: float) -> Iterator[None]:
+    """Give up on a server that fails, or is silent, for this long, in this thread or task."""
+    token = _patience.set(seconds)
+    try:
+        yield
+    finally:
+        _patience.reset(token)
+
+
+class Line:
+    """It stands where a local board has its replica and that replica's log."""
+
+    def __init__(self, location: str, token: str) -> None:
+        self.location, self.log, self.closed = location, self, False
+        self.erased_at = 0
+        """The position of the last erasure that a reply has told of."""
+        self.waits: set[Callable[[BlackboardError], object]] = set()
+        """For each wait that is under way, what ends it."""
+        self._headers = [
+            ("authorization", f"Bearer {token}"),
+            ("content-type", "application/json"),
+            ("host", urlsplit(location).netloc),
+            (wire.PROTOCOL_HEADER, str(wire.PROTOCOL)),
+        ]
+        self._clock = time.time_ns() // 1000, time.monotonic()
+        self.options: dict[str, Any] = {"keepalive_expiry": _IDLE_SECONDS}
+        if location.startswith("https:"):
+            self.options |= {"ssl_context": ssl.create_default_context(), "proxy": _proxy(location)}
+        self._pool = httpcore.ConnectionPool(
+            max_connections=None, max_keepalive_connections=32, **self.options
+        )
+
+    def __del__(self) -> None:
+        with suppress(Exception):
+            self._pool.close()
+
+    def now(self) -> int:
+        """The log's time in microseconds, going by the last reply."""
+        told, then = self._clock
+        return told + int((time.monotonic() - then) * 1e6)
+
+    def heard(self, now: int, erased_at: int) -> None:
+        self._clock, self.erased_at = (now, time.monotonic()), max(self.erased_at, erased_at)
+
+    def close(self) -> None:
+        self.closed = True
+        for end in self.waits.copy():
+            end(closed())
+        self._pool.close()
+
+    def request(self, name: str, body: bytes, seconds: float) -> dict[str, Any]:
+        """The arguments of a pool's `request`."""
+        if len(body) > MAX_BODY_BYTES:
+            raise Invalid(
+                f"This call is {len(body):,} bytes, and a server takes {MAX_BODY_BYTES:,} at most.",
+                "Send less at once.",
+            )
+        limits = {"connect": min(_CONNECT_SECONDS, seconds), "read": seconds, "write": seconds}
+        return {
+            "method": "POST",
+            "url": f"{self.location}{wire.PREFIX}{quote(name, safe=':')}",
+            "headers": self._headers,
+            "content": body,
+            "extensions": {"timeout": limits},
+        }
+
+    def ask(self, name: str, body: Callable[[bool], bytes], tries: "Tries") -> bytes:
+        """`body` is told whether the server may have had the request before."""
+        while True:
+            outcome: httpcore.Response | Exception
+            try:
+                outcome = self._pool.request(**self.request(name, body(tries.sent), tries.silence))
+            except BROKEN as error:
+                outcome = error
+            if isinstance(verdict := tries.judge(outcome), bytes):
+                return verdict
+            time.sleep(verdict)
+
+
+class Tries:
+    """The tries of one call."""
+
+    def __init__(
+        self,
+        line: Line,
+        *,
+        writes: bool,
+        seconds: float | None = None,
+        silence: float = REPLY_SECONDS,
+    ) -> None:
+        self._line, self._writes, chosen = line, writes, _patience.get()
+        self._seconds = PATIENCE_SECONDS if seconds is None else seconds
+        self.silence, self._is_hurried = silence, chosen is not None
+        if chosen is not None:
+            self._seconds = self.silence = chosen
+        self.sent = False
+        """Whether a server may have acted on an earlier try."""
+        self._failing_since: float | None = None
+        self._pause = _FIRST_PAUSE_SECONDS
+
+    def judge(self, outcome: httpcore.Response | Exception) -> bytes | float:
+        """Give the reply, or how long to pause before the next try, or raise."""
+        if self._line.closed and isinstance(outcome, Exception):
+            raise closed() from None
+        if isinstance(outcome, Exception):
+            if isinstance(outcome, httpcore.TimeoutException) and self._is_hurried:
+                self._seconds = 0
+            return self._failed(self._broken(outcome), sent=not isinstance(outcome, _UNSENT))
+        status = outcome.status
+        is_answer = any(
+            name.lower() == wire.PROTOCOL_HEADER.encode() for name, _ in outcome.headers
+        )
+        if status in _PASSING:
+            said = _refusal(outcome.content)
+            why = f"{said.message} {said.hint}" if said else f"It answered with status {status}."
+            return self._failed(why, sent=status != 429)
+        if not is_answer:
+            raise self._unanswered(status, outcome.content)
+        if status == wire.STILL_WAITING:
+            self.sent, self._failing_since, self._pause = True, None, _FIRST_PAUSE_SECONDS
+            return 0.0
+        return outcome.content
+
+    def _broken(self, error: Exception) -> str:
+        cause: BaseException | None = error
+        while cause and not isinstance(cause, ssl.SSLCertVerificationError):
+            inner = cause.args[0] if cause.args else None
+            cause = inner if isinstance(inner, BaseException) else cause.__cause__
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            raise Denied(
+                f"The certificate of {self._line.location} is not trusted: {cause.verify_message}.",
+                "If your own authority signed it, set SSL_CERT_FILE to that authority's file.",
+            ) from None
+        if isinstance(error, httpcore.TimeoutException):
+            return "It did not answer in time."
+        if isinstance(error, httpcore.RemoteProtocolError):  # its text may quote what was sent
+            return "The connection ended with no whole reply."
+        return f"The connection failed: {str(error) or 'it was broken off'}."
+
+    def _failed(self, why: str, *, sent: bool) -> float:
+        self.sent |= sent
+        now = time.monotonic()
+        if self._failing_since is None:
+            self._failing_since = now
+        left = self._failing_since + self._seconds - now
+        if left <= 0:
+            raise self._unavailable(why) from None
+        self._pause = min(2 * self._pause, _LONGEST_PAUSE_SECONDS)
+        return min(left, random.uniform(self._pause / 2, self._pause))
+
+    def _unavailable(self, why: str) -> Unavailable:
+        hint = "Check that `blackboard serve` is running there, and try again."
+        if self._writes and self.sent:
+            hint = "The write may have landed. Read the board before you repeat it, unless you "
+            hint += "gave it an `idempotency_key`."
+        elif self._writes:
+            hint = f"Nothing was written. {hint}"
+        return Unavailable(f"The server at {self._line.location} is unavailable. {why}", hint)
+
+    def _unanswered(self, status: int, content: bytes) -> BlackboardError:
+        """For a reply from the server's gate, or from something that is no such server."""
+        where, said = self._line.location, _refusal(content)
+        if status == 401:
+            return Denied(
+                f"The server at {where} does not know this token.",
+                "It may be revoked, or another board's. `blackboard tokens add` there makes one.",
+            )
+        if said and status == 404:
+            return Invalid(
+                f"The server at {where} does not serve thin clients.",
+                "Upgrade agent-blackboard there, and give its address with no /v1.",
+            )
+        if said:
+            return said
+        if status >= 500:
+            self.sent = True
+            return self._unavailable(f"It failed with status {status}; its log may say why.")
+        if 300 <= status < 400:
+            return Invalid(
+                f"{where} redirects, and a token is never sent on to another address.",
+                "Give the server's own address.",
+            )
+        return Invalid(
+            f"{where} answered with status {status}, and not as `blackboard serve` does.",
+            "Check the address, and any proxy that stands before the server.",
+        )
+
+
+def error_of(said: dict[str, str]) -> BlackboardError:
+    return _KINDS.get(said["code"], BlackboardError)(said["message"], said["hint"])
+
+
+def _refusal(content: bytes) -> BlackboardError | None:
+    with suppress(ValueError, LookupError, TypeError):
+        return error_of(json.loads(content)["error"])
+    return None
+
+
+def _proxy(location: str) -> httpcore.Proxy | None:
+    """The tunnel that HTTPS_PROXY names, unless NO_PROXY exempts the host."""
+    if not (url := os.environ.get("https_proxy") or os.environ.get("HTTPS_PROXY")):
+        return None
+    from urllib.request import proxy_bypass
+
+    from blackboard.log.locate import is_loopback
+
+    if is_loopback(urlsplit(location).hostname) or proxy_bypass(urlsplit(location).netloc):
+        return None
+    proxy = urlsplit(url if "://" in url else f"http://{url}")
+    login = (unquote(proxy.username), unquote(proxy.password or "")) if proxy.username else None
+    return httpcore.Proxy(f"{proxy.scheme}://{proxy.netloc.rpartition('@')[2]}", login)

@@ -1,0 +1,93 @@
+"""A request's commits land once, however often it is sent, and to whichever server.
+
+The keys of its commits are its id and a count, so the log itself says which have landed. When the
+request comes again, its code reads the board as it was before each of those, and is given that
+commit in place of a new one. So it takes the path that it took before, and gives the same result.
+"""
+
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass
+from threading import Lock
+from typing import cast
+
+from blackboard.common.errors import BlackboardError
+from blackboard.features.access.verbs.token_limits import LimitedWriter
+from blackboard.features.access.verbs.tokens import Token
+from blackboard.kernel.index.view import Accepted, View
+from blackboard.kernel.write.commits import OUTLINE_CHARS, fingerprint
+from blackboard.kernel.write.session import Session
+from blackboard.kernel.write.writer import Author, Command, Writer
+
+
+class RequestWriter(LimitedWriter):
+    """Writes for one try of one request. A command that has a key of its own keeps that."""
+
+    def __init__(self, writer: Writer, token: Token, id: str, *, again: bool) -> None:
+        super().__init__(writer, token)
+        self.id, self._again = id, again
+        self.rewinds = again
+        self.seen: View | None = None
+        """The first view that the request's code was given."""
+        self._landed: dict[str, list[Accepted]] = {}
+        """By agent, the commits of earlier tries that this one has not come to yet."""
+        self._counts = Counter[str]()
+        self._queued = Counter[str]()
+        self._lock = Lock()
+
+    def landed(self, agent: str) -> list[Accepted]:
+        if self._again and agent not in self._landed:
+            view, found = self.replica.current(), list[Accepted]()
+            while commit := view.commit_by_key(agent, f"{self.id}/{len(found)}"):
+                found.append(commit)
+            self._landed[agent], self._counts[agent] = found, len(found)
+        return self._landed.get(agent, [])
+
+    def before(self, commit: Accepted) -> View:
+        return self.replica.current().at(commit.first - 1, commit.time)
+
+    def write(self, author: Author, command: Command) -> Accepted | None:
+        if command.idempotency_key:
+            return super().write(author, command)
+        outline = fingerprint(command.verb, {}, ())[:OUTLINE_CHARS]
+        with self._lock:
+            landed = self.landed(author.agent)
+            for commit in landed:
+                if (commit.fingerprint or "").startswith(outline):
+                    if not self._proposes(self._permitted(author, command).rule, commit):
+                        return None
+                    del landed[: landed.index(commit) + 1]
+                    return commit
+            landed.clear()
+            accepted = super().write(author, _keyed(command, self.id, self._counts[author.agent]))
+            self._counts[author.agent] += accepted is not None
+            return accepted
+
+    def submit(self, author: Author, command: Command) -> "Future[Accepted | None]":
+        if not command.idempotency_key:
+            self._queued[command.verb] += 1
+            command = _keyed(command, f"{self.id}/{command.verb}", self._queued[command.verb])
+        return super().submit(author, command)
+
+    def _proposes(self, rule: Callable[[View], object], commit: Accepted) -> bool:
+        """Run the rule again, since its verb may use what it finds out."""
+        with suppress(BlackboardError):
+            return bool(rule(self.before(commit)).drafts)  # type: ignore[attr-defined]
+        return True
+
+
+def _keyed(command: Command, id: str, number: int) -> Command:
+    """The request is left out of the fingerprint: it may hold a time or an id that is new."""
+    return command._replace(idempotency_key=f"{id}/{number}", request={})
+
+
+@dataclass(frozen=True)
+class RequestSession(Session):
+    def view(self) -> View:
+        writer, view = cast(RequestWriter, self.writer), super().view()
+        if writer.rewinds and self.past is None and (landed := writer.landed(self.author.agent)):
+            view = writer.before(landed[0])
+        writer.seen = writer.seen or view
+        return view

@@ -1,0 +1,99 @@
+"""Boards behind a real server on loopback, for thin clients. One server holds all the tests'."""
+
+import socket
+import threading
+import uuid
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
+
+import uvicorn
+
+from blackboard import Board, NotFound
+from blackboard.features.access.verbs.tokens import Token
+from blackboard.interfaces.http.app import Service
+from blackboard.kernel.write.wiring import identify
+
+_OPEN = Board.open.__func__
+
+
+class Server:
+    """Gives each service an address of its own, as a path."""
+
+    def __init__(self):
+        self._apps, listener = {}, socket.create_server(("127.0.0.1", 0), backlog=4096)
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        options = {"log_level": "warning", "lifespan": "off", "interface": "asgi3"}
+        self._server = uvicorn.Server(
+            uvicorn.Config(self._route, timeout_graceful_shutdown=1, log_config=None, **options)
+        )
+        self._thread = threading.Thread(target=self._server.run, args=[[listener]], daemon=True)
+        self._thread.start()
+
+    def stop(self):
+        self._server.should_exit = True
+        self._thread.join()
+
+    def address(self):
+        return f"{self.url}/{uuid.uuid4().hex[:12]}"
+
+    @contextmanager
+    def serving(self, board, address=None, **options):
+        """Gives the service, with its address as `url`."""
+        service = Service(board, **{"rate": 1e9, **options})
+        service.url = address or self.address()
+        self._apps[name := service.url.rpartition("/")[2]] = service.app
+        try:
+            yield service
+        finally:
+            del self._apps[name]
+
+    async def _route(self, scope, receive, send):
+        _, name, rest = scope["path"].split("/", 2)
+        if name in self._apps:
+            return await self._apps[name]({**scope, "path": f"/{rest}"}, receive, send)
+        await send({"type": "http.response.start", "status": 410})
+        return await send({"type": "http.response.body"})
+
+
+def token_for(service, *agents, read_only=False, topics=()):
+    return service.tokens.add(*agents, read_only=read_only, topics=[*topics], stored=False)[0]
+
+
+class _Anyone(Token):
+    def names(self, agent):
+        return True
+
+
+@contextmanager
+def served_place(server, folder, monkeypatch):
+    """An address with no board yet. `Board.open(create=True)` makes one, as its operator would.
+
+    BLACKBOARD_TOKEN is then set to a token that names every agent.
+    """
+    address, services = server.address(), []
+
+    def opening(cls, location=None, **options):
+        if location == address:
+            own = {name: options.pop(name) for name in ("clock", "keys") if name in options}
+            if not services:
+                if not options.get("create"):
+                    raise NotFound("There is no board.")
+                closed = options.get("closed", False)
+                board = stack.enter_context(_OPEN(cls, folder, create=True, closed=closed, **own))
+                services.append(service := stack.enter_context(server.serving(board, address)))
+                secret = token_for(service, "anyone")
+                [hash] = service.tokens._unstored
+                service.tokens._unstored[hash] = _Anyone(
+                    id="anyone",
+                    agent=identify(None, None).agent,
+                    read_only=False,
+                    topics=[],
+                    created_at=datetime.now(UTC),
+                )
+                monkeypatch.setenv("BLACKBOARD_TOKEN", secret)
+        return _OPEN(cls, location, **options)
+
+    with ExitStack() as stack:
+        monkeypatch.setattr(Board, "open", classmethod(opening))
+        yield address
