@@ -51,6 +51,7 @@ VERBS = (
     "tables",
     "tasks",
     "topics",
+    "trim",
     "trust",
     "turns",
     "verify",
@@ -175,6 +176,7 @@ if TYPE_CHECKING:
     from blackboard.operations.doctor.findings import DoctorFinding
     from blackboard.operations.erasure import ErasureVerbs
     from blackboard.operations.status import Status, StatusVerbs
+    from blackboard.operations.trimming.verbs import Trim, TrimVerbs
     from blackboard.operations.verification import Verification, VerificationVerbs
 
     __all__ = [
@@ -274,6 +276,7 @@ if TYPE_CHECKING:
         "TaskStep",
         "Team",
         "TopicSchema",
+        "Trim",
         "Trust",
         "TrustSetting",
         "Turn",
@@ -299,6 +302,7 @@ if TYPE_CHECKING:
         QueryVerbs,
         CompactionVerbs,
         ErasureVerbs,
+        TrimVerbs,
         CopyVerbs,
         VerificationVerbs,
         DiffVerbs,

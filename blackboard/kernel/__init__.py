@@ -12,6 +12,7 @@ feature = Feature(
         "access.set",
         "board.created",
         "board.forked",
+        "board.trimmed",
         "board.vacated",
         "erasure.recorded",
         "reader.required",

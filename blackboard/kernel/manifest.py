@@ -58,6 +58,8 @@ class StockFeature(Feature):
     salvages: Sequence[str] = ()
     """Functions of a view, a folder of sidecars from before an erasure, and an empty folder. They
     copy there what the erasure did not touch."""
+    finished: Sequence[str] = ()
+    """Functions of a trim's `Plan`, which tell it what of the feature's is no longer in force."""
     after_erasure: Sequence[str] = ()
     """Functions of a session, which delete what the feature keeps of erased records."""
     internal: Sequence[str] = ()

@@ -78,6 +78,8 @@ class Envelope(_Strict, frozen=True):
     cause: _Id | None = None
     depth: _Whole = 0
     trace: _Label | None = None
+    trims: Annotated[int, Meta(ge=1, le=2**53)] = 0
+    """How many trims its writer had seen. It is left out while that is none."""
 
     def __post_init__(self) -> None:
         """Events' ids and digests are checked together, for a fraction of a pattern's cost."""

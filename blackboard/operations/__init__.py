@@ -1,4 +1,4 @@
-"""Looking after a board: copies, checks, compaction and erasure."""
+"""Looking after a board: copies, checks, compaction, trimming and erasure."""
 
 from blackboard.kernel.manifest import Feature
 
@@ -8,6 +8,7 @@ feature = Feature(
         "snapshot": "compaction:CompactionVerbs.snapshot",
         "compact": "compaction:CompactionVerbs.compact",
         "erase": "erasure:ErasureVerbs.erase",
+        "trim": "trimming.verbs:TrimVerbs.trim",
         "export": "copies.verbs:CopyVerbs.export",
         "copy": "copies.verbs:CopyVerbs.copy",
         "fork": "copies.verbs:CopyVerbs.fork",
@@ -34,6 +35,7 @@ feature = Feature(
         "doctor.checks:doctor",
         "doctor.findings:DoctorFinding",
         "status:Status",
+        "trimming.verbs:Trim",
         "verification:Verification",
     ],
 )

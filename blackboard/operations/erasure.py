@@ -1,24 +1,33 @@
 """Removing content that must not be kept."""
 
-from blackboard.common.errors import Invalid
+from dataclasses import replace
+from functools import partial
+
+from blackboard.common.errors import BlackboardError, Denied, Invalid, NotFound
 from blackboard.kernel import installed
 from blackboard.kernel.catalog import TYPES
 from blackboard.kernel.index.replica import Replica
 from blackboard.kernel.index.tables import COMMONEST_TYPE, ERASED, MISSING
 from blackboard.kernel.index.view import View
 from blackboard.kernel.model import erasure
+from blackboard.kernel.model.access import OWNER
 from blackboard.kernel.model.erasure import Erasure
 from blackboard.kernel.model.rules import Proposal
 from blackboard.kernel.model.values import Name, Ref, Text
 from blackboard.kernel.write import erasures
-from blackboard.kernel.write.session import command
-from blackboard.kernel.write.verbs import Verbs, verb
+from blackboard.kernel.write.session import Session, command
+from blackboard.kernel.write.verbs import Verbs, plain, verb
+from blackboard.kernel.write.writer import Author
 from blackboard.log.frames import ORIGIN_LANE
 
 IN_STREAM = (
     "JetStream messages cannot be edited, so the stream still holds erased content, though no read "
-    "shows it. The object store may hold a copy too, from a write that failed. To finish, `copy` "
-    "the board to a new name, and delete this stream and its object store."
+    "shows it. The object store may hold a copy too, from a write that failed. To finish, `trim` "
+    "the board, or `copy` it to a new name and delete this stream and its object store."
+)
+IN_COLD = (
+    "Trimmed history still holds erased content, though no read shows it. To finish, the owner "
+    "runs `trim` again."
 )
 _NAMING_ERASED = f"""CROSS JOIN json_each(CAST(e.facts AS TEXT)) fact
     CROSS JOIN events r INDEXED BY events_by_id ON r.id = fact.value AND r.fate = {ERASED}
@@ -42,16 +51,61 @@ class ErasureVerbs(Verbs):
             blackboard erase 3fa9c1 --reason "It held a password"
         """
         session = self._session
+        rule = partial(_erase, cold=_cold_reach(session, plain(id)))
         done = session.record(
-            Erasure, command("erase", _erase, idempotency_key, id=id, reason=reason)
+            Erasure, command("erase", rule, idempotency_key, id=id, reason=reason)
         )
         erasures.finish(session)
-        return done.model_copy(update={"remaining": remaining(session.replica)})
+        stuck = _finish_in_cold(session) if session.replica.progress.trims else []
+        left = filter(None, [remaining(session.replica), *stuck])
+        return done.model_copy(update={"remaining": " ".join(left) or None})
+
+
+def _cold_reach(session: Session, ref: str) -> tuple[str, list[str]] | None:
+    """For a record from before a trim: its id, and its events as the whole history has them."""
+    view, replica = session.view(), session.replica
+    if not replica.progress.floor:
+        return None
+    from blackboard.kernel.index.trimming import whole
+
+    try:
+        if (event := view.event(view.resolve(ref))) and event.position > replica.progress.floor:
+            return None
+    except NotFound:
+        if not whole.holds(replica, ref):
+            raise
+    return _reach(whole.of(replica).current(), ref)
+
+
+def _finish_in_cold(session: Session) -> list[str]:
+    """Trim again, if the base or a segment holds the content and this host has the owner's key."""
+    from blackboard.kernel.index.trimming import marker
+
+    from .trimming.erasures import is_pending
+    from .trimming.verbs import trim
+
+    replica = session.replica
+    if not is_pending(replica):
+        return []
+    cold = marker.markers(session.view())[-1][1].cold
+    for name in dict.fromkeys((session.author.agent, OWNER)):
+        try:
+            trim(replace(session, author=Author(name)), replica.progress.floor, cold)
+        except Denied:
+            continue
+        except BlackboardError as error:
+            return [error.message]
+        break
+    return []
 
 
 def remaining(replica: Replica) -> str | None:
     """Where erased content still lies, in the log or on this host."""
     places = [*replica.unpurged(), *left_in_later_events(replica)]
+    if replica.progress.trims:
+        from .trimming.erasures import is_pending
+
+        places += [IN_COLD] * is_pending(replica)
     return " ".join([IN_STREAM, *places] if is_in_stream(replica) else places) or None
 
 
@@ -78,16 +132,24 @@ def left_in_later_events(replica: Replica) -> list[str]:
 def is_in_stream(replica: Replica) -> bool:
     """Whether a JetStream stream holds erased content.
 
-    Erasures that came in with a copy left none.
+    Erasures that came in with a copy left none, nor did those that a trim has cut from the log.
     """
     progress = replica.progress
     if not (replica.log.remote and progress.erased_at):
         return False
-    return replica.view(progress).commit_at(progress.erased_at).sequence > replica.lane(ORIGIN_LANE)
+    clean = max(replica.lane(ORIGIN_LANE), replica.log.start().sequence if progress.trims else 0)
+    return replica.view(progress).commit_at(progress.erased_at).sequence > clean
 
 
-def _erase(view: View, *, id: str, reason: str) -> Proposal:
-    record = view.resolve(id)
+def _erase(view: View, *, id: str, reason: str, cold: tuple[str, list[str]] | None) -> Proposal:
+    record, events = cold or _reach(view, id)
+    if cold and view.event(record):  # it may have gained content since the whole was read
+        events = list(dict.fromkeys([*events, *erasures.reach(view, record)]))
+    return erasure.erase(record=record, events=events, reason=reason)
+
+
+def _reach(view: View, ref: str) -> tuple[str, list[str]]:
+    record = view.resolve(ref)
     event = view.event(record)
     shape = TYPES.get(event.type) if event and event.readable else None
     if event and shape and shape.SUBJECT and not shape.RECORD:
@@ -96,4 +158,4 @@ def _erase(view: View, *, id: str, reason: str) -> Proposal:
             f"The event {record} is a part of the {shape.SUBJECT} {whole}.",
             f"Erase {whole}, which takes this event's content with it.",
         )
-    return erasure.erase(record=record, events=erasures.reach(view, record), reason=reason)
+    return record, erasures.reach(view, record)

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, BinaryIO
 
@@ -11,6 +12,7 @@ from blackboard.common.errors import Corrupt
 from blackboard.kernel.index import snapshot_signers, snapshots
 from blackboard.kernel.index.replay import (
     Replay,
+    as_a_new_host,
     first_difference,
     first_other_commit,
     first_other_row,
@@ -18,6 +20,7 @@ from blackboard.kernel.index.replay import (
 )
 from blackboard.kernel.index.replica import LOSS_HINT, Replica, batches
 from blackboard.kernel.index.tables import Damaged
+from blackboard.kernel.index.trimming import whole
 from blackboard.kernel.index.view import View
 from blackboard.kernel.model.access import AccessSettings, Key
 from blackboard.kernel.model.frozen import Frozen
@@ -25,7 +28,7 @@ from blackboard.kernel.write.verbs import Verbs, verb
 from blackboard.kernel.write.wiring import Location
 from blackboard.kernel.write.writer import until_ahead
 from blackboard.log import frames
-from blackboard.log.contract import FREE_LANE, Entry
+from blackboard.log.contract import FREE_LANE, Cut, Entry
 
 from .copies import export_file
 
@@ -69,19 +72,20 @@ class VerificationVerbs(Verbs):
             try:
                 end = min(progress.sequence, replica.log.head().sequence)
                 problems += _snapshot_faults(replica, replay, end)
-                replay.feed(replica.log.read(replay.progress.sequence, end))
+                replay.feed(whole.log_of(replica.log).read(replay.progress.sequence, end))
+                problems += _base_faults(replica, replay)
             except Corrupt as error:
                 problems.append(f"After position {replay.progress.position}: {error.message}")
             seen = replica.view(progress)
-            if position := first_other_commit(seen, replay.view):
+            if position := first_other_commit(seen, replay.view, progress.floor):
                 problems.append(f"At position {position} the log is not what this host has seen.")
             problems += _faults(replay.view, digest)
-            if not problems and (position := first_other_row(seen, replay.view)):
+            if not problems and (position := first_other_row(seen, replay.view, progress.floor)):
                 problems.append(
                     f"At position {position} this host's index does not match the log; run "
                     "`blackboard rebuild`."
                 )
-            if problems and not self._is_still(progress.erased_at):
+            if problems and not self._is_still(progress.swept_at):
                 return self.verify(digest=digest)
             if progress.phase != "live":
                 problems.append(f"This is a copy that stops, unsealed, at {progress.position}.")
@@ -98,11 +102,12 @@ class VerificationVerbs(Verbs):
         for folder in replica.folder.iterdir():
             if not folder.name.startswith("replay-"):  # another process's work in hand
                 shutil.rmtree(folder, ignore_errors=True)
+        shutil.rmtree(whole.folder_of(replica.folder), ignore_errors=True)
         return replica.progress.position
 
-    def _is_still(self, erased_at: int) -> bool:
-        """Whether no erasure has been made since the check began."""
-        return self._session.replica.tables.progress().erased_at == erased_at
+    def _is_still(self, swept_at: int) -> bool:
+        """Whether no erasure or trim has been made since the check began."""
+        return self._session.replica.tables.progress().swept_at == swept_at
 
 
 class _SweptAway(Exception):
@@ -111,16 +116,15 @@ class _SweptAway(Exception):
 
 def _replace_index(replica: Replica, seen: View) -> None:
     try:
-        with replaying(replica.log.blobs, replica.folder) as replay:
-            again = replay.feed(replica.log.read(0, replica.log.head().sequence))
-            position = first_other_commit(seen, again)
+        with as_a_new_host(replica, replica.log.head().sequence) as replay:
+            position = first_other_commit(seen, replay.view, replay.progress.floor)
             if position and position <= seen.position:
                 raise Corrupt(
                     f"At position {position} the log is not what this host has seen.", LOSS_HINT
                 )
             replay.tables.close()
             replica.adopt(replay.tables.path)
-    except (Damaged, FileNotFoundError) as error:
+    except (Cut, Damaged, FileNotFoundError) as error:
         raise _SweptAway from error
 
 
@@ -170,7 +174,7 @@ def verify_lines(source: BinaryIO, digest: str | None = None) -> Verification:
 def _snapshot_faults(replica: Replica, replay: Replay, end: int) -> Iterator[str]:
     """Replay as far as each snapshot that a new host would believe, and compare the two."""
     log, view = replica.log, replica.view(replica.progress)
-    for manifest in reversed(snapshots.manifests(log)):
+    for manifest in () if replica.progress.trims else reversed(snapshots.manifests(log)):
         claimed = manifest.progress
         if claimed.sequence > end or not snapshot_signers.may_publish(view, manifest.key):
             continue
@@ -187,6 +191,17 @@ def _snapshot_faults(replica: Replica, replay: Replay, end: int) -> Iterator[str
                     f"The snapshot at position {claimed.position} is unsound. {fault.message} "
                     f"Delete the objects named {manifest.name}-*."
                 )
+
+
+def _base_faults(replica: Replica, replay: Replay) -> Iterator[str]:
+    """Compare what a new host would start from with the whole history."""
+    if not replica.log.start().sequence:
+        return
+    with suppress(Cut), as_a_new_host(replica, replay.progress.sequence) as new:
+        if new.progress.sequence == replay.progress.sequence and (
+            position := first_other_row(new.view, replay.view, new.progress.floor)
+        ):
+            yield f"At position {position} the board's base does not match its history."
 
 
 def _faults(view: View, digest: str | None) -> list[str]:

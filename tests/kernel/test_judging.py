@@ -98,9 +98,9 @@ def test_an_old_version_of_an_event_is_upcast(board, monkeypatch):
 
 
 def test_a_marker_for_a_newer_reader_stops_this_one(board):
-    assert not append(board, event("reader.required", "", min_reader=2))
+    assert not append(board, event("reader.required", "", min_reader=3))
     log_of(board).append(
-        commit(board, event("reader.required", "", min_reader=2), author="owner").encode()
+        commit(board, event("reader.required", "", min_reader=3), author="owner").encode()
     )
     for call in (board.head, lambda: board.observe("a", "b")):
         with pytest.raises(Denied, match="Upgrade"):

@@ -1,8 +1,8 @@
 """History: reading any record, and listing, watching and auditing events."""
 
-from blackboard.kernel.manifest import Feature
+from blackboard.kernel.manifest import StockFeature
 
-feature = Feature(
+feature = StockFeature(
     __name__,
     verbs={
         "get": "verbs.events:EventVerbs.get",
@@ -13,6 +13,7 @@ feature = Feature(
         "set_aside": "verbs.audit:AuditVerbs.set_aside",
     },
     commands={"events": "cli:events", "watch": "cli:watch"},
+    finished=["queries.finished:superseded_values"],
     tools=["mcp:READ"],
     exports=["model:SetAside", "verbs.watch:Watch"],
 )

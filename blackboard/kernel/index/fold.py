@@ -11,7 +11,6 @@ from typing import Any, NamedTuple, cast
 import msgspec
 
 from blackboard.common.errors import Denied
-from blackboard.kernel.catalog import KINDS, TYPES
 from blackboard.kernel.installed import is_stock
 from blackboard.kernel.model import access
 from blackboard.kernel.model.erasure import ErasureRecorded
@@ -19,13 +18,13 @@ from blackboard.kernel.model.records import SAME_SLOT, Event
 from blackboard.kernel.model.rules import Change, Payload, R, Stamp
 from blackboard.kernel.model.times import from_micros
 from blackboard.log import contents, frames
-from blackboard.log.contract import FREE_LANE, Blobs, Entry
+from blackboard.log.contract import FREE_LANE, Blobs, Cut, Entry, Log
 from blackboard.log.frames import Commit, Guard, Heading, Seal
 
 from . import payloads, rows
 from .inserts import NULL
 from .judge import Judge
-from .tables import ERASED, MISSING, OPEN, WHOLE, Progress, Tables
+from .tables import MISSING, OPEN, WHOLE, Progress, Tables
 from .view import OLD_ID, Accepted, View
 
 _NO_VERSION = (None, None, None, None)
@@ -125,9 +124,12 @@ class _Latest(View):
 
 
 class Fold:
-    def __init__(self, tables: Tables, blobs: Blobs | None) -> None:
+    def __init__(
+        self, tables: Tables, blobs: Blobs | None, shrinks_with: Log | None = None
+    ) -> None:
+        """Given the log that it `shrinks_with`, it drops what trims move. Else it keeps it all."""
         self._tables = tables
-        self._blobs = blobs
+        self._blobs, self._log = blobs, shrinks_with
         self._view = _Latest(tables)
         self.judge = Judge(self._view)
         self._last_version: tuple[Any, ...] = _NO_VERSION
@@ -234,15 +236,24 @@ class Fold:
             envelope.key,
             envelope.run,
         )
-        unreadable, self._last_version = None, _NO_VERSION
-        for position, read in enumerate(_known(own) if own else self._read_all(commit), first):
+        unreadable, extended, self._last_version = None, None, _NO_VERSION
+        reads = _known(own) if own else self._read_all(commit, entry.sequence)
+        for position, read in enumerate(reads, first):
             stamp = Stamp(read[0].id, position, time, author, key, run, read[0].topic)
             # A plug-in's event was rehearsed only on the board that its rule read.
-            trusted = own is not None and (own.decided_at == first - 1 or is_stock(read[1]))
+            stock = read[1] is not None and is_stock(read[1])
+            trusted = own is not None and (stock or own.decided_at == first - 1)
             if not self._event(read, stamp, progress, vet=not trusted):
-                unreadable = position
+                unreadable = extended = position
+            elif not stock:
+                extended = position
         if advanced := [guard for guard in envelope.guards if guard.advance]:
-            self._advance(advanced, hash, unreadable, entry, progress)
+            self._advance(advanced, hash, (unreadable, extended), entry, progress)
+        if progress.access_at == last and type(payload := self._last[0]) is access.BoardTrimmed:
+            from .trimming import marker
+
+            if marker.counts(envelope):
+                marker.fold(self._view, payload, progress, None if commit.copy else self._log)
         fields = first, last, entry.sequence, progress.time, progress.digest, envelope.fingerprint
         if own is None or first != last or unreadable:
             return Accepted(*fields)
@@ -255,34 +266,51 @@ class Fold:
         self,
         guards: list[Guard],
         hash: bytes,
-        unreadable: int | None,
+        odd: tuple[int | None, int | None],
         entry: Entry,
         progress: Progress,
     ) -> None:
+        """`odd` has the position of an event that is unreadable, and of one that is not stock."""
+        unreadable, extended = odd
         progress.advanced_at = last = progress.position
         head = hash.hex(), unreadable, last, rows.checksum(hash.hex(), last)
         if entry.lane == FREE_LANE and guards[0].head is None:
             self._note_lane(frames.lane_of(guards[0].stream) + WITNESS, entry)
         for guard in guards:
             self._tables.query(
-                "INSERT INTO streams VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)"
+                "INSERT INTO streams VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)"
                 " ON CONFLICT (name) DO UPDATE SET head = ?2,"
                 " unreadable = coalesce(unreadable, ?3), position = ?4, checksum = ?5,"
-                " kind = ?6, valid_from = ?7, origin = ?8, slot = ?9",
-                (guard.stream, *head, *self._last_version),
+                " kind = ?6, valid_from = ?7, origin = ?8, slot = ?9,"
+                " extended = coalesce(extended, ?10)",
+                (guard.stream, *head, *self._last_version, extended),
             )
 
     def _root(self, cause: str) -> str:
         found = self._view.query(_ROOT, [cause])
         return found[0][0] or cause if found else cause
 
-    def _read_all(self, commit: Commit) -> Iterator[_Read]:
+    def _read_all(self, commit: Commit, sequence: int) -> Iterator[_Read]:
         for heading, stored in commit.pairs():
             content, fate = None, WHOLE
             if stored is not None and heading.digest and not heading.type.startswith(_ACCESS):
                 content = contents.fetch(stored, heading.digest, self._blobs)
                 fate = WHOLE if content else MISSING
+                if stored == frames.IN_BLOB and not content and self._is_cut(sequence):
+                    raise Cut("The board was trimmed while it was being read.", "Try again.")
             yield heading, *payloads.read(heading, content), fate
+
+    def _is_cut(self, sequence: int) -> bool:
+        return self._log is not None and self._log.start().sequence >= sequence
+
+    def refold(self, read: _Read, stamp: Stamp, progress: Progress) -> None:
+        """Fold an event among later rows that are already there. Call it within a transaction."""
+        self._view.position, self._view.time = stamp.position, progress.time
+        try:
+            self._event(read, stamp, progress, vet=True)
+            self._view.flush()
+        finally:
+            self._view.position = OPEN - 1
 
     def _event(self, read: _Read, stamp: Stamp, progress: Progress, *, vet: bool) -> bool:
         """Fold one event, and say whether it could be read."""
@@ -311,7 +339,8 @@ class Fold:
         encoded, kept = bytearray(_encode(facts)), NULL if content is None else bytearray(content)
         stamped, type_ = (id, position, progress.time, author, key, run, topic), heading.type
         checksum = rows.event_checksum(stamped, type_, fate, encoded, content)
-        flags = quiet, readable, fate, shown, checksum
+        version = heading.version if payload is None else payload.VERSION
+        flags = quiet, readable, fate, shown, checksum, version
         self._view.events.append((position, last, id, type_, topic, *flags, encoded, kept))
         self._last = payload, stamp, changes, stamped, fate, encoded, content, type_, checksum
         for change in changes:
@@ -330,7 +359,9 @@ class Fold:
                     "Upgrade agent-blackboard.",
                 )
         elif type(payload) is ErasureRecorded:
-            self._erase(payload, stamp.position)
+            from .erasing import erase
+
+            erase(self._view, payload, stamp.position)
             progress.erased_at = stamp.position
         return payload is not None
 
@@ -373,62 +404,6 @@ class Fold:
         stored = encoded or NULL, rows.checksum(origin, encoded), as_filed
         self._last_version = kind, position, origin, slot
         self._view.versions.append((kind, position, origin, OPEN, replaces, filed, rank, *stored))
-
-    def _erase(self, erasure: ErasureRecorded, position: int) -> None:
-        copied = set[str]()  # the content that `evolve` may have copied into the record
-        subject = None  # a process that lacks a plug-in can erase a later event by itself
-        for id in erasure.events:
-            for type, facts, at in self._view.query(
-                "SELECT type, facts, position FROM events WHERE id = ? AND readable", [id]
-            ):
-                about = msgspec.json.decode(facts).get(TYPES[type].SUBJECT)
-                if is_stock(TYPES[type]) and about not in (None, erasure.record):
-                    self._blank_text(about, at, TYPES[type])
-                copied |= TYPES[type].CONTENT
-                if id == erasure.record and not is_stock(TYPES[type]):
-                    subject = about
-            self._view.query(
-                f"UPDATE events SET content = NULL, fate = {ERASED},"
-                f" checksum = {rows.ERASED_CHECKSUM} WHERE id = ? AND position < ?",
-                (id, position),
-            )
-            self._tables.query(
-                "DELETE FROM links WHERE origin IN (SELECT position FROM events WHERE id = ?)"
-                " AND relation = ?",
-                (id, OLD_ID),
-            )
-        for kind, valid_from, origin, *stored in self._view.query(
-            "SELECT kind, valid_from, origin, changes, checksum FROM versions"
-            " WHERE changes IS NOT NULL"
-            " AND origin IN (SELECT min(position) FROM events WHERE id IN (?, ?) GROUP BY id)",
-            [erasure.record, str(subject or erasure.record)],
-        ):
-            gone, changes = {*copied, *KINDS[kind]._LATER_CONTENT}, rows.changes_of(origin, *stored)
-            kept = {name: value for name, value in changes.items() if name not in gone}
-            self._rewrite(kind, valid_from, origin, kept)
-
-    def _blank_text(self, record: str, since: int, shape: type[Payload]) -> None:
-        """Empty the text that one later event gave to a record which is not itself erased."""
-        given = None
-        for kind, valid_from, origin, *stored in self._view.query(
-            "SELECT kind, valid_from, origin, changes, checksum FROM versions"
-            " INDEXED BY versions_by_origin WHERE changes IS NOT NULL AND valid_from >= ?"
-            " AND origin = (SELECT min(position) FROM events WHERE id = ?) ORDER BY valid_from",
-            [since, record],
-        ):
-            changes = rows.changes_of(origin, *stored)
-            given = changes.get(shape.TEXT) if valid_from == since else given
-            if not given or changes.get(shape.TEXT) != given:
-                return
-            self._rewrite(kind, valid_from, origin, {**changes, shape.TEXT: ""})
-
-    def _rewrite(self, kind: str, valid_from: int, origin: int, changes: dict[str, Any]) -> None:
-        encoded = _encode(changes)
-        self._tables.query(
-            "UPDATE versions SET changes = ?, checksum = ?"
-            " WHERE kind = ? AND valid_from = ? AND origin = ?",
-            (encoded, rows.checksum(origin, encoded), kind, valid_from, origin),
-        )
 
 
 def _known(own: OwnCommit) -> Iterator[_Read]:

@@ -6,23 +6,19 @@ so that a log which was deleted, or deleted and made again, is reported and neve
 
 import os
 import shutil
-import sqlite3
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from hashlib import sha256
 from pathlib import Path
 
-import msgspec
-
 from blackboard.common.errors import Corrupt, NotFound, Unavailable
 from blackboard.log import locate
 from blackboard.log.contract import Log
-from blackboard.log.database import reading
 from blackboard.log.keys import Keyring
 
 from .replica import LOSS_HINT, Replica
-from .tables import Progress
+from .tables import progress_of
 
 COMPACTED = "compacted"
 """The file beside the index that says how far this host has compacted."""
@@ -76,14 +72,6 @@ def open_replica(resolved: str, open_log: Callable[[bool], Log], *, create: bool
     except BaseException:
         log.close()
         raise
-
-
-def progress_of(index: Path) -> Progress | None:
-    """How far an index of any revision had come, if it can still say."""
-    with suppress(OSError, sqlite3.Error, msgspec.DecodeError, TypeError), reading(index) as db:
-        for (body,) in db.execute("SELECT body FROM progress"):
-            return msgspec.msgpack.decode(body, type=Progress)
-    return None
 
 
 def forget(resolved: str) -> bool:

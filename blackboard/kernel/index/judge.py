@@ -51,7 +51,10 @@ class Judge:
         founds = envelope.events[0].type in (BoardCreated.TYPE, BoardForked.TYPE)
         if not founds and (reason := self.objection(envelope, progress)):
             return reason
-        if self._view.commit_by_key(envelope.author, envelope.idempotency_key):
+        if envelope.trims != progress.trims and not commit.copy:
+            return "the board had been trimmed since it was decided"
+        used = envelope.author, envelope.idempotency_key
+        if self._view.commit_by_key(*used) or (progress.floor and self._view.is_cold_key(*used)):
             return "its author has used its idempotency key before"
         for guard in envelope.guards:
             if self.stream(progress, guard.stream)[0] != guard.head:

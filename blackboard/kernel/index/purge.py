@@ -1,6 +1,7 @@
-"""Getting erased content out of files. Every step can be repeated, so a crash only delays it.
+"""Getting what is erased or trimmed out of files.
 
-A step that fails, as on a full disk, holds up no read or write. It is named, and tried again.
+Every step can be repeated, so a crash only delays it. One that fails, as on a full disk, holds up
+no read or write. It is named, and tried again.
 """
 
 import errno
@@ -9,6 +10,7 @@ import os
 import shutil
 import tempfile
 import time
+import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -25,51 +27,58 @@ from blackboard.log.contents import SNAPSHOT_BLOBS, blob_name
 from blackboard.log.contract import Log
 from blackboard.log.database import READER_SECONDS
 
-from .tables import ERASED, Damaged, Progress, Tables
+from .tables import ERASED, Damaged, Progress
 from .view import View
 
 if TYPE_CHECKING:
     from blackboard.log.sqlite import SQLiteLog
+
+    from .replica import Replica
 
 RETRY_SECONDS = 5.0
 _logger = logging.getLogger("blackboard.erasure")
 
 
 class Purge:
-    """Clears this host's files, and an embedded log, after an erasure."""
+    """Clears this host's files, and an embedded log, after an erasure or a trim."""
 
-    def __init__(self, log: Log, tables: Tables) -> None:
-        self._tables = tables
-        self._embedded = None if log.remote else cast("SQLiteLog", log)
+    def __init__(self, replica: "Replica") -> None:
+        log, self._tables, self._replica = replica.log, replica.tables, weakref.proxy(replica)
+        self._embedded = None if log.remote or replica.is_whole else cast("SQLiteLog", log)
         self._failed_for, self._retry_at = 0, 0.0
         self.remaining: list[str] = []
         """Where the last run left content, why, and what to do about it."""
 
     def is_due(self, progress: Progress) -> bool:
         """Whether to try now, given that an erasure has yet to be purged."""
-        return progress.erased_at != self._failed_for or time.monotonic() >= self._retry_at
+        return progress.swept_at != self._failed_for or time.monotonic() >= self._retry_at
 
     def run(self, progress: Progress, view: View) -> Progress:
         """Do the steps that are left, and give the progress with what is done noted in it."""
         self.remaining = []
-        erased_at, index, log = progress.erased_at, self._tables.path, self._embedded
+        swept_at, index = progress.swept_at, self._tables.path
+        log = self._embedded if progress.purged_at < progress.erased_at else None
+        if progress.floor:
+            from .trimming import whole
+
+            self._try(whole.folder_of(index.parent), partial(whole.sweep, self._replica, progress))
         derived = partial(purge_derived, index, sidecars(index.parent, progress), view)
-        self._once(f"purged-{erased_at}", index.parent, derived)
+        self._once(f"purged-{swept_at}", index.parent, derived)
         if log:
             file = f"{log.location}/log.db"
-            self._once(f"purged-{erased_at}-log", file, partial(purge_log, log, view))
+            self._once(f"purged-{swept_at}-log", file, partial(purge_log, log, view))
         if log and progress.phase == "live":  # a copy stores blobs well ahead of its entries
             strays = partial(contents.delete_strays, log, log.blobs)
-            self._once(f"purged-{erased_at}-blobs", f"{log.location}/blobs", strays)
+            self._once(f"purged-{swept_at}-blobs", f"{log.location}/blobs", strays)
         patience = 0.0
-        if progress.vacuumed_at < erased_at and self._try(index, self._tables.vacuum):
-            progress, patience = self._note(progress, vacuumed_at=erased_at), READER_SECONDS
+        if progress.vacuumed_at < swept_at and self._try(index, self._tables.vacuum):
+            progress, patience = self._note(progress, vacuumed_at=swept_at), READER_SECONDS
         if self.remaining:  # trying these again is costly; looking for a reader to leave is not
-            self._failed_for, self._retry_at = erased_at, time.monotonic() + RETRY_SECONDS
+            self._failed_for, self._retry_at = swept_at, time.monotonic() + RETRY_SECONDS
         if log:
             self._try(f"{file} and {file}-wal", lambda: log.empty_wal() or _held())
         self._try(f"{index} and {index}-wal", lambda: self._tables.empty_wal(patience) or _held())
-        return progress if self.remaining else self._note(progress, purged_at=erased_at)
+        return progress if self.remaining else self._note(progress, purged_at=swept_at)
 
     def _once(self, marker: str, place: object, step: Callable[[], object]) -> None:
         """Try a step, unless a file beside the index says that some process has done it."""
@@ -117,8 +126,10 @@ def purge_log(log: Log, view: View) -> bool:
     )
     ids = {id for id, _ in erased}
     aside = set() if log.remote else set(view.query("SELECT sequence, line FROM set_aside"))
-    rewritten = {}
+    rewritten, start = {}, log.start().sequence
     for sequence in sorted({sequence for _, sequence in erased} | {each for each, _ in aside}):
+        if sequence <= start:
+            continue
         [entry] = log.read(sequence - 1, sequence)
         data = b"\n".join(
             _blanked(line, ids, (sequence, number) in aside, log)
@@ -149,8 +160,8 @@ def _blanked(line: bytes, ids: set[str], whole: bool, log: Log) -> bytes:
 
 
 def sidecars(derived: Path, progress: Progress) -> Path:
-    """The folder of the sidecars that hold nothing erased so far."""
-    return derived / "search" / f"{progress.erased_at:012}-{progress.board}"
+    """The folder of the sidecars that hold nothing erased or trimmed so far."""
+    return derived / "search" / f"{progress.swept_at:012}-{progress.board}"
 
 
 def _salvage(current: Path, view: View) -> None:

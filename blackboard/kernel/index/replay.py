@@ -5,15 +5,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from itertools import zip_longest
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from blackboard.common.errors import Unavailable
 from blackboard.kernel.catalog import KINDS
-from blackboard.log.contract import Blobs, Entry
+from blackboard.log.contract import Blobs, Entry, Log
 
 from .fold import Fold
 from .replica import Replica, batches
-from .tables import Damaged, Progress, Tables
+from .tables import Damaged, Progress, Tables, scratch
 from .view import View
 
 _BATCH = 2000
@@ -30,10 +28,12 @@ _CONTENTS = (
 
 
 class Replay:
-    def __init__(self, tables: Tables, blobs: Blobs | None) -> None:
+    def __init__(
+        self, tables: Tables, blobs: Blobs | None, shrinks_with: Log | None = None
+    ) -> None:
         self.tables = tables
         self.progress = Progress()
-        self._fold = Fold(tables, blobs)
+        self._fold = Fold(tables, blobs, shrinks_with)
 
     def feed(self, entries: Iterable[Entry]) -> View:
         for batch in batches(entries):
@@ -46,20 +46,24 @@ class Replay:
 
 
 @contextmanager
-def replaying(blobs: Blobs | None, within: Path | None = None) -> Iterator[Replay]:
-    with TemporaryDirectory(prefix="replay-", dir=within, ignore_cleanup_errors=True) as folder:
-        tables = Tables(Path(folder) / "index.db")
-        tables.path.touch()
-        try:
-            tables.open()
-            yield Replay(tables, blobs)
-        except Unavailable as error:
-            if tables.path.exists():
-                raise
-            # SQLite reports an I/O error if an erasure deletes the file while it is being opened.
-            raise Damaged(f"{tables.path} was deleted while in use.", "Try again.") from error
-        finally:
-            tables.close()
+def replaying(
+    blobs: Blobs | None, within: Path | None = None, shrinks_with: Log | None = None
+) -> Iterator[Replay]:
+    with scratch(within) as tables:
+        yield Replay(tables, blobs, shrinks_with)
+
+
+@contextmanager
+def as_a_new_host(replica: Replica, through: int) -> Iterator[Replay]:
+    """What a new host would make of the log, from its base if it has one, as far as a sequence."""
+    log = replica.log
+    with replaying(log.blobs, replica.folder, log) as replay:
+        if log.start().sequence:
+            from .trimming import base_rows
+
+            replay.progress = base_rows.load(log, replay.tables)
+        replay.feed(log.read(replay.progress.sequence, through))
+        yield replay
 
 
 def replayed_beside(replica: Replica, replay: Replay) -> tuple[Progress, int | None]:
@@ -77,9 +81,9 @@ def replayed_beside(replica: Replica, replay: Replay) -> tuple[Progress, int | N
             return seen, seen.position
 
 
-def first_other_commit(one: View, other: View) -> int | None:
-    """The first position at which two histories part, or at which one ends before the other."""
-    for mine, theirs in zip_longest(one.commits(), other.commits()):
+def first_other_commit(one: View, other: View, floor: int = 0) -> int | None:
+    """The first position past a floor at which two histories part, or one ends before the other."""
+    for mine, theirs in zip_longest(one.commits(floor), other.commits(floor)):
         if mine is None or theirs is None or mine.digest != theirs.digest:
             return int((mine or theirs).first)
     return None
@@ -98,18 +102,20 @@ def first_difference(tables: Tables, replay: Replay) -> int | None:
     return first_other_row(view, replay.view) or (None if same else truth.position)
 
 
-def first_other_row(one: View, other: View) -> int | None:
-    """The first position whose rows differ in two indexes."""
+def first_other_row(one: View, other: View, floor: int = 0) -> int | None:
+    """The first position whose rows differ in two indexes. Through `floor`, one may lack some."""
     kinds = json.dumps(list(KINDS))
     for start in range(0, one.position, _BATCH):
         bounds = (start, min(start + _BATCH, one.position), one.position, kinds)
-        differing = [
-            min(row[0] for row in pair if row)
-            for sql in _CONTENTS
-            for args in [bounds if "?4" in sql else bounds[:2]]
-            for pair in zip_longest(one.query(sql, args), other.query(sql, args))
-            if pair[0] != pair[1]
-        ]
+        differing = []
+        for sql in _CONTENTS:
+            is_versions = "?4" in sql
+            args = bounds if is_versions else bounds[:2]
+            mine, theirs = one.query(sql, args), other.query(sql, args)
+            if mine != theirs:
+                lacking = {*theirs}.difference(mine)
+                differing += [row[0] for row in {*mine}.difference(theirs)]
+                differing += [row[0] for row in lacking if row[2 if is_versions else 0] > floor]
         if differing:
             return int(min(differing))
     return None

@@ -6,6 +6,7 @@ shorter than what this host has seen, or differs from it, is an error, and the i
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING, TypeVar
@@ -13,13 +14,13 @@ from typing import TYPE_CHECKING, TypeVar
 from blackboard.common import tracing
 from blackboard.common.caching import cached_property
 from blackboard.common.errors import Corrupt
-from blackboard.log.contract import Entry, Head, Log
+from blackboard.log.contract import Cut, Entry, Head, Log
 from blackboard.log.lock import HostLock
 
 from .collector import collector_paused
 from .fold import WITNESS, Fold, Own
 from .revision import index_name
-from .tables import Damaged, Progress, Tables, altered
+from .tables import Damaged, Progress, Tables, altered, scratch
 from .view import View
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ LOSS_HINT = (
     "backup here, first run `blackboard rebuild --force`."
 )
 _LANE = f"""SELECT l.lane, l.sequence,
-    EXISTS (SELECT 1 FROM set_aside a WHERE a.sequence = l.sequence)
+    l.sequence <= ?3 OR EXISTS (SELECT 1 FROM set_aside a WHERE a.sequence = l.sequence)
     OR l.sequence <= (SELECT c.sequence FROM streams s JOIN commits c ON c.last = s.position
         WHERE s.name = ?2)
     FROM lanes l WHERE l.lane BETWEEN ?1 AND ?1 || '{WITNESS}'"""
@@ -45,12 +46,14 @@ T = TypeVar("T")
 
 
 class Replica:
-    def __init__(self, log: Log, folder: Path) -> None:
-        """`folder` is for this log instance's derived data."""
-        self.log = log
+    def __init__(self, log: Log, folder: Path, *, is_whole: bool = False) -> None:
+        """`folder` is for this log instance's derived data. A whole replica is never trimmed."""
+        self.log, self.is_whole = log, is_whole
         self.folder = folder
         self.tables = Tables(folder / index_name())
-        self.fold = Fold(self.tables, log.blobs)
+        self.fold = self._new_fold()
+        self.opened_whole: Replica | None = None
+        """What `trimming.whole` has opened for this one."""
         self.progress = Progress()
         self._seen = Progress()
         """The progress of this process's earlier index, if that was deleted or damaged."""
@@ -111,9 +114,13 @@ class Replica:
                 self._reopen(afresh=True)
                 return work()
 
+    def whole_on(self, log: Log, folder: Path) -> "Replica":
+        return Replica(log, folder, is_whole=True)
+
     def expect(self, seen: Progress) -> None:
         """Raise unless the log still holds what another index of this host had folded."""
-        self._continuation(seen, self.log.head())
+        with suppress(Cut):
+            self._continuation(seen, self.log.head())
 
     def rebuild(self) -> None:
         with self._lock:
@@ -123,15 +130,37 @@ class Replica:
         """Use this index of the same log from now on."""
         with self._lock, self.tables.mutex:
             self.tables.replace_with(file)
-            self.fold = Fold(self.tables, self.log.blobs)
+            self.fold = self._new_fold()
             self.progress = self.tables.progress()
             self.catch_up()
 
     def catch_up(self, head: Head | None = None, own: Own | None = None) -> Progress:
         """Fold to the end of the log, or at least to `head`. Call it within `exclusively`."""
-        head = head or self.log.head()
+        while True:
+            try:
+                return self._follow(head or self.log.head(), own)
+            except Cut:
+                self._start_from_base()
+                head = None
+
+    def _start_from_base(self) -> None:
+        """Take the base that stands for the entries which a trim has cut from the log."""
+        from .trimming import base_rows
+
+        with suppress(Cut), scratch(self.folder) as tables:
+            base_rows.load(self.log, tables)
+            tables.close()
+            with self.tables.mutex:
+                self.tables.replace_with(tables.path)
+                self.fold, self.progress = self._new_fold(), self.tables.progress()
+
+    def _new_fold(self) -> Fold:
+        return Fold(self.tables, self.log.blobs, None if self.is_whole else self.log)
+
+    def _follow(self, head: Head, own: Own | None) -> Progress:
         if self.progress.sequence < self._seen.sequence:
-            self._continuation(self._seen, head)
+            with suppress(Cut):
+                self._continuation(self._seen, head)
         if self._is_level(self.progress, head):
             return self._settle(self.progress)
         progress = self.tables.progress()
@@ -162,12 +191,12 @@ class Replica:
 
     @cached_property
     def _purge(self) -> "Purge":
-        from .purge import Purge  # only a board with an erasure needs it
+        from .purge import Purge  # only a board with an erasure or a trim needs it
 
-        return Purge(self.log, self.tables)
+        return Purge(self)
 
     def _must_purge(self, progress: Progress) -> bool:
-        return progress.purged_at < progress.erased_at and self._purge.is_due(progress)
+        return progress.purged_at < progress.swept_at and self._purge.is_due(progress)
 
     def unpurged(self) -> list[str]:
         """Where this host still holds erased content, why, and what to do about it."""
@@ -182,7 +211,9 @@ class Replica:
         put a commit in the wrong lane, so an index that has just been made again is believed.
         """
         last = 0
-        for name, sequence, explained in self.tables.query(_LANE, [lane, stream]):
+        for name, sequence, explained in self.tables.query(
+            _LANE, [lane, stream, self.progress.fence]
+        ):
             if stream and not explained and not self.repairs:
                 raise altered()
             last = sequence if name == lane else last
@@ -190,6 +221,8 @@ class Replica:
 
     def close(self) -> None:
         self.closing.set()
+        if self.opened_whole:
+            self.opened_whole.close()
         self.log.close()
         self.tables.close()
         self._lock.close()
@@ -203,7 +236,7 @@ class Replica:
                 self.tables.open(afresh=True)
             if self.progress.sequence > self._seen.sequence:
                 self._seen = self.progress
-            self.fold = Fold(self.tables, self.log.blobs)  # the old one has cached the old rows
+            self.fold = self._new_fold()  # the old one has cached the old rows
             self.progress = self.tables.progress()
             self.catch_up()
 

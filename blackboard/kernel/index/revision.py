@@ -17,6 +17,7 @@ from blackboard.kernel import installed
 _STOCK_CODE = (
     "kernel/model/*.py",
     "kernel/index/*.py",
+    "kernel/index/trimming/*.py",
     "features/*/__init__.py",
     "features/*/model.py",
     "features/*/model/*.py",

@@ -95,13 +95,18 @@ def event(row: Sequence[Any]) -> Event:
     return Event.model_validate(event_fields(row))
 
 
-def stored(row: Sequence[Any]) -> dict[str, Any]:
+def check(row: Sequence[Any]) -> None:
+    """Raise unless an event's columns match their checksum."""
     try:
         sound = event_checksum(row[:7], row[10], row[7], row[8], row[9]) == row[11]
     except TypeError:  # a column holds another type of value
         sound = False
     if not sound:
         raise altered()
+
+
+def stored(row: Sequence[Any]) -> dict[str, Any]:
+    check(row)
     fields: dict[str, Any] = _decode(row[8])
     if row[9]:
         fields.update(_decode(row[9]))

@@ -1,8 +1,8 @@
 """A SQLite file of derived data beside the index, which can vanish at any time.
 
-Its folder is named for the last erasure, so nothing from before one is ever read, and whatever a
-slow process writes there afterwards is deleted by the next to look. A feature's `salvages` carry
-the rest of a file over to the new folder.
+Its folder is named for the last erasure or trim, so nothing from before one is ever read, and
+whatever a slow process writes there afterwards is deleted by the next to look. A feature's
+`salvages` carry the rest of a file over to the new folder.
 """
 
 import shutil
@@ -60,7 +60,7 @@ class Sidecar:
                             with suppress(OSError):
                                 Path(f"{path}{suffix}").unlink()
                     continue
-                if replica.tables.progress().erased_at == int(path.parent.name[:12]):
+                if replica.tables.progress().swept_at == int(path.parent.name[:12]):
                     return result
                 replica.current()
         raise Unavailable(

@@ -93,7 +93,7 @@ def prune(replica: Replica) -> None:
     """Delete all snapshots but the newest few since the last erasure, and idle revisions' too."""
     log, view = replica.log, replica.current()
     found = [each for each in manifests(log) if snapshot_signers.may_publish(view, each.key)]
-    stale = tuple(e.name for e in found if e.progress.erased_at < replica.progress.erased_at)
+    stale = tuple(e.name for e in found if e.progress.swept_at < replica.progress.swept_at)
     oldest_kept = min([e.name for e in found if e.name not in stale][:KEPT], default="")
     every = log.blobs.names(SNAPSHOT_BLOBS)
     ours = [name for name in every if name.startswith(_prefix())]
@@ -119,7 +119,7 @@ def _of_idle_revisions(names: set[str], sequence: int) -> list[str]:
 def seed(replica: Replica) -> None:
     """Give an empty index the newest snapshot that can be believed, if there is one."""
     log = replica.log
-    if replica.tables.progress().sequence:
+    if replica.tables.progress().sequence or log.start().sequence:
         return
     try:
         found = manifests(log)

@@ -6,7 +6,8 @@ progress commit together. The file is never synced for a write's sake; deleting 
 
 import os
 import sqlite3
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal, NoReturn, TypeVar
 from zlib import crc32
@@ -18,7 +19,7 @@ from blackboard.common.errors import BlackboardError, Corrupt, Invalid, Unavaila
 from blackboard.kernel.model.patterns import matches
 from blackboard.log import disk
 from blackboard.log.database import BUSY_SECONDS as BUSY_SECONDS
-from blackboard.log.database import Database
+from blackboard.log.database import Database, reading
 from blackboard.log.frames import FIRST_DIGEST
 
 from . import inserts
@@ -52,7 +53,7 @@ CREATE INDEX IF NOT EXISTS commits_by_run ON commits (run) WHERE run IS NOT NULL
 CREATE TABLE IF NOT EXISTS events (
     position INTEGER PRIMARY KEY, last INTEGER, id TEXT, type TEXT, topic TEXT,
     bookkeeping INTEGER, readable INTEGER, fate INTEGER, shown INTEGER, checksum INTEGER,
-    facts BLOB, content BLOB);
+    version INTEGER, facts BLOB, content BLOB);
 CREATE INDEX IF NOT EXISTS events_by_id ON events (id);
 CREATE INDEX IF NOT EXISTS events_by_topic ON events (topic) WHERE NOT bookkeeping;
 CREATE INDEX IF NOT EXISTS events_by_type ON events (type) WHERE type != '{COMMONEST_TYPE}';
@@ -80,7 +81,8 @@ CREATE INDEX IF NOT EXISTS links_by_target ON links (relation, target, origin);
 CREATE INDEX IF NOT EXISTS links_by_author ON links (author, origin) WHERE author IS NOT NULL;
 CREATE TABLE IF NOT EXISTS streams (
     name TEXT PRIMARY KEY, head TEXT, unreadable INTEGER, position INTEGER, checksum INTEGER,
-    kind TEXT, valid_from INTEGER, origin INTEGER, slot TEXT) WITHOUT ROWID;
+    kind TEXT, valid_from INTEGER, origin INTEGER, slot TEXT, extended INTEGER) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS used_keys (bucket INTEGER PRIMARY KEY, hashes BLOB);
 CREATE TABLE IF NOT EXISTS lanes (lane TEXT PRIMARY KEY, sequence INTEGER) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS set_aside (
     sequence INTEGER, line INTEGER, position INTEGER, time INTEGER, author TEXT, reason TEXT,
@@ -105,14 +107,27 @@ class Progress(msgspec.Struct, array_like=True):
     erased_at: int = 0
     """The position of the last erasure."""
     purged_at: int = 0
-    """The last erasure whose content has left this host's files."""
+    """The last erasure or trim whose content has left this host's files."""
     shown: int = 0
     """How many events are not bookkeeping.
 
     Each event's row holds this too, so counting needs no scan.
     """
     vacuumed_at: int = 0
-    """The last erasure since which this index has been written afresh."""
+    """The last erasure or trim since which this index has been written afresh."""
+    trims: int = 0
+    """How many trims the log holds. A commit counts only if its writer had seen them all."""
+    fence: int = 0
+    """The sequence of the last of those."""
+    floor: int = 0
+    """Through this position, the index holds only what a trim has kept."""
+    trimmed_at: int = 0
+    """The position of the last trim that took rows out of this index."""
+
+    @property
+    def swept_at(self) -> int:
+        """The last erasure or trim. Whatever was derived from the index before it is stale."""
+        return max(self.erased_at, self.trimmed_at)
 
 
 class Damaged(Corrupt):
@@ -295,6 +310,34 @@ class Tables:
             f"Cannot use the index at {self.path}: {getattr(error, 'strerror', None) or error}.",
             "Check that its folder is writable and that the disk has room.",
         )
+
+
+def progress_of(index: Path) -> Progress | None:
+    """How far an index of any revision had come, if it can still say."""
+    with suppress(OSError, sqlite3.Error, msgspec.DecodeError, TypeError), reading(index) as db:
+        for (body,) in db.execute("SELECT body FROM progress"):
+            return msgspec.msgpack.decode(body, type=Progress)
+    return None
+
+
+@contextmanager
+def scratch(within: Path | None) -> Iterator[Tables]:
+    """An empty, private index. Beside a real one, a purge sweeps up what a killed process left."""
+    from tempfile import TemporaryDirectory
+
+    with TemporaryDirectory(prefix="replay-", dir=within, ignore_cleanup_errors=True) as folder:
+        tables = Tables(Path(folder) / "index.db")
+        tables.path.touch()
+        try:
+            tables.open()
+            yield tables
+        except Unavailable as error:
+            if tables.path.exists():
+                raise
+            # SQLite reports an I/O error if an erasure deletes the file while it is being opened.
+            raise Damaged(f"{tables.path} was deleted while in use.", "Try again.") from error
+        finally:
+            tables.close()
 
 
 def altered() -> Damaged:

@@ -278,9 +278,15 @@ class View:
         )
         return Accepted(*found[0]) if found else None
 
-    def commits(self) -> Iterator[Accepted]:
-        """Every commit, in order."""
-        last = 0
+    def is_cold_key(self, author: str, idempotency_key: str) -> bool:
+        """Whether a commit that a trim has taken out of the index had this key."""
+        from .trimming import used_keys
+
+        return used_keys.has(self, author, idempotency_key)
+
+    def commits(self, after: int = 0) -> Iterator[Accepted]:
+        """Every commit that ends after a position, in order."""
+        last = after
         sql = f"{_ACCEPTED} WHERE last > ? AND last <= ? ORDER BY last LIMIT {_BATCH}"
         while batch := self.query(sql, (last, self.position)):
             yield from map(Accepted._make, batch)

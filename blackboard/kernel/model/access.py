@@ -13,7 +13,7 @@ from .patterns import matches
 from .records import Record
 from .rules import Change, Payload, Stamp, State
 
-READER = 1
+READER = 2
 """The version of the rules in this file."""
 OWNER = "owner"
 """The role that may do anything, and the name that a new board gives it to."""
@@ -147,6 +147,20 @@ class ReaderRequired(_AccessEvent, type="reader.required"):
     """Readers older than `min_reader` must stop here."""
 
     min_reader: int
+
+
+class BoardTrimmed(_AccessEvent, type="board.trimmed"):
+    """Finished work from before a position leaves every host's index, for cold storage.
+
+    It counts only as the second of a commit's two events, after `reader.required`.
+    """
+
+    through: int
+    cold: str
+    name: str
+    kept: str
+    checked: int
+    rolled: int
 
 
 class Standing(NamedTuple):

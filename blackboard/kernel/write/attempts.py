@@ -239,9 +239,58 @@ class Attempt:
 
     def _verdict(self, view: View, own: str | None = None) -> Accepted | None:
         accepted = view.commit_by_key(self.author.agent, self._key)
+        if self.writer.replica.progress.floor and self._is_cold(view, accepted):
+            return InCold.repeat(self.author.agent, self._key, self.command)
         if accepted and accepted.fingerprint != own:
             check_repeat(view, accepted, self.command)
         return accepted
+
+    def _is_cold(self, view: View, accepted: Accepted | None) -> bool:
+        """Whether a trim has taken away the commit that has this key, or a part of it."""
+        if accepted is None:
+            return view.is_cold_key(self.author.agent, self._key)
+        sql = "SELECT count(*) <= ?2 - ?1 FROM events WHERE position BETWEEN ?1 AND ?2"
+        return bool(view.query(sql, (accepted.first, accepted.last))[0][0])
+
+
+class InCold(Accepted):
+    """A repeated write's first commit, which is in cold storage.
+
+    Its fields are zeros until it has been `fetched`. That is slow, so it waits until the host's
+    lock has been let go.
+    """
+
+    view: View
+    """Once it has been fetched: the whole board as the commit left it."""
+    _asked: tuple[str, str, Command]
+
+    @classmethod
+    def repeat(cls, agent: str, key: str, command: Command) -> "InCold":
+        made = cls(0, 0, 0, 0, b"", None)
+        made._asked = agent, key, command
+        return made
+
+    def fetched(self, replica: Replica) -> "InCold":
+        from blackboard.kernel.index.trimming import whole
+
+        if self.last:
+            return self
+        agent, key, command = self._asked
+        try:
+            view = whole.of(replica).current()
+        except Unavailable as error:
+            raise Unavailable(
+                "This idempotency key has been used, so nothing was written. The first result "
+                f"has been trimmed. {error.message}",
+                error.hint,
+            ) from error
+        accepted = view.commit_by_key(agent, key)
+        assert accepted is not None
+        if accepted.fingerprint or command.idempotency_key:
+            check_repeat(view, accepted, command)
+        made = InCold(*accepted)
+        made.view = view.at(accepted.last)
+        return made
 
 
 def _chain_stream(event: Event) -> str:

@@ -1,13 +1,31 @@
 """The board as it was at a moment, or as a write left it."""
 
+from copy import copy
 from dataclasses import replace
 from datetime import datetime, timedelta
 
 from blackboard.common.errors import Invalid
 from blackboard.kernel.index.view import View
+from blackboard.kernel.model.times import to_micros
 
 from .session import Session
 from .writer import Command
+
+
+def with_cold(session: Session) -> Session:
+    """The session, or on a trimmed board a read-only one that also has what is in cold storage.
+
+    The first such session on a host replays the whole history.
+    """
+    view, replica = session.view(), session.replica
+    if not replica.progress.floor:
+        return session
+    from blackboard.kernel.index.trimming import whole
+
+    writer = copy(session.writer)
+    writer.replica = whole.of(replica)
+    past = writer.replica.current().at(view.position, to_micros(view.now))
+    return replace(session, writer=writer, past=past, owns=False)
 
 
 def as_of(session: Session, moment: int | datetime | timedelta | None) -> Session:
@@ -17,6 +35,8 @@ def as_of(session: Session, moment: int | datetime | timedelta | None) -> Sessio
     view = session.view()
     if isinstance(moment, timedelta):
         moment = view.now - moment
+    if _is_trimmed(moment, view, session.replica.progress.floor):
+        return as_of(with_cold(session), moment)
     if isinstance(moment, datetime):
         past = view.at_time(moment)
     elif moment <= view.position:
@@ -27,6 +47,12 @@ def as_of(session: Session, moment: int | datetime | timedelta | None) -> Sessio
             "Give an earlier position, or a time such as 2030-01-31T09:30:00Z.",
         )
     return replace(session, past=past, owns=False)
+
+
+def _is_trimmed(moment: int | datetime, view: View, floor: int) -> bool:
+    if not floor:
+        return False
+    return (view.at_time(moment).position if isinstance(moment, datetime) else moment) <= floor
 
 
 def written(session: Session, command: Command) -> View:

@@ -15,7 +15,7 @@ from blackboard.kernel.index.tables import closed
 from blackboard.kernel.index.view import Accepted, View
 from blackboard.kernel.model.rules import Proposal, R
 
-from .attempts import Carried
+from .attempts import Carried, InCold
 from .writer import Author, Command, Writer
 
 _CAUSE: ContextVar[str | None] = ContextVar("blackboard_cause", default=None)
@@ -124,6 +124,8 @@ class Session:
     def made(self, kind: type[R], accepted: Accepted) -> R:
         if fresh := just_made(kind, accepted):
             return fresh
+        if isinstance(accepted, InCold):
+            accepted = accepted.fetched(self.replica)
         view = self.after(accepted)
         if kind._KIND:
             record = view.record_at(kind, accepted.first)
@@ -135,4 +137,6 @@ class Session:
     def after(self, accepted: Accepted) -> View:
         """The board as this commit left it, so that a repeat gives the first result."""
         replica = self.replica
+        if isinstance(accepted, InCold):
+            return accepted.fetched(replica).view
         return View(replica.tables, accepted.last, lambda: accepted.time, replica.rebuild)

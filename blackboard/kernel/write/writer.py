@@ -25,7 +25,7 @@ from blackboard.log.contract import FREE_LANE, Append, Stale
 from blackboard.log.frames import Commit, Envelope, Guard
 from blackboard.log.keys import Keyring
 
-from .attempts import Attempt, Turn, writing
+from .attempts import Attempt, InCold, Turn, writing
 from .attempts import Author as Author
 from .attempts import Command as Command
 from .attempts import until_ahead as until_ahead
@@ -56,12 +56,14 @@ class Writer:
         if not (others := writing(self.replica)):
             try:
                 others.add(attempt)
-                return attempt.alone()
+                accepted = attempt.alone()
             finally:
                 others.discard(attempt)
-        from .commit_queue import queue_of
+        else:
+            from .commit_queue import queue_of
 
-        return queue_of(self.replica).write(attempt)
+            accepted = queue_of(self.replica).write(attempt)
+        return accepted.fetched(self.replica) if type(accepted) is InCold else accepted
 
     def submit(self, author: Author, command: Command) -> "Future[Accepted | None]":
         """Queue a command, without blocking. The future gives what `write` would.
@@ -113,6 +115,7 @@ class Writer:
             cause=cause.id if cause else None,
             depth=cause.depth + 1 if cause and author.cause else 0,  # see `Carried`
             trace=tracing.traceparent(),
+            trims=progress.trims,
         )
         commit = frames.sign_commit(envelope, composed.contents, signer)
         payloads = [draft.payload for draft in proposal.drafts]

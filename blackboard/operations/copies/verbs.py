@@ -18,6 +18,8 @@ from blackboard.kernel.model.frozen import Frozen
 from blackboard.kernel.model.rules import Payload
 from blackboard.kernel.write.commits import new_id
 from blackboard.kernel.write.first_commit import owners_commit
+from blackboard.kernel.write.moments import with_cold
+from blackboard.kernel.write.session import Session
 from blackboard.kernel.write.verbs import Verbs, verb
 from blackboard.kernel.write.wiring import Location, Progressed, open_writer
 from blackboard.kernel.write.writer import Writer
@@ -55,11 +57,11 @@ class CopyVerbs(Verbs):
             file: A path, or a binary file that is open for writing.
             progress: Called with the positions done, and their number.
         """
-        view = self._source()
+        session, view = self._source()
 
         def lines(lost: list[int] | None) -> Iterator[bytes]:
             done = 0
-            for frame in source.sealed(self._session, view, lost):
+            for frame in source.sealed(session, view, lost):
                 yield frame.encode() + b"\n"
                 if progress and isinstance(frame, Commit):
                     progress(done := done + len(frame.envelope.events), view.position)
@@ -95,7 +97,7 @@ class CopyVerbs(Verbs):
             destination: A new folder or NATS URL.
             replicas: How many servers keep a JetStream destination.
         """
-        session, view = self._session, self._source()
+        session, view = self._source()
         writer = self._destination(destination, replicas)
         with closing(writer.replica):
             receive(writer, source.sealed(session, view), view.position, progress)
@@ -116,7 +118,7 @@ class CopyVerbs(Verbs):
             destination: A new folder or NATS URL.
             replicas: How many servers keep a JetStream destination.
         """
-        session, view = self._session, self._source()
+        session, view = self._source()
         writer, board = self._destination(destination, replicas), new_id()
         with closing(writer.replica):
             session.writer.keyring.share(session.replica.progress.board, writer.keyring, board)
@@ -129,14 +131,15 @@ class CopyVerbs(Verbs):
                 raise
             return _described(writer.replica.log.location, writer.replica.current())
 
-    def _source(self) -> View:
-        view = self._session.view()
+    def _source(self) -> tuple[Session, View]:
+        session = with_cold(self._session)
+        view = session.view()
         if not view.position or self._session.replica.progress.phase != "live":
             raise Invalid(
                 "The board did not exist yet at that moment, or is an unfinished copy.",
                 "Choose a later moment, or finish the copy.",
             )
-        return view
+        return session, view
 
     def _destination(self, location: Location, replicas: int) -> Writer:
         if locate.shown(locate.resolve(location or "")) == self._session.replica.log.location:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pydantic import ConfigDict, Field
 
-from blackboard.kernel.index.host import progress_of
+from blackboard.kernel.index.tables import progress_of
 from blackboard.kernel.model.frozen import BuiltOnUse, name_publicly
 from blackboard.log.contract import Log
 from blackboard.log.database import reading

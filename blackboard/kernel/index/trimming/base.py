@@ -1,0 +1,109 @@
+"""A base stands for the entries that a trim has cut from the log. This is its signed header.
+
+The header lists the parts that hold what was left in the index, and the segments in cold storage.
+The log's `start` names the header by its digest, so replacing a blob cannot replace a base.
+"""
+
+from contextlib import suppress
+from hashlib import sha256
+
+import msgspec
+
+from blackboard.common.errors import Corrupt, Denied
+from blackboard.log.cold.segments import Segment
+from blackboard.log.cold.stores import Store, open_store
+from blackboard.log.contract import Cut, Log, Start
+from blackboard.log.keys import Signer, verify
+
+from .marker import BLOBS
+
+LAYOUT = 1
+"""Of the rows in a base's parts. A release that files records in another way must raise it."""
+_DOMAIN = b"agent-blackboard base\n"
+
+
+class Reached(msgspec.Struct, frozen=True):
+    """How far the index in a base had come. The fields are those of `Progress`."""
+
+    sequence: int
+    stamp: int
+    position: int
+    time: int
+    digest: bytes
+    board: str
+    access_at: int
+    advanced_at: int
+    erased_at: int
+    shown: int
+    trims: int
+    fence: int
+    floor: int
+    trimmed_at: int
+
+
+class Base(msgspec.Struct, frozen=True):
+    layout: int
+    name: str
+    instance: str
+    key: str
+    reached: Reached
+    parts: list[str]
+    cold: str
+    segments: list[Segment]
+    """All the entries that have been cut, in order."""
+    cut_time: int
+    cut_digest: bytes
+    """The board's time and digest after the last of those."""
+    moved_blobs: list[str]
+    """The blobs whose content is now inside segments."""
+
+    def store(self) -> Store:
+        return open_store(self.cold, self.instance)
+
+    def signed(self, signer: Signer) -> bytes:
+        body = msgspec.json.encode(self)
+        return signer.sign(_DOMAIN + body).hex().encode() + b"\n" + body
+
+
+def part_name(name: str, number: int) -> str:
+    return f"{BLOBS}{name}-part-{number}"
+
+
+def publish(log: Log, name: str, signed: bytes) -> str:
+    """Store a header, and give the note by which the log's start is to name it."""
+    log.blobs.put(f"{BLOBS}{name}-base", signed)
+    return f"{name} {sha256(signed).hexdigest()}"
+
+
+def current(log: Log) -> Base | None:
+    """The base of a log that has been cut."""
+    while (start := log.start()).sequence:
+        with suppress(Cut):
+            name, _, digest = start.note.partition(" ")
+            return _parsed(log, fetch(log, start, f"{BLOBS}{name}-base", digest))
+    return None
+
+
+def fetch(log: Log, start: Start, blob: str, digest: str) -> bytes:
+    """One of a base's blobs. `Cut` if it has gone because a later trim has made another base."""
+    stored = log.blobs.get(blob) or b""
+    if sha256(stored).hexdigest() == digest:
+        return stored
+    if log.start() != start:
+        raise Cut("The board was trimmed while it was being read.", "Try again.")
+    raise Corrupt(
+        f"The blob {blob} at {log.location} is missing or altered. It stands for trimmed history.",
+        "Copy the file of that name back from the board's cold storage, or restore a backup.",
+    )
+
+
+def _parsed(log: Log, stored: bytes) -> Base:
+    signature, _, body = stored.partition(b"\n")
+    if msgspec.json.decode(body)["layout"] > LAYOUT:
+        raise Denied("This board was trimmed by a later release.", "Upgrade agent-blackboard.")
+    base = msgspec.json.decode(body, type=Base)
+    if base.instance != log.instance or not verify(
+        base.key, _DOMAIN + body, bytes.fromhex(signature.decode())
+    ):
+        raise Corrupt(f"The base at {log.location} is not that log's.", "Restore a backup.")
+    return base

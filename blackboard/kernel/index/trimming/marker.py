@@ -1,0 +1,185 @@
+"""What the fold does at a trim's marker, the commit that holds `board.trimmed`.
+
+Invariant: no accepted commit was decided on rows that a reader has since dropped. Commits decided
+before the marker are set aside if they land after it. And if one that landed after the trim's last
+look names an event that is to go, every reader drops nothing.
+"""
+
+import re
+import zlib
+from collections.abc import Iterable, Iterator
+from hashlib import sha256
+from itertools import accumulate, pairwise
+
+import msgspec
+
+from blackboard.common.errors import Corrupt
+from blackboard.kernel.index import rows
+from blackboard.kernel.index.tables import OPEN, Progress
+from blackboard.kernel.index.view import View
+from blackboard.kernel.model.access import BoardTrimmed, ReaderRequired
+from blackboard.kernel.model.erasure import ErasureRecorded
+from blackboard.kernel.model.rules import chain_stream
+from blackboard.log.contract import Cut, Log
+from blackboard.log.frames import Envelope
+
+from . import used_keys
+
+BLOBS = "trim-"
+"""How the names of a trim's blobs begin. Its own name comes next, and sorts by its age."""
+_ID = re.compile(rb'"([0-9a-f]{20})"')
+_BATCH = 20_000
+_STAYS = "({0} > ?1 OR {0} IN temp.kept)"
+_STAYING = {
+    "commits": "(last > ?1 OR last IN temp.kept_commits)",
+    "events": _STAYS.format("position"),
+    "links": _STAYS.format("origin"),
+    "versions": _STAYS.format("origin")
+    + f" AND (valid_to = {OPEN} OR {_STAYS.format('valid_from')})",
+}
+
+
+def counts(envelope: Envelope) -> bool:
+    """Whether a commit is a marker. The first release stops at its first event."""
+    first = envelope.events[0]
+    stops = (first.type, first.version, first.facts) == (ReaderRequired.TYPE, 1, {"min_reader": 2})
+    return stops and len(envelope.events) == 2
+
+
+def markers(view: View) -> list[tuple[int, BoardTrimmed]]:
+    """The board's trims, oldest first, each with the sequence of its marker."""
+    found = view.query(
+        f"SELECT c.sequence, e.position FROM {rows.EVENTS} WHERE e.type = ? AND e.readable"
+        " AND e.type != 'observation.recorded' AND e.position <= ? ORDER BY e.position",
+        (BoardTrimmed.TYPE, view.position),
+    )
+    read = [(sequence, view.payload_at(position)) for sequence, position in found]
+    return [(sequence, each) for sequence, each in read if isinstance(each, BoardTrimmed)]
+
+
+def publish_kept(log: Log, name: str, positions: Iterable[int]) -> str:
+    """Store which old events a trim keeps, for every reader of its marker. Give its digest."""
+    steps = [later - earlier for earlier, later in pairwise([0, *sorted(positions)])]
+    stored = zlib.compress(msgspec.json.encode(steps))
+    log.blobs.put(_kept_name(name, digest := sha256(stored).hexdigest()), stored)
+    return digest
+
+
+def ids_in(text: bytes | None) -> list[str]:
+    """Whatever in some JSON could be an event's id."""
+    return [found.decode() for found in _ID.findall(text or b"")]
+
+
+def positions_of(view: View, ids: Iterable[str], through: int) -> list[int]:
+    found = view.query(
+        "SELECT position FROM json_each(?) CROSS JOIN events INDEXED BY events_by_id"
+        " ON events.id = value WHERE position <= ?",
+        (msgspec.json.encode(list(ids)).decode(), through),
+    )
+    return [position for (position,) in found]
+
+
+def named_after(view: View, after: int, through: int) -> set[int]:
+    """The events through one position that the facts of those after another name."""
+    named = set[int]()
+    sql = f"""SELECT position, iif(type = '{ErasureRecorded.TYPE}', NULL, facts) FROM events
+        WHERE position > ? AND position <= ? ORDER BY position LIMIT {_BATCH}"""
+    while batch := view.query(sql, (after, view.position)):
+        named.update(
+            positions_of(view, {id for _, facts in batch for id in ids_in(facts)}, through)
+        )
+        after = batch[-1][0]
+    return named
+
+
+def fold(view: View, trim: BoardTrimmed, progress: Progress, log: Log | None) -> None:
+    """Take a marker, within the fold's transaction. Without a `log`, no history is dropped."""
+    progress.trims, progress.fence = progress.trims + 1, progress.sequence
+    progress.advanced_at = progress.position
+    _forget_streams(view)
+    if log is None:
+        return
+    view.query("DELETE FROM lanes WHERE sequence <= ?", [trim.rolled])
+    view.query("DELETE FROM set_aside WHERE sequence <= ?", [log.start().sequence])
+    kept = _kept(log, trim, progress)
+    if not progress.floor <= trim.through <= trim.checked < progress.position:
+        return
+    if not named_after(view, trim.checked, trim.through).issubset(kept):
+        return
+    was_vacuumed = progress.vacuumed_at >= progress.swept_at
+    progress.floor, progress.trimmed_at = trim.through, progress.position
+    if _drop(view, trim.through, kept) < 0.2 and was_vacuumed:  # later rows will use the room
+        progress.vacuumed_at = progress.swept_at
+
+
+def _forget_streams(view: View) -> None:
+    """No older commit can land now, so heads are of no use but to say that a chain is cancelled."""
+    is_chain = f"name GLOB '{chain_stream('*')}'"
+    view.query(f"DELETE FROM streams WHERE extended IS NULL AND NOT {is_chain}")
+    view.query("UPDATE streams SET kind = NULL, valid_from = NULL, origin = NULL, slot = NULL")
+    view.query(
+        f"UPDATE streams SET head = NULL, position = 0, checksum = ? WHERE NOT {is_chain}",
+        [rows.checksum(None, 0)],
+    )
+
+
+def _kept_name(name: str, digest: str) -> str:
+    return f"{BLOBS}{name}-kept-{digest[:16]}"
+
+
+def _kept(log: Log, trim: BoardTrimmed, progress: Progress) -> set[int]:
+    stored = log.blobs.get(name := _kept_name(trim.name, trim.kept)) or b""
+    if sha256(stored).hexdigest() == trim.kept:
+        return set(accumulate(msgspec.json.decode(zlib.decompress(stored), type=list[int])))
+    if log.start().sequence >= progress.sequence:
+        raise Cut("The board was trimmed while it was being read.", "Try again.")
+    raise Corrupt(
+        f"The blob {name}, which the trim at position {progress.position} needs, is missing or "
+        "altered.",
+        "Run `blackboard trim` again on a host that can still read the board.",
+    )
+
+
+def _drop(view: View, through: int, kept: set[int]) -> float:
+    """Delete the rows of all other events through a position, and give their share of all."""
+    [(secure,)] = view.query("PRAGMA secure_delete")
+    view.query("PRAGMA secure_delete = OFF")  # nothing here is secret, and zeros are slow to write
+    try:
+        for table in ("kept", "kept_commits"):
+            view.query(f"CREATE TEMP TABLE {table} (position INTEGER PRIMARY KEY)")
+        listed = msgspec.json.encode(sorted(kept)).decode()
+        view.query("INSERT INTO temp.kept SELECT value FROM json_each(?)", [listed])
+        view.query(
+            "INSERT OR IGNORE INTO temp.kept_commits"
+            " SELECT last FROM temp.kept CROSS JOIN events USING (position)"
+        )
+        used_keys.add(view, _leaving_keys(view, through))
+        [(every, old)] = view.query("SELECT count(*), total(position <= ?) FROM events", [through])
+        share = float((old - len(kept)) / every)
+        for table, stays in _STAYING.items():
+            _thin(view, table, stays, through, mostly=share > 0.5)
+        for table in ("kept", "kept_commits"):
+            view.query(f"DROP TABLE temp.{table}")
+        return share
+    finally:
+        view.query(f"PRAGMA secure_delete = {secure}")
+
+
+def _leaving_keys(view: View, through: int) -> Iterator[tuple[str, str]]:
+    sql = f"""SELECT last, author, idempotency_key FROM commits WHERE last > ? AND last <= ?
+        AND last NOT IN temp.kept_commits ORDER BY last LIMIT {_BATCH}"""
+    after = 0
+    while batch := view.query(sql, (after, through)):
+        yield from (row[1:] for row in batch)
+        after = batch[-1][0]
+
+
+def _thin(view: View, table: str, stays: str, through: int, *, mostly: bool) -> None:
+    """Writers wait meanwhile, so touch whichever rows are fewer: those that go, or that stay."""
+    if not mostly:
+        view.query(f"DELETE FROM {table} WHERE NOT ({stays})", [through])
+        return
+    view.query(f"CREATE TEMP TABLE staying AS SELECT * FROM {table} WHERE {stays}", [through])
+    view.query(f"DELETE FROM {table}")
+    view.query(f"INSERT INTO {table} SELECT * FROM temp.staying")
+    view.query("DROP TABLE temp.staying")

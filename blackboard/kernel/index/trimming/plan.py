@@ -1,0 +1,166 @@
+"""Working out which events a trim takes out of the index.
+
+Everything stays unless a feature says that it is finished. Even then it stays if anything that
+stays names it by id, so no record that is left points at one that has gone. A plug-in's events, and
+those that this version cannot read, always stay.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+
+from blackboard.kernel import installed
+from blackboard.kernel.catalog import KINDS
+from blackboard.kernel.index.tables import MISSING, OPEN
+from blackboard.kernel.index.view import View
+from blackboard.kernel.manifest import StockFeature, load
+from blackboard.kernel.model.records import Record
+
+from .marker import ids_in, named_after, positions_of
+
+_BATCH = 20_000
+_VERSIONS = "SELECT kind, valid_from, origin, valid_to, changes FROM versions"
+_Version = tuple[str, int, int, int, bytes | None]
+
+
+class Plan:
+    """A feature's `finished` functions are given this. They read `view`, and call the methods."""
+
+    def __init__(self, view: View, through: int) -> None:
+        self.view, self.through = view, through
+        """The board now, and the last position that may go."""
+        self.notes: list[str] = []
+        """Sentences for the owner, on what is holding history back and how to let it go."""
+        self._released: defaultdict[str, set[int]] = defaultdict(set)
+        self._forgetful: set[str] = set()
+        self._members: defaultdict[int, list[int]] = defaultdict(list)
+        self._held, self._gone = {through}, set[int]()
+        self._checked = view.position
+
+    def release(self, kind: type[Record], origins: Iterable[int]) -> None:
+        """These records are finished. Each goes with all its versions, if they are old enough."""
+        self._released[kind._KIND].update(origins)
+
+    def forget_versions(self, kind: type[Record]) -> None:
+        """Nothing but the past reads the versions of this kind that have been replaced."""
+        self._forgetful.add(kind._KIND)
+
+    def spend(self, positions: Iterable[int]) -> None:
+        """These events changed no record, and have done their work."""
+        self._gone.update(each for each in positions if each <= self.through)
+
+    def tie(self, pairs: Iterable[tuple[int, int]]) -> None:
+        """Pairs of positions: if the first event stays, so does the second, with its record."""
+        for owner, member in pairs:
+            self._members[owner].append(member)
+
+    def hold(self, positions: Iterable[int]) -> None:
+        """These events stay, whatever else is said of them."""
+        self._held.update(positions)
+
+    def settle(self) -> None:
+        """Ask every feature, and then keep all that is needed by what is kept."""
+        for feature in installed.stock():
+            for target in feature.finished if isinstance(feature, StockFeature) else ():
+                load(feature, target)(self)
+        self._weigh_versions()
+        self._held.update(self._foreign_or_damaged())
+        self._gone -= self._held
+        needed = {
+            member
+            for owner, members in self._members.items()
+            if owner not in self._gone
+            for member in members
+        }
+        for versions in self._every_version():
+            needed.update(self._needed_by(versions))
+        for events in self._old_events():
+            ids = {id for at, facts in events if at not in self._gone for id in ids_in(facts)}
+            needed.update(positions_of(self.view, ids, self.through))
+        self._keep(needed | named_after(self.view, self.through, self.through))
+
+    def catch_up(self, view: View) -> bool:
+        """Keep what has been named since the last look. True if that changed the plan."""
+        before, self.view = len(self._gone), view
+        self._keep(named_after(view, self._checked, self.through))
+        self._checked = view.position
+        return len(self._gone) != before
+
+    @property
+    def moved(self) -> int:
+        """How many events go."""
+        return len(self._gone)
+
+    def kept(self) -> list[int]:
+        """The positions of the old events that stay."""
+        return [at for events in self._old_events() for at, _ in events if at not in self._gone]
+
+    def _weigh_versions(self) -> None:
+        """An event that changed records may go only if each of those changes may."""
+        for versions in self._every_version():
+            for kind, valid_from, origin, valid_to, _ in versions:
+                if valid_from > self.through:
+                    self._held.add(origin)
+                elif origin in self._released[kind] or (
+                    self._is_forgotten(kind, valid_to) and valid_from != origin
+                ):
+                    self._gone.add(valid_from)
+                else:
+                    self._held.update((valid_from, origin))
+
+    def _is_forgotten(self, kind: str, valid_to: int) -> bool:
+        return valid_to <= self.through and kind in self._forgetful
+
+    def _needed_by(self, versions: Iterable[_Version]) -> Iterator[int]:
+        """For the versions of records that stay: their events, and what their fields name."""
+        ids = set[str]()
+        for kind, valid_from, origin, valid_to, changes in versions:
+            if origin not in self._gone and not self._is_forgotten(kind, valid_to):
+                ids.update(ids_in(changes))
+                yield valid_from
+        yield from positions_of(self.view, ids, self.through)
+
+    def _keep(self, positions: set[int]) -> None:
+        while positions := positions & self._gone:
+            self._gone -= positions
+            listed = [msgspec.json.encode(sorted(positions)).decode()]
+            among = "IN (SELECT value FROM json_each(?))"
+            facts = self.view.query(f"SELECT facts FROM events WHERE position {among}", listed)
+            versions = self.view.query(
+                f"{_VERSIONS} INDEXED BY versions_by_origin WHERE origin {among}", listed
+            )
+            ids = {id for (each,) in facts for id in ids_in(each)}
+            positions = {
+                *(member for owner in positions for member in self._members.get(owner, ())),
+                *self._needed_by(versions),
+                *positions_of(self.view, ids, self.through),
+            }
+
+    def _foreign_or_damaged(self) -> Iterator[int]:
+        stock = msgspec.json.encode([type for each in installed.stock() for type in each.events])
+        found = self.view.query(
+            "SELECT position FROM events WHERE position <= ? AND (NOT readable"
+            f" OR fate = {MISSING} OR type NOT IN (SELECT value FROM json_each(?)))",
+            (self.through, stock.decode()),
+        )
+        return (position for (position,) in found)
+
+    def _every_version(self) -> Iterator[list[_Version]]:
+        sql = f"""{_VERSIONS} WHERE kind = ? AND (valid_from, origin) > (?, ?) AND valid_from <= ?
+            ORDER BY valid_from, origin LIMIT {_BATCH}"""
+        for kind in KINDS:
+            last = (0, OPEN)
+            while batch := self.view.query(sql, (kind, *last, self.view.position)):
+                yield batch
+                last = batch[-1][1:3]
+
+    def _old_events(self) -> Iterator[list[Any]]:
+        """Positions and facts. An erasure's facts are left out, since it needs nothing it names."""
+        sql = f"""SELECT position, iif(type = 'erasure.recorded', NULL, facts) FROM events
+            WHERE position > ? AND position <= ? ORDER BY position LIMIT {_BATCH}"""
+        after = 0
+        while batch := self.view.query(sql, (after, self.through)):
+            yield batch
+            after = batch[-1][0]

@@ -1,0 +1,107 @@
+"""The whole of a trimmed board: a second replica, which reads cold storage and drops nothing.
+
+Whatever reaches into trimmed history runs on it unchanged. It is made on first use, which replays
+that history, and it is deleted at the next trim.
+"""
+
+import logging
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+from blackboard.common import forks
+from blackboard.common.errors import BlackboardError
+from blackboard.kernel.index.tables import Progress, progress_of
+from blackboard.log.cold import segments
+from blackboard.log.contract import Cut, Entry, Log
+
+from . import base
+
+if TYPE_CHECKING:
+    from blackboard.kernel.index.replica import Replica
+
+_NEAR = 20_000
+"""After an erasure, a whole replica that is within so many entries is brought up to date."""
+_opening = forks.mutex()
+_logger = logging.getLogger("blackboard.trimming")
+
+
+class _WholeLog:
+    """A log with the entries that were cut from it. It is only for reading."""
+
+    def __init__(self, log: Log) -> None:
+        self._log = log
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._log, name)
+
+    def read(self, after: int, through: int) -> Iterator[Entry]:
+        while after < through:
+            with suppress(Cut):
+                for entry in self._log.read(after, through):
+                    yield entry
+                    after = entry.sequence
+                return
+            header = base.current(self._log)
+            assert header is not None
+            for segment in header.segments:
+                if after < segment.last and segment.first <= through:
+                    entries = segments.read(header.store(), segment)
+                    yield from (each for each in entries if after < each.sequence <= through)
+            after = max(after, header.segments[-1].last)
+
+    def rewrite(self, entries: Mapping[int, bytes]) -> bool:
+        return False
+
+    def close(self) -> None:
+        """The log belongs to the trimmed replica."""
+
+
+def log_of(log: Log) -> Log:
+    """The log from its first entry, whether or not it has been cut."""
+    return log if isinstance(log, _WholeLog) else cast(Log, _WholeLog(log))
+
+
+def folder_of(derived: Path) -> Path:
+    return derived.with_name(f"{derived.name}-whole")
+
+
+def of(replica: "Replica") -> "Replica":
+    """The replica itself, unless a trim has taken something out of it."""
+    if not replica.progress.floor:
+        return replica
+    with _opening:
+        if replica.opened_whole is None:
+            replica.opened_whole = _opened(replica)
+            if replica.opened_whole.is_new:
+                _logger.info("Reading trimmed history from cold storage, once for this host.")
+        return replica.opened_whole
+
+
+def holds(replica: "Replica", prefix: str) -> bool:
+    """Whether an event whose id begins so may have been trimmed. It replays nothing."""
+    if not replica.progress.floor:
+        return False
+    header = base.current(replica.log)
+    if header is None or header.reached.floor < replica.progress.floor:
+        return True  # the trim is unfinished, so the log has entries that no segment lists
+    store = header.store()
+    return any(f"\n{prefix}" in segments.ids_in(store, each) for each in reversed(header.segments))
+
+
+def sweep(replica: "Replica", progress: Progress) -> None:
+    """After an erasure, clear the whole replica of it if that is quick. Otherwise delete it."""
+    if not (folder := folder_of(replica.folder)).exists():
+        return
+    reached = progress_of(folder / replica.tables.path.name) or Progress()
+    if reached.trims == progress.trims and progress.sequence - reached.sequence < _NEAR:
+        with suppress(BlackboardError), closing(_opened(replica)) as whole:
+            if not whole.unpurged():
+                return
+    shutil.rmtree(folder)
+
+
+def _opened(replica: "Replica") -> "Replica":
+    return replica.whole_on(log_of(replica.log), folder_of(replica.folder))

@@ -1,0 +1,1 @@
+"""Cold storage: where a trim puts the entries that it cuts from a log."""
