@@ -4,7 +4,7 @@ import pytest
 from support.sites import Sites
 
 from blackboard import Board
-from blackboard.log.jetstream import connection
+from blackboard.log.jetstream import connection, parts
 
 
 @pytest.fixture
@@ -14,6 +14,11 @@ def sites(tmp_path, monkeypatch):
     monkeypatch.setattr(connection, "RETRY_SECONDS", 5)
     with Sites(tmp_path) as sites:
         yield sites
+
+
+@pytest.fixture
+def quick_fences(monkeypatch):
+    monkeypatch.setattr(parts, "FENCE_SECONDS", 0.005)
 
 
 @pytest.fixture

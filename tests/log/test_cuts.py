@@ -10,11 +10,7 @@ from blackboard.log import locate
 from blackboard.log.contract import Cut, Head, Stale, Start
 
 FRONT = [b"created", b"upgrade"]
-
-
-@pytest.fixture
-def location(tmp_path):
-    return str(tmp_path / "board")
+pytestmark = pytest.mark.usefixtures("quick_fences")
 
 
 @pytest.fixture
@@ -82,9 +78,9 @@ def test_a_process_that_was_away_for_several_cuts_goes_on(log, opened, first):
 
 
 def test_a_cut_in_the_middle_of_a_read_is_named(log, opened):
-    for _ in range(7):
-        log.append(b"x" * 900_000)
-    reading = opened().read(0, 7)
+    for _ in range(12):
+        log.append(b"x" * 450_000)
+    reading = opened().read(0, 12)
     next(reading)
     trim(log)
     with pytest.raises(Cut):

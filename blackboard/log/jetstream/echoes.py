@@ -9,6 +9,7 @@ often. When an echo is late or lost, it asks the server.
 import os
 from contextlib import suppress
 
+import nats.errors
 from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
 
@@ -47,6 +48,12 @@ class Echoes:
         if len(recent) > _ROUTES and (oldest := recent.pop(next(iter(recent)))):
             await oldest.unsubscribe()
         return route
+
+    async def close(self) -> None:
+        recent, self._recent = self._recent, {}
+        for listening in filter(None, recent.values()):
+            with suppress(nats.errors.Error):
+                await listening.unsubscribe()
 
     def forget(self) -> None:
         """Call it before writing, so that only an echo of those writes can answer for them."""

@@ -1,31 +1,32 @@
 """The log on NATS JetStream: a stream for each board, a message for each entry, a subject a lane.
 
-The stream discards nothing and refuses deletes and purges.
+The stream discards nothing and refuses deletes and purges. A log that has been rolled goes on in
+another stream, and a cut deletes whole streams: see `parts`.
 """
 
 import time
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from threading import Event
 from typing import Any
 
 import nats.errors
 
-from blackboard.common.errors import BlackboardError, Invalid
+from blackboard.common.errors import BlackboardError, Denied, Invalid
 from blackboard.log import checks
 from blackboard.log.address import Address
 from blackboard.log.contract import FREE_LANE, Append, Appended, Entry, Head, Start, entry_or_raise
 
-from . import provision, refusals, stream
+from . import directory, provision, refusals, stream
 from .connection import Connection
-from .echoes import Echoes
 from .objects import ObjectBlobs
-from .publisher import Publisher, Sending
-from .reader import EntryReader
+from .parts import Part, Parts, is_open
+from .publisher import Sending
 from .subjects import Subjects
 from .tail import Tail
-from .wire import Doubt, Wire
+from .wire import Doubt, Transient, Wire
 
 OLDEST_SERVER = (2, 10, 27)
 
@@ -40,60 +41,70 @@ class JetStreamLog:
             raise Invalid(f"A board cannot have {replicas} replicas.", "Ask for 1 to 5.")
         self.location = str(address)
         self._subjects = subjects = Subjects(address)
-        self._stream = subjects.stream
-        self._echoes = Echoes(subjects)
         self._clock_offset = time.time_ns() // 1000 - _ticks()
-        self._highest = 0
         self._connection = Connection(address, options)
-        self._reader = EntryReader(self._connection, subjects, self._head)
-        self._publisher = Publisher(self.location, subjects, self._echoes, self._reader)
-        self.blobs = ObjectBlobs(self._connection, subjects)
+        self._parts = parts = Parts(self._connection, subjects, self._note)
+        subjects.look = parts.head
+        self.blobs = ObjectBlobs(self._connection, subjects, parts.head)
         try:
             self._wire = self._connection.open()
             _warn_if_old(self._wire, self.location)
             self.instance = self._connection.call(partial(self._open, address, create, replicas))
-            news = f"{subjects.echoed}>"
-            self._tail = Tail(self._connection, news, self._head, self._echoes.hear)
+            self._tail = Tail(self._connection, lambda: subjects.news, parts.head, parts.hear)
         except BaseException:
             self._connection.close()
             raise
 
     def head(self) -> Head:
-        return self._connection.call(self._head)
+        return self._connection.call(self._parts.head)
 
     def now(self) -> int:
         return _ticks() + self._clock_offset
 
     def read(self, after: int, through: int) -> Iterator[Entry]:
-        return self._reader.read(after, through)
+        present = self._parts.present
+        if after < through > present.after + present.highest:
+            self.head()  # it may be in a part that is not known here yet
+        kept = self._parts.kept
+        if after < min(through, kept[0].after):
+            raise checks.cut_away(self.location, after + 1)
+        for part in kept:
+            last = through - part.after
+            last = last if part.length is None else min(last, part.length)
+            yield from map(part.placed, part.reader.read(max(0, after - part.after), last))
 
     def read_lane(self, lane: str) -> Iterator[Entry]:
-        return self._reader.read_lane(lane)
+        first = self.start().sequence
+        for part in self._parts.kept:
+            end = part.after + (part.length or part.highest)
+            entries = map(part.placed, part.reader.read_lane(lane))
+            yield from (entry for entry in entries if entry.sequence <= end)
+        if self.start().sequence > first:
+            raise checks.cut_away(self.location, first + 1)
 
     def append(self, data: bytes, lane: str = FREE_LANE, expected: int | None = None) -> Entry:
         return entry_or_raise(self.append_all([Append(data, lane, expected)])[0])
 
     def append_all(self, appends: Sequence[Append]) -> list[Appended]:
         sendings = [Sending(*each, checks.objection(each, self.max_bytes)) for each in appends]
-        highest, retrying = self._highest, False
+        parts, retrying = self._parts, False
+        part = parts.present
 
         async def append(wire: Wire) -> None:
-            nonlocal retrying
-            if retrying or wire is not self._wire:
-                await self._head(wire)  # the stream may be gone, or another by the same name
+            nonlocal retrying, part
+            if retrying or wire is not self._wire or parts.present.open_at is None:
+                await parts.finish_roll(wire)  # it also finds a stream that is gone, or replaced
             retrying = True
             left = [each for each in sendings if not each.outcome]
-            await self._publisher.publish(wire, [each for each in left if not each.sequence])
-            acknowledged = [each for each in left if each.sequence]
-            if any(each.sequence <= highest for each in acknowledged):
-                await self._head(wire)
-            await self._publisher.confirm(wire, acknowledged)
-            if stored := [each.outcome for each in left if isinstance(each.outcome, Entry)]:
-                self._highest, latest, *_ = max(stored)
-                self._clock_offset = max(self._clock_offset, latest - _ticks())
+            if not any(each.sequence for each in left):
+                part = parts.present
+            highest = part.highest
+            if part is parts.present:
+                await part.publisher.publish(wire, [each for each in left if not each.sequence])
+            await self._confirm(wire, part, [each for each in left if each.sequence], highest)
             for each in left:
-                if each.trouble and not each.outcome:
-                    raise each.trouble
+                if not each.outcome:
+                    raise each.trouble or Transient("the log was rolled meanwhile")
 
         try:
             self._connection.call(append)
@@ -105,13 +116,22 @@ class JetStreamLog:
         return False
 
     def start(self) -> Start:
-        return Start()
+        async def start(wire: Wire) -> Start:
+            await self._parts.head(wire)
+            listed = await self._parts.follow(wire) if self._subjects.rolled else None
+            return Start(listed.parts[0].after, listed.note) if listed else Start()
+
+        return self._connection.call(start)
 
     def roll(self) -> int:
-        raise Invalid(f"The log at {self.location} cannot be trimmed yet.", "Copy the board.")
+        from . import cuts
+
+        return self._connection.call(partial(cuts.roll, self._parts))
 
     def cut(self, through: int, note: str, front: Sequence[bytes]) -> None:
-        raise checks.uncuttable(self.location, through)
+        from . import cuts
+
+        self._connection.call(partial(cuts.cut, self._parts, self.location, through, note, front))
 
     def wait(self, after: int, timeout: float, interrupt: Event | None = None) -> None:
         self._tail.wait(after, timeout, interrupt)
@@ -121,44 +141,65 @@ class JetStreamLog:
 
     def close(self) -> None:
         self._tail.close()
-        self._reader.close()
+        for part in self._parts.kept:
+            part.reader.close()
         self._connection.close()
 
+    async def _confirm(self, wire: Wire, part: Part, acked: list[Sending], highest: int) -> None:
+        """Give entries to the sendings that the part holds. The others must be sent again."""
+        if not acked:
+            return
+        parts = self._parts
+        if not part.surely_holds([each.sequence for each in acked], highest):
+            await parts.finish_roll(wire)
+            end = part.length or part.highest
+            for each in acked:
+                if part is not parts.present and each.sequence > end:
+                    each.sequence = 0
+        await part.publisher.confirm(wire, [each for each in acked if each.sequence])
+        if stored := [each.outcome for each in acked if isinstance(each.outcome, Entry)]:
+            last, latest, *_ = max(stored)
+            part.highest = last - part.after
+            self._clock_offset = max(self._clock_offset, latest - _ticks())
+
     async def _open(self, address: Address, create: bool, replicas: int, wire: Wire) -> str:
+        parts, asked_at = self._parts, time.monotonic()
         try:
-            info = await stream.find(wire, self._stream)
+            info = await parts.ask(wire)
         except nats.errors.NoRespondersError as error:
             raise Doubt(refusals.no_jetstream(self.location, wire)) from error
-        if info is None:
+        instance = provision.instance_of(info.config) if info else await self._trimmed(wire)
+        if not (info or instance):
             if not create:
                 raise checks.absent(self.location)
             await provision.make_board(wire, self._subjects, replicas, address.max_bytes)
-            info = await stream.info(wire, self._stream)
-        instance = provision.instance_of(info.config)
+            instance = provision.instance_of(
+                (await stream.info(wire, self._subjects.stream)).config
+            )
         if not instance:
             raise Invalid(
-                f"The stream {self._stream} at {self.location} is not a board's log.",
+                f"The stream {self._subjects.stream} at {self.location} is not a board's log.",
                 "Choose another name for the board.",
             )
+        parts.instance = instance
+        if info and is_open(info):
+            parts.note_open(wire, parts.present, info, asked_at)
+        else:
+            await parts.head(wire)
         if address.max_bytes:
             await provision.enlarge(wire, self._subjects, address.max_bytes)
-        self._note(wire, info)
         return instance
 
-    async def _head(self, wire: Wire) -> Head:
-        info = await stream.info(wire, self._stream)
-        if provision.instance_of(info.config) != self.instance:
-            raise checks.replaced(self.location)
-        self._note(wire, info)
-        last = info.state.last_seq
-        return Head(last, max(0, stream.microseconds(info.state.last_ts)) if last else 0)
+    async def _trimmed(self, wire: Wire) -> str | None:
+        """The instance of a board whose first stream a cut has deleted, and not yet replaced."""
+        with suppress(Denied):
+            if (listed := await directory.read(wire, self._subjects)) and listed.parts[0].after:
+                return listed.instance
+        return None
 
     def _note(self, wire: Wire, info: stream.Info) -> None:
         self._wire = wire
-        self._highest = info.state.last_seq
         self.max_bytes = stream.largest_message(wire, info.config) - stream.HEADER_BYTES
-        self._subjects.note(info.config)
-        self._reader.note(wire, info)
         if info.ts:
             self._clock_offset = stream.microseconds(info.ts) - _ticks()
 

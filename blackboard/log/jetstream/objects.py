@@ -41,7 +41,9 @@ class _Object(msgspec.Struct):
 
 
 class ObjectBlobs:
-    def __init__(self, connection: Connection, subjects: Subjects) -> None:
+    def __init__(self, connection: Connection, subjects: Subjects, look: Action[object]) -> None:
+        """`look` asks about the log, and fails if that is gone."""
+        self._look = look
         self._connection = connection
         self._subjects = subjects
         self._stream = subjects.object_stream
@@ -119,7 +121,7 @@ class ObjectBlobs:
             except Refusal as refusal:
                 if refusal.number != stream.NO_STREAM:
                     raise
-                await stream.info(wire, self._subjects.stream)
+                await self._look(wire)
                 if self._gone:
                     return None
                 raise Doubt(NotFound("The object store is gone.")) from refusal
@@ -133,7 +135,8 @@ class ObjectBlobs:
             return None
 
     async def _make_again(self, wire: Wire) -> stream.Info:
-        log = await stream.info(wire, self._subjects.stream)
+        await self._look(wire)
+        log = await stream.info(wire, self._subjects.present)
         try:
             await provision.make_object_store(wire, self._subjects, log.config)
         except Denied as error:

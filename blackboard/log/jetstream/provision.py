@@ -19,10 +19,13 @@ from .wire import Refusal, Reply, Wire
 DEFAULT_ROOM_BYTES = 2**30
 """The most that a board reserves unasked, where the account demands a size."""
 
-_MARK = "blackboard log "
+MARK = "blackboard log "
 _SITED_MARK = "blackboard sited log "
 """Versions that know nothing of sites refuse a stream with this mark, which they could not use."""
-_NAME_IN_USE = 10058
+CLOSED_MARK = "blackboard closed log "
+FRONT = "front"
+"""In the metadata of the stream that stands in for the first one, after a cut."""
+NAME_IN_USE = 10058
 
 
 class _Limits(msgspec.Struct):
@@ -67,7 +70,15 @@ async def account(wire: Wire) -> Account:
 def instance_of(log: stream.Config) -> str | None:
     """The token that was made with the log, or None if this stream is no board's log."""
     mark, _, instance = log.description.rpartition(" ")
-    return instance if f"{mark} " in (_MARK, _SITED_MARK) else None
+    return instance if f"{mark} " in (MARK, _SITED_MARK, CLOSED_MARK) else None
+
+
+def is_front(config: stream.Config) -> bool:
+    return FRONT in config.metadata
+
+
+def is_open(log: stream.Config) -> bool:
+    return not (log.description.startswith(CLOSED_MARK) or is_front(log))
 
 
 async def make_board(wire: Wire, subjects: Subjects, replicas: int, room: int | None) -> None:
@@ -77,7 +88,7 @@ async def make_board(wire: Wire, subjects: Subjects, replicas: int, room: int | 
     lanes = f"{subjects.entries(site)}>"
     largest = stream.largest_message(wire, stream.Config())
     log = stream.Config(
-        description=(_SITED_MARK if site else _MARK) + os.urandom(16).hex(),
+        description=(_SITED_MARK if site else MARK) + os.urandom(16).hex(),
         subjects=[lanes],
         max_bytes=room // 2 if room else _default_size(ours.allowance(replicas), replicas),
         # What is larger than its maker's link can carry would lock that site out.
@@ -107,9 +118,11 @@ async def make_board(wire: Wire, subjects: Subjects, replicas: int, room: int | 
 
 async def make_object_store(wire: Wire, subjects: Subjects, log: stream.Config) -> bool:
     """Make one to suit this log, and say whether there was none."""
-    site, stored = site_of(log), subjects.objects("")
+    site, transformed, stored = site_of(log), bool(log.subject_transform), subjects.objects("")
+    if subjects.rolled or not is_open(log):
+        site, transformed = subjects.site, subjects.transformed
     own: dict[str, Any] = {"subjects": [], "allow_rollup_hdrs": True, "allow_direct": True}
-    if not site or log.subject_transform:
+    if not site or transformed:
         own["subjects"] += [f"{stored}C.>", f"{stored}M.>"]
     if site:
         own["subjects"] += [f"{subjects.objects(site)}>"]
@@ -119,7 +132,7 @@ async def make_object_store(wire: Wire, subjects: Subjects, log: stream.Config) 
             return False
         await _create(wire, subjects.object_stream, log, own)
     except Refusal as refusal:
-        if refusal.number != _NAME_IN_USE:
+        if refusal.number != NAME_IN_USE:
             raise
         return False
     return True
@@ -127,10 +140,14 @@ async def make_object_store(wire: Wire, subjects: Subjects, log: stream.Config) 
 
 async def enlarge(wire: Wire, subjects: Subjects, room: int) -> None:
     """Give a board that has a size at least this much room. It never shrinks."""
-    for name in (subjects.stream, subjects.object_stream):
-        if (found := await stream.find(wire, name)) and 0 < found.config.max_bytes < room // 2:
-            config = (await stream.describe(wire, name)).config
-            await wire.api(f"STREAM.UPDATE.{name}", Reply, config | {"max_bytes": room // 2})
+    for name in (subjects.present, subjects.object_stream):
+        await enlarge_stream(wire, name, room // 2)
+
+
+async def enlarge_stream(wire: Wire, name: str, size: int) -> None:
+    if (found := await stream.find(wire, name)) and 0 < found.config.max_bytes < size:
+        config = (await stream.describe(wire, name)).config
+        await wire.api(f"STREAM.UPDATE.{name}", Reply, config | {"max_bytes": size})
 
 
 async def _create(wire: Wire, name: str, log: stream.Config, own: dict[str, Any]) -> None:

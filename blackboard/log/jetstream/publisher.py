@@ -10,16 +10,13 @@ from dataclasses import dataclass
 from functools import partial
 
 from blackboard.common.errors import BlackboardError, Denied
-from blackboard.log.contract import FREE_LANE, Appended, Entry, Stale
+from blackboard.log.contract import FREE_LANE, Appended, Cut, Entry, Stale
 
 from . import refusals, stream
 from .echoes import Echoes
 from .reader import EntryReader
 from .subjects import SITE_HEADER, Subjects
 from .wire import Refusal, Request, Transient, Wire
-
-_EXPECTED = "Nats-Expected-Last-Subject-Sequence"
-_LOST_RACE = {10071, 10164}
 
 
 @dataclass(slots=True)
@@ -31,7 +28,7 @@ class Sending:
     expected: int | None
     outcome: Appended | None = None
     sequence: int = 0
-    """Where the server says that it has stored it."""
+    """Where in its stream the server says that it has stored it."""
     trouble: Exception | None = None
     """Why the last try failed, if another may succeed."""
 
@@ -40,8 +37,10 @@ class Publisher:
     """Used on the connection's loop alone."""
 
     def __init__(
-        self, location: str, subjects: Subjects, echoes: Echoes, reader: EntryReader
+        self, location: str, subjects: Subjects, echoes: Echoes, reader: EntryReader, after: int
     ) -> None:
+        """`after` is the log's sequence before this stream's first."""
+        self._after = after
         self._location, self._subjects = location, subjects
         self._echoes, self._reader = echoes, reader
 
@@ -56,7 +55,7 @@ class Publisher:
                 each.sequence = reply.seq
             elif isinstance(reply, stream.Ack):
                 each.trouble = Transient("the write was not acknowledged")
-            elif not (isinstance(reply, Refusal) and reply.number in _LOST_RACE):
+            elif not (isinstance(reply, Refusal) and reply.number in stream.LOST_RACE):
                 self._note_failure(each, reply)
             elif each.expected and self._subjects.transformed and str(reply).endswith(": 0"):
                 # A 2.10 cluster tests the condition on the subject before its transform, and finds
@@ -72,7 +71,7 @@ class Publisher:
         unheard = []
         for each in sendings:
             if time := self._echoes.time_of(each.sequence):
-                each.outcome = Entry(each.sequence, time, each.lane, each.data)
+                each.outcome = Entry(self._after + each.sequence, time, each.lane, each.data)
             else:
                 unheard.append(self._read_back(wire, each))
         if unheard:
@@ -87,7 +86,7 @@ class Publisher:
             route = await self._echoes.route(wire, each.lane)
             headers = {SITE_HEADER: subjects.site} if subjects.site else {}
             if each.lane != FREE_LANE and each.expected is not None:
-                headers[_EXPECTED] = str(each.expected)
+                headers[stream.EXPECTED] = str(max(0, each.expected - self._after))
             requests.append(Request(subjects.entries(site) + route, each.data, headers or None))
         replies = await wire.pipeline(requests, stream.Ack)
         if isinstance(replies[0], Denied) and all(isinstance(each, Denied) for each in replies):
@@ -97,11 +96,14 @@ class Publisher:
     async def _read_back(self, wire: Wire, sending: Sending) -> None:
         try:
             stored = await self._reader.read_back(wire, sending.sequence, len(sending.data))
+        except Cut:
+            sending.sequence, sending.trouble = 0, Transient("the log was trimmed meanwhile")
+            return
         except Exception as failure:
             self._note_failure(sending, failure)
             return
         if (stored.lane, stored.data) == (sending.lane, sending.data):
-            sending.outcome = stored
+            sending.outcome = stored._replace(sequence=self._after + stored.sequence)
         else:
             sending.sequence = 0
             sending.trouble = Transient("the server lost a write that it had acknowledged")

@@ -6,8 +6,9 @@ that are known to be small, and the rest come through a consumer, as they are.
 """
 
 import time
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, suppress
+from typing import TypeVar
 
 from nats.aio.msg import Msg
 
@@ -16,7 +17,7 @@ from blackboard.log import checks
 from blackboard.log.contract import Entry
 
 from . import stream
-from .connection import Connection
+from .connection import Action, Connection
 from .consumer import TOO_MANY_CONSUMERS, Consumer, stamp, starting_at
 from .subjects import Subjects
 from .wire import Doubt, Refusal, Transient, Wire
@@ -27,6 +28,8 @@ _DETOUR = 500
 _WARY_SECONDS = 60
 """For so long after a failure, short reads go without a consumer, whose node may be dead."""
 
+T = TypeVar("T")
+
 
 class EntryReader:
     def __init__(
@@ -34,8 +37,13 @@ class EntryReader:
         connection: Connection,
         subjects: Subjects,
         look: Callable[[Wire], Awaitable[object]],
+        check_kept: Callable[[Wire, int], Awaitable[None]],
     ) -> None:
-        """`look` asks about the stream, and passes the answer to `note`."""
+        """`look` asks about the stream, and passes the answer to `note`.
+
+        `check_kept` raises `Cut` if that is why a sequence cannot be read.
+        """
+        self._check_kept = check_kept
         self._connection = connection
         self._subjects = subjects
         self._look = look
@@ -82,7 +90,7 @@ class EntryReader:
 
         try:
             while after < through:
-                page = self._connection.call(next_page)
+                page = self._call(next_page, after + 1)
                 yield from page
                 after = page[-1].sequence
         finally:
@@ -106,19 +114,36 @@ class EntryReader:
             return await self._one(wire, after + 1, filter_subject=subject)
 
         count = 0
-        while entry := self._connection.call(following):
+        while entry := self._call(following, after + 1):
             after, count = entry.sequence, count + 1
             yield entry
 
     async def read_back(self, wire: Wire, sequence: int, size: int) -> Entry:
         """An entry of a known size that has just been acknowledged."""
-        if wire.linked and size > self._gettable:
-            return await self._one(wire, sequence)
-        return await self._get(wire, sequence)
+        async with self._unless_cut(wire, sequence):
+            if wire.linked and size > self._gettable:
+                return await self._one(wire, sequence)
+            return await self._get(wire, sequence)
 
     def close(self) -> None:
         for consumer in self._consumers.copy():
             self._abandon(consumer)
+
+    def _call(self, action: Action[T], sequence: int) -> T:
+        async def act(wire: Wire) -> T:
+            async with self._unless_cut(wire, sequence):
+                return await action(wire)
+
+        return self._connection.call(act)
+
+    @asynccontextmanager
+    async def _unless_cut(self, wire: Wire, sequence: int) -> AsyncIterator[None]:
+        try:
+            yield
+        except (Refusal, Transient):
+            if wire.client.is_connected:
+                await self._check_kept(wire, sequence)
+            raise
 
     async def _may_get(self, wire: Wire, after: int, through: int) -> bool:
         if not wire.linked:
@@ -176,15 +201,15 @@ class EntryReader:
 
     def _stored(self, stored: stream.Stored) -> Entry:
         time = stream.microseconds(stored.time)
-        return Entry(stored.seq, time, _lane(stored.subject), stored.data)
+        return self._entry(stored.seq, time, stored.subject, stored.data)
 
     def _delivered(self, message: Msg) -> Entry:
-        return Entry(*stamp(message), _lane(message.subject), message.data)
+        return self._entry(*stamp(message), message.subject, message.data)
 
-
-def _lane(subject: str) -> str:
-    """It follows `blackboard.NAME.log`."""
-    return subject.split(".", 4)[3]
+    def _entry(self, sequence: int, time: int, subject: str, data: bytes) -> Entry:
+        if (lane := self._subjects.lane_of(subject)) is None:  # a cut has replaced the stream
+            raise Doubt(checks.gap(self._connection.location, sequence))
+        return Entry(sequence, time, lane, data)
 
 
 def _is_one_too_many(error: Exception) -> bool:

@@ -22,7 +22,11 @@ _RESERVE_LESS = "Free some storage, raise the limit, or reserve less with ?max_b
 _STORE_FAILED = 10077
 _LASTING: dict[int, tuple[type[BlackboardError], str, str]] = {
     10002: (Unavailable, "the account's storage is full", _FREE_SOME),
-    10027: (Unavailable, "the account has all the streams it may", "A board takes two."),
+    10027: (
+        Unavailable,
+        "the account has all the streams it may",
+        "A board takes two, or four or five once trimmed.",
+    ),
     10028: (Unavailable, "there is too little memory", "Raise the limit."),
     NO_STORAGE: (Unavailable, "there is too little storage", _RESERVE_LESS),
     10054: (Invalid, "a message is too large", "Raise the stream's max_msg_size."),

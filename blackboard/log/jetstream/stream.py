@@ -10,9 +10,11 @@ import msgspec
 
 from blackboard.log.contract import MAX_ENTRY_BYTES
 
-from .wire import Leaderless, Refusal, Reply, Wire
+from .wire import Leaderless, Refusal, Reply, Transient, Wire
 
 NO_STREAM = 10059
+EXPECTED = "Nats-Expected-Last-Subject-Sequence"
+LOST_RACE = {10071, 10164}
 HEADER_BYTES = 256
 """The room that a message keeps for its headers."""
 MAX_PAYLOAD = "max_payload"
@@ -96,9 +98,9 @@ async def info(wire: Wire, stream: str, query: dict[str, Any] | None = None) -> 
     return answer
 
 
-async def find(wire: Wire, stream: str) -> Info | None:
+async def find(wire: Wire, stream: str, query: dict[str, Any] | None = None) -> Info | None:
     try:
-        return await info(wire, stream)
+        return await info(wire, stream, query)
     except Refusal as refusal:
         if refusal.number != NO_STREAM:
             raise
@@ -129,6 +131,19 @@ async def get(wire: Wire, stream: str, **query: int | str) -> Stored | None:
             raise
         return None
     return got.message
+
+
+async def put_after(wire: Wire, subject: str, data: bytes, expected: int) -> int | None:
+    """Store a message if `expected` is its subject's last, and give its sequence."""
+    try:
+        ack = await wire.request(subject, Ack, data, {EXPECTED: str(expected)})
+    except Refusal as refusal:
+        if refusal.number not in LOST_RACE:
+            raise
+        return None
+    if not ack.seq:
+        raise Transient("the write was not acknowledged")
+    return ack.seq
 
 
 def microseconds(text: str) -> int:

@@ -9,6 +9,9 @@ to on subjects that name its *site*: its domain, or a random token.
 | alone | `blackboard.NAME.log.>` | the same |
 | made with a site | `blackboard.NAME~SITE.log.>` | the same |
 | given a site later | both of these | the first, by a subject transform |
+
+The streams that a roll adds use `blackboard.NAME+.log.TOKEN.>`. They need no site, as the token is
+random.
 """
 
 import asyncio
@@ -42,7 +45,13 @@ class Subjects:
     """Used on the connection's loop alone."""
 
     def __init__(self, address: Address) -> None:
-        self.stream = f"blackboard_{address.name}"
+        self.stream = self.present = f"blackboard_{address.name}"
+        """The board's first stream, and the one that writers use now."""
+        self.directory = f"{self.stream}+"
+        self.look: Callable[[Wire], Awaitable[object]] | None = None
+        """Asks about the log, and so learns of a roll."""
+        self._address = address
+        self._added = f"blackboard.{address.name}+."
         self.object_stream = f"OBJ_{self.stream}"
         self.site = ""
         self.transformed = False
@@ -61,6 +70,26 @@ class Subjects:
     def objects(self, site: str) -> str:
         return f"$O.{self.stream}{_suffix(site)}."
 
+    def own(self, kind: str, token: str) -> str:
+        """The subject of a message that is no entry."""
+        return f"{self._added}log.{kind}.{token}"
+
+    def of_part(self, token: str) -> "Subjects":
+        return _Added(self._address, token) if token else self
+
+    def lane_of(self, subject: str) -> str | None:
+        """None for a message that is no entry."""
+        return None if subject.startswith(self._added) else subject.split(".", 4)[3]
+
+    @property
+    def rolled(self) -> bool:
+        return self.present != self.stream
+
+    @property
+    def news(self) -> str:
+        """The subjects of the echoes of entries to come."""
+        return f"{self._added}new.>" if self.rolled else f"{self.echoed}>"
+
     @property
     def stored(self) -> str:
         """How the subjects of stored entries begin."""
@@ -74,6 +103,13 @@ class Subjects:
         self._barred &= self.site == site_of(log)
         self.site = site_of(log)
         self.transformed = bool(self.site and log.subject_transform)
+
+    def note_roll(self, present: str, site: str, transformed: bool) -> None:
+        """From now on, the site matters only to the object store."""
+        if not self.rolled:
+            self.site, self.transformed = site, transformed
+            self._counting = self._counted_at = None
+        self.present = present
 
     async def new_site(self, wire: Wire, domain: str) -> str:
         """The domain, which may be none, unless a stream elsewhere has its subjects already."""
@@ -109,10 +145,11 @@ class Subjects:
     async def _has_namesake(self, wire: Wire) -> bool:
         """It counts in the background from time to time, since a link can come up at any."""
         first = self._counted_at is None
+        shared = f"{self.objects('')}C." if self.rolled else self.entries("")
         if self._counted_at is None or time.monotonic() - self._counted_at > RECOUNT_SECONDS:
             self._counted_at = time.monotonic()
             if not self._heard():
-                self._counting = asyncio.create_task(listeners(wire, self.entries(""), 2))
+                self._counting = asyncio.create_task(listeners(wire, shared, 2))
         if first and self._counting:
             wary = wire.domain or wire.linked or self._barred
             patience = ANSWER_SECONDS / 2 if wary else _FIRST_WAIT_SECONDS
@@ -120,7 +157,7 @@ class Subjects:
         if not self._heard():
             return False
         await asyncio.sleep(ANSWER_SECONDS)  # a deposed leader also answers, for a moment
-        confirmed = await listeners(wire, self.entries(""), 2) > 1
+        confirmed = await listeners(wire, shared, 2) > 1
         self._counting = self._counting if confirmed else None
         return confirmed
 
@@ -129,17 +166,42 @@ class Subjects:
 
     async def _give_site(self, wire: Wire) -> None:
         """The old subjects stay, for programs that know no others. The log's change comes last."""
-        log = (await stream.info(wire, self.stream)).config
+        if self.look:
+            await self.look(wire)
+        name = self.object_stream if self.rolled else self.stream
+        log = (await stream.info(wire, name)).config
         if not site_of(log):
             # Processes that do this at the same moment must choose alike.
-            site = wire.domain or log.description[-8:]
+            site = wire.domain or (await stream.info(wire, self.present)).config.description[-8:]
             if await stream.find(wire, self.object_stream):
                 await _listen_also(wire, self.object_stream, self.objects, site)
-            await _listen_also(wire, self.stream, self.entries, site)
-            log = (await stream.info(wire, self.stream)).config
+            if not self.rolled:
+                await _listen_also(wire, self.stream, self.entries, site)
+            log = (await stream.info(wire, name)).config
         if not site_of(log):
             raise Transient("the stream's new subjects have not arrived yet")
         self.note(log)
+
+
+class _Added(Subjects):
+    """The subjects of a stream that a roll has added."""
+
+    def __init__(self, address: Address, token: str) -> None:
+        super().__init__(address)
+        self.stream = self.present = f"{self.directory}{token}"
+        self._token = token
+
+    def entries(self, site: str) -> str:
+        return f"{self._added}log.{self._token}."
+
+    def echoes(self, site: str) -> str:
+        return f"{self._added}new.{self._token}."
+
+    def lane_of(self, subject: str) -> str | None:
+        return subject.split(".", 5)[4] if subject.startswith(self.stored) else None
+
+    async def write(self, wire: Wire, send: Callable[[str], Awaitable[T]]) -> T:
+        return await send("")
 
 
 def site_of(config: stream.Config) -> str:
@@ -167,6 +229,8 @@ async def listeners(wire: Wire, prefix: str, enough: int) -> int:
 async def _listen_also(wire: Wire, name: str, at: Callable[[str], str], site: str) -> None:
     new, old = at(site), at("")
     config = (await stream.describe(wire, name)).config
+    if not any(subject.startswith(old) and subject.endswith(">") for subject in config["subjects"]):
+        raise Transient("the board is being trimmed")
     config["subjects"] = sorted({*config["subjects"], f"{new}>"})
     config["subject_transform"] = {"src": f"{new}>", "dest": f"{old}>"}
     await wire.api(f"STREAM.UPDATE.{name}", Reply, config)

@@ -24,16 +24,17 @@ class Tail:
     def __init__(
         self,
         connection: Connection,
-        subject: str,
+        subject: Callable[[], str],
         head: Callable[[Wire], Awaitable[Head]],
-        overhear: Callable[[Msg], Awaitable[None]],
+        overhear: Callable[[Msg], Awaitable[int | None]],
     ) -> None:
+        """`overhear` gives the sequence of an echo's entry, if it can tell."""
         self._connection = connection
         self._subject = subject
         self._head = head
         self._overhear = overhear
         self._waiters: dict[Event, int] = {}
-        self._subscribed: Wire | None = None
+        self._subscribed: tuple[Wire, str] | None = None
         self._closed = False
 
     def wait(self, after: int, timeout: float, interrupt: Event | None) -> None:
@@ -74,14 +75,16 @@ class Tail:
         woken.set()
 
     async def _look(self, wire: Wire) -> Head:
-        if self._subscribed is not wire:
-            self._subscribed = wire
-            await wire.client.subscribe(self._subject, cb=self._on_entry)
-        return await self._head(wire)
+        while True:
+            if self._subscribed != (wire, subject := self._subject()):
+                self._subscribed = wire, subject
+                await wire.client.subscribe(subject, cb=self._on_entry)
+            head = await self._head(wire)
+            if subject == self._subject():  # the first roll changes it
+                return head
 
     async def _on_entry(self, message: Msg) -> None:
-        await self._overhear(message)
-        sequence = (message.headers or {}).get("Nats-Sequence", "")
+        sequence = await self._overhear(message)
         for woken, after in self._waiters.copy().items():
-            if not sequence.isdecimal() or int(sequence) > after:
+            if sequence is None or sequence > after:
                 woken.set()

@@ -8,7 +8,7 @@ from typing import Any
 from blackboard.common.errors import Denied
 from blackboard.log import address
 from blackboard.log.jetstream import log as jetstream
-from blackboard.log.jetstream import provision, refusals, stream
+from blackboard.log.jetstream import directory, provision, refusals, stream
 from blackboard.log.jetstream.connection import Connection
 from blackboard.log.jetstream.subjects import Subjects, listeners
 from blackboard.log.jetstream.wire import Refusal, Reply, Wire
@@ -29,10 +29,23 @@ def server_findings(resolved: str, options: Mapping[str, Any]) -> list[DoctorFin
 
 
 async def _examine(subjects: Subjects, wire: Wire) -> list[DoctorFinding]:
-    settings = (await stream.info(wire, subjects.stream)).config
-    subjects.note(settings)
-    log = await stream.describe(wire, subjects.stream)
-    found = [*_version(wire), *_stream(log, _KEEPING | _SEALING), *_dropped(log)]
+    found, held = list(_version(wire)), 0
+    parts = await _parts(wire, subjects)
+    for part in parts:
+        log = await stream.describe(wire, part.stream)
+        found += [*_stream(log, _KEEPING | _SEALING), *_dropped(log)]
+        held += log.state["bytes"]
+    present = parts[-1]
+    settings = (await stream.info(wire, present.stream)).config
+    present.note(settings)
+    if len(parts) > 1:
+        found.append(
+            note(
+                "log",
+                f"The log is in {len(parts)} streams, because a trim is running or was stopped.",
+                "The next `blackboard trim` that finishes leaves one.",
+            )
+        )
     if await stream.find(wire, subjects.object_stream):
         found += _stream(await stream.describe(wire, subjects.object_stream), _KEEPING)
     else:
@@ -46,8 +59,8 @@ async def _examine(subjects: Subjects, wire: Wire) -> list[DoctorFinding]:
     allowance = (await provision.account(wire)).allowance(settings.num_replicas)
     used, limit = allowance.storage, allowance.limits.max_storage
     found += _fullness("The account's storage", used, limit, "Free some, or raise its limit.")
-    used = max(used, log.state["bytes"]) - allowance.reserved_storage
-    if limit <= 0 and settings.max_bytes <= 0 and await _server_is_short(wire, subjects, used):
+    used = max(used, held) - allowance.reserved_storage
+    if limit <= 0 and settings.max_bytes <= 0 and await _server_is_short(wire, present, used):
         found.append(
             problem(
                 "storage",
@@ -55,7 +68,7 @@ async def _examine(subjects: Subjects, wire: Wire) -> list[DoctorFinding]:
                 "Free some, or raise its max_file_store. Writes are refused once it is full.",
             )
         )
-    if await listeners(wire, subjects.stored, 2) > 1:
+    if present is subjects and await listeners(wire, subjects.stored, 2) > 1:
         found.append(_namesake(subjects))
     found.append(
         note(
@@ -65,6 +78,15 @@ async def _examine(subjects: Subjects, wire: Wire) -> list[DoctorFinding]:
         )
     )
     return found
+
+
+async def _parts(wire: Wire, subjects: Subjects) -> list[Subjects]:
+    """The streams that hold the log's entries, oldest first."""
+    first = await stream.find(wire, subjects.stream)
+    if first and provision.is_open(first.config):
+        return [subjects]
+    listed = await directory.read(wire, subjects)
+    return [subjects.of_part(part.token) for part in listed.parts] if listed else [subjects]
 
 
 def _version(wire: Wire) -> Iterator[DoctorFinding]:

@@ -1,0 +1,211 @@
+"""The parts of a log as one connection knows them, and finding the one that writers use now.
+
+A log that was never rolled has one part, and no directory. A roll closes a part in two steps: its
+stream stops listening to writers, and then stores a *fence*, an empty message. The part's entries
+are those before the fence, which all replicas agree on whichever of them has the new settings.
+
+The fence comes at least `FENCE_SECONDS` after the stream was seen closed. So a write is before it
+if the stream was seen open less than that long before the write was acknowledged.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import pairwise
+
+from nats.aio.msg import Msg
+
+from blackboard.common.errors import Corrupt, Denied
+from blackboard.log import checks
+from blackboard.log.contract import MAX_ENTRY_BYTES, Entry, Head
+
+from . import directory, provision, stream
+from .connection import Connection
+from .directory import Directory, Listed
+from .echoes import Echoes
+from .publisher import Publisher
+from .reader import EntryReader
+from .subjects import Subjects
+from .wire import Doubt, Transient, Wire
+
+FENCE_SECONDS = 0.1
+
+
+class Part:
+    """One stream. Its reader and publisher count in that stream's own sequences."""
+
+    def __init__(self, parts: "Parts", connection: Connection, listed: Listed) -> None:
+        self.token, self.after, self.time = listed.token, listed.after, listed.time
+        self.subjects = parts.subjects.of_part(listed.token)
+        self.echoes = Echoes(self.subjects)
+        self.reader = EntryReader(connection, self.subjects, self._measure, self._check_kept)
+        self.publisher = Publisher(
+            connection.location, self.subjects, self.echoes, self.reader, self.after
+        )
+        self.highest = 0
+        """The last sequence that is known to be an entry's."""
+        self.length: int | None = None
+        """How many entries it has, once another part follows it."""
+        self.open_at: float | None = None
+        """When it was last seen open. None if it was last seen closed."""
+        self._parts, self._location = parts, connection.location
+
+    def placed(self, entry: Entry) -> Entry:
+        return entry._replace(sequence=self.after + entry.sequence) if self.after else entry
+
+    def surely_holds(self, sequences: Sequence[int], highest: int) -> bool:
+        """Whether new acknowledgements need no look. `highest` is from before the sending."""
+        if min(sequences) <= highest or self.length is not None or self.open_at is None:
+            return False
+        unbroken = max(sequences) == highest + len(sequences)
+        return unbroken or time.monotonic() - self.open_at < FENCE_SECONDS
+
+    async def end(self, wire: Wire) -> Head | None:
+        """The last entry before the fence, if there is a fence."""
+        fences = self._parts.subjects.own("end", "*")
+        fence = await stream.get(wire, self.subjects.stream, seq=1, next_by_subj=fences)
+        if fence is None:
+            return None
+        last = await self.reader.read_back(wire, fence.seq - 1, MAX_ENTRY_BYTES)
+        return Head(self.after + last.sequence, last.time)
+
+    async def _measure(self, wire: Wire) -> None:
+        await self._parts.head(wire)
+        if self is not self._parts.present:
+            self.reader.note(wire, await stream.info(wire, self.subjects.stream))
+
+    async def _check_kept(self, wire: Wire, sequence: int) -> None:
+        with suppress(Denied):
+            await self._parts.follow(wire)
+        if self not in self._parts.kept:
+            raise checks.cut_away(self._location, self.after + sequence)
+
+
+class Parts:
+    """Changed on the connection's loop alone."""
+
+    def __init__(
+        self, connection: Connection, subjects: Subjects, noted: Callable[[Wire, stream.Info], None]
+    ) -> None:
+        """`noted` is given each answer about the present part."""
+        self.subjects = subjects
+        self.instance = ""
+        self.directory: Directory | None = None
+        self._connection, self._noted = connection, noted
+        self.kept = [Part(self, connection, Listed())]
+
+    @property
+    def present(self) -> Part:
+        return self.kept[-1]
+
+    async def ask(self, wire: Wire) -> stream.Info | None:
+        """The present part's stream. The same answer tells whether it holds a fence."""
+        query = {"subjects_filter": self.subjects.own("end", "*")}
+        return await stream.find(wire, self.present.subjects.stream, query)
+
+    async def head(self, wire: Wire) -> Head:
+        while True:
+            part, asked_at = self.present, time.monotonic()
+            info = await self.ask(wire)
+            ours = info is not None and provision.instance_of(info.config) == self.instance
+            if info and ours and is_open(info):
+                return self.note_open(wire, part, info, asked_at)
+            part.open_at = None
+            try:
+                await self.follow(wire)
+            except Denied:
+                if ours or self.directory:
+                    raise
+            if part is not self.present:
+                continue
+            if info is None:
+                raise Doubt(checks.replaced(self._connection.location))
+            if not ours:
+                raise checks.replaced(self._connection.location)
+            if provision.is_front(info.config) or not self.directory:
+                raise Doubt(self.without_directory())
+            listed = self.directory
+            self.subjects.note_roll(part.subjects.stream, listed.site, listed.transformed)
+            self._note(wire, part, info)
+            head = await part.end(wire) if info.state.subjects else _last(part, info)
+            if head is None:
+                raise Transient("a replica is behind")
+            part.highest = head.sequence - part.after
+            return head
+
+    def note_open(self, wire: Wire, part: Part, info: stream.Info, asked_at: float) -> Head:
+        if not self.subjects.rolled:
+            self.subjects.note(info.config)
+        self._note(wire, part, info)
+        part.highest, part.open_at = info.state.last_seq, asked_at
+        return _last(part, info)
+
+    async def follow(self, wire: Wire) -> Directory | None:
+        """Read the directory afresh."""
+        found = await directory.read(wire, self.subjects)
+        if found and found.instance == self.instance:
+            await self.adopt(found)
+        return self.directory
+
+    async def adopt(self, new: Directory) -> None:
+        if self.directory and new.version <= self.directory.version:
+            return
+        known, before = {part.token: part for part in self.kept}, self.present
+        kept = [known.get(each.token) or Part(self, self._connection, each) for each in new.parts]
+        for part, following in pairwise(kept):
+            part.length = following.after - part.after
+        self.directory, self.kept = new, kept
+        if self.present is not before:
+            before.open_at = None
+            self.subjects.note_roll(self.present.subjects.stream, new.site, new.transformed)
+            await before.echoes.close()
+
+    async def finish_roll(self, wire: Wire) -> None:
+        """Fence the present part if it is closed, and list the next. Any writer is allowed to."""
+        part = self.present
+        await self.head(wire)
+        while part is self.present and part.open_at is None:
+            listed = self.directory
+            if not (listed and listed.ready):
+                raise Doubt(self.without_directory())
+            if not (end := await part.end(wire)):
+                await asyncio.sleep(FENCE_SECONDS)
+                fence = self.subjects.own("end", part.token or self.instance)
+                await stream.put_after(wire, fence, b"", 0)
+                end = await part.end(wire)
+            if end:
+                parts = (*listed.parts, Listed(listed.next, *end))
+                await listed.changed(wire, self.subjects, parts=parts, next="", ready=False)
+            await self.head(wire)
+
+    async def hear(self, message: Msg) -> int | None:
+        """The sequence of the entry that this is an echo of, if that is known."""
+        part = self.present
+        if not message.subject.startswith(part.subjects.echoed):
+            return None
+        await part.echoes.hear(message)
+        sequence = (message.headers or {}).get("Nats-Sequence", "")
+        return part.after + int(sequence) if sequence.isdecimal() else None
+
+    def without_directory(self) -> Corrupt:
+        return Corrupt(
+            f"The log at {self._connection.location} has been trimmed, and the stream "
+            f"{self.subjects.directory}, which lists its parts, is missing or out of date.",
+            "Restore all of the board's streams from the same backup.",
+        )
+
+    def _note(self, wire: Wire, part: Part, info: stream.Info) -> None:
+        part.reader.note(wire, info)
+        self._noted(wire, info)
+
+
+def is_open(info: stream.Info) -> bool:
+    """For an answer from `ask`."""
+    return provision.is_open(info.config) and not info.state.subjects
+
+
+def _last(part: Part, info: stream.Info) -> Head:
+    if last := info.state.last_seq:
+        return Head(part.after + last, max(0, stream.microseconds(info.state.last_ts)))
+    return Head(part.after, part.time)
