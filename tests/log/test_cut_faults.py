@@ -100,7 +100,9 @@ def is_whole(location, written):
         start, last = log.start(), log.head().sequence
         assert start.note == str(start.sequence or "")
         kept = list(log.read(start.sequence, last))
-        assert [each for each in written if each.sequence > start.sequence and each not in kept] == []
+        assert [
+            each for each in written if each.sequence > start.sequence and each not in kept
+        ] == []
         assert log.append(b"new").sequence == last + 1
         return log.instance
 
@@ -109,7 +111,10 @@ def is_whole(location, written):
     ("sign", "earlier"),
     [
         ("SIGKILL", 0),
-        *(pytest.param(*each, marks=pytest.mark.slow) for each in (("SIGKILL", 1), ("SIGSTOP", 0), ("SIGSTOP", 1))),
+        *(
+            pytest.param(*each, marks=pytest.mark.slow)
+            for each in (("SIGKILL", 1), ("SIGSTOP", 0), ("SIGSTOP", 1))
+        ),
     ],
 )
 def test_a_trimmer_may_be_killed_or_overtaken_at_any_step(location, sign, earlier, quick_fences):

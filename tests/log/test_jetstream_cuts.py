@@ -97,7 +97,7 @@ def test_a_full_board_is_trimmed_within_its_account_after_trims_that_stopped(sit
     log = opened(f"{account}/ops")
     size = streams(account)["blackboard_ops"].config.max_bytes
     for length in (100_000, 1000, 1):
-        with pytest.raises(Unavailable, match="full"):  # noqa: PT012
+        with pytest.raises(Unavailable, match="full"):
             while True:
                 log.append(b"x" * length)
     for _ in range(2):

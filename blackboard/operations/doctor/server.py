@@ -7,8 +7,8 @@ from typing import Any
 
 from blackboard.common.errors import Denied
 from blackboard.log import address
-from blackboard.log.jetstream import log as jetstream
 from blackboard.log.jetstream import directory, provision, refusals, stream
+from blackboard.log.jetstream import log as jetstream
 from blackboard.log.jetstream.connection import Connection
 from blackboard.log.jetstream.subjects import Subjects, listeners
 from blackboard.log.jetstream.wire import Refusal, Reply, Wire
