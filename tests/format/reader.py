@@ -1,5 +1,7 @@
 """A second reader, written from docs/format.md alone. It imports nothing of the library."""
 
+import gzip
+import io
 import json
 import re
 from hashlib import sha256
@@ -71,6 +73,7 @@ ENVELOPE = shaped(
         "cause": nullable(ID),
         "depth": whole,
         "trace": nullable(label),
+        "trims": lambda v: whole(v) and v > 0,
     },
 )
 ACCESS_FACTS = {
@@ -82,6 +85,28 @@ ACCESS_FACTS = {
     "access.granted": shaped({"name": TEXT, "roles": each(TEXT), "topics": each(TEXT)}),
     "access.set": shaped({"closed": of_type(bool)}),
 }
+TRIM_FACTS = shaped(
+    dict.fromkeys(["cold", "name", "kept"], TEXT)
+    | dict.fromkeys(["through", "checked", "rolled"], lambda v: type(v) is int)
+)
+
+
+def is_marker(events):
+    kinds = [(event["type"], event["version"]) for event in events]
+    return (
+        kinds == [("reader.required", 1), ("board.trimmed", 1)]
+        and events[0].get("facts") == {"min_reader": 2}
+        and TRIM_FACTS(events[1].get("facts"))
+    )
+
+
+def entries_in(segment):
+    """A segment's entries, each as its time and its frames."""
+    source = io.BytesIO(gzip.decompress(segment))
+    while line := source.readline():
+        _, time, _, length = line.split()
+        data = source.read(int(length) + 1)[:-1]
+        yield int(time), data.split(b"\n") if data.startswith(b'["copy"') else [data]
 
 
 def signed_by(key, domain, message, signature):
@@ -104,7 +129,7 @@ def covers(pattern, topic):
 class Reader:
     def __init__(self):
         self.phase, self.board, self.closed = "empty", None, False
-        self.position, self.time, self.digest = 0, 0, bytes(32)
+        self.position, self.time, self.digest, self.trims = 0, 0, bytes(32), 0
         self.keys, self.grants, self.heads, self.used = {}, {}, {}, set()
 
     def take(self, frame, stamp):
@@ -129,6 +154,7 @@ class Reader:
             and self.allowed(envelope)
             and (envelope["author"], envelope["idempotency_key"]) not in self.used
             and all(self.heads.get(guard["stream"]) == guard["head"] for guard in guards)
+            and (copied or envelope.get("trims", 0) == self.trims)
         ):
             return False
         if envelope["events"][0]["type"] == "board.vacated":
@@ -142,6 +168,9 @@ class Reader:
         self.heads |= {guard["stream"]: hash.hex() for guard in guards if guard["advance"]}
         for event in envelope["events"]:
             self.apply(event, envelope["author"], envelope["key"])
+        if is_marker(envelope["events"]):
+            self.trims += 1
+            self.heads = {name: v for name, v in self.heads.items() if name.startswith("chain:")}
         return True
 
     def seal(self, signature, signed):

@@ -5,9 +5,11 @@ import json
 from pathlib import Path
 
 import pytest
-from format.reader import Reader
+from format.reader import Reader, entries_in
 
+from blackboard import Board
 from blackboard.kernel.index.replay import replaying
+from blackboard.kernel.index.trimming import base
 from blackboard.log.contract import FREE_LANE, Entry
 
 HERE = Path(__file__).parent
@@ -21,7 +23,7 @@ def expected(vector):
     return vector["case"], vector["accepted"], vector["position"], vector["digest"]
 
 
-@pytest.mark.parametrize("name", ["live", "copy"])
+@pytest.mark.parametrize("name", GOLDEN)
 def test_the_fold_meets_the_golden_vectors(name):
     with replaying(None) as replay:
         for sequence, vector in enumerate(GOLDEN[name], 1):
@@ -33,7 +35,7 @@ def test_the_fold_meets_the_golden_vectors(name):
             assert (vector["case"], accepted, *reached) == expected(vector)
 
 
-@pytest.mark.parametrize("name", ["live", "copy"])
+@pytest.mark.parametrize("name", GOLDEN)
 def test_a_reader_written_from_the_manual_meets_them_too(name):
     reader = Reader()
     for vector in GOLDEN[name]:
@@ -48,3 +50,20 @@ def test_that_reader_agrees_with_a_real_board(board):
     reader = Reader()
     assert all(reader.take(line, 0) for line in file.getvalue().splitlines())
     assert (reader.phase, reader.digest.hex()) == ("live", board.status().digest)
+
+
+def test_that_reader_follows_a_trimmed_board_from_its_segments(board, location, tmp_path):
+    with Board.open(location, agent="owner") as owner:
+        for round in range(2):
+            board.state.update("n", lambda value: round, default=0)
+            owner.trim(owner.head(), to=tmp_path / "cold")
+    board.state.update("n", lambda value: 2)
+    log, reader = board._session.replica.log, Reader()
+    entries = [
+        entry
+        for segment in base.current(log).segments
+        for entry in entries_in((tmp_path / "cold" / log.instance / segment.name).read_bytes())
+    ]
+    entries += [(e.time, [e.data]) for e in log.read(log.start().sequence, log.head().sequence)]
+    assert all(reader.take(frame, time) for time, frames in entries for frame in frames)
+    assert (reader.trims, reader.digest.hex()) == (2, board.status().digest)
