@@ -10,7 +10,7 @@ import msgspec
 from blackboard.common.errors import Corrupt, Invalid
 from blackboard.kernel.catalog import TYPES, reader_of
 from blackboard.kernel.model.records import Event, Record
-from blackboard.kernel.model.rules import Payload, R, unknown
+from blackboard.kernel.model.rules import Payload, R, could_be_id, perhaps_trimmed, unknown
 from blackboard.kernel.model.times import from_micros, to_micros
 
 from . import rows
@@ -100,6 +100,14 @@ class View:
     def now(self) -> datetime:
         return from_micros(self._clock())
 
+    def floor(self) -> int:
+        """Through this position, events may be missing. A trim can raise it at any moment."""
+        return self._tables.progress().floor
+
+    def trimmed_at(self) -> int:
+        """The position of the last trim that took rows out of the index, even a later one."""
+        return self._tables.progress().trimmed_at
+
     def query(self, sql: str, args: Sequence[Any] = (), most_bytes: int = 0) -> list[Any]:
         try:
             return self._rows(sql, args, most_bytes)
@@ -156,7 +164,7 @@ class View:
                 "Give more of the id.",
             )
         if not found:
-            raise unknown(ref)
+            raise perhaps_trimmed(ref) if could_be_id(ref) and self.floor() else unknown(ref)
         return str(found[0][0])
 
     def imported_as(self, old_id: str) -> dict[str, int]:

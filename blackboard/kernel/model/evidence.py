@@ -7,7 +7,7 @@ from typing import Literal
 from blackboard.common.errors import NotFound
 
 from .quoting import quoted, short
-from .rules import State
+from .rules import PerhapsTrimmed, State
 
 _URL = re.compile(r"[a-z][a-z0-9+.-]*://\S+", re.I)
 _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}|commit:[0-9a-f]{4,64}")
@@ -36,6 +36,8 @@ def _resolved(state: State, ref: str) -> str:
         return ref
     try:
         return state.resolve(ref)
+    except PerhapsTrimmed:
+        raise
     except NotFound:
         raise unknown(ref) from None
 

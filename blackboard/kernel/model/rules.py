@@ -68,6 +68,22 @@ def require(state: State, kind: type[R], ref: str) -> R:
     raise Invalid(f"{ref} is no {kind._KIND}.", f"Give the id of one of the board's {kind._KIND}s.")
 
 
+class PerhapsTrimmed(NotFound):
+    """An id is not in the index of a board that has been trimmed."""
+
+
+def could_be_id(ref: str) -> bool:
+    """Whether some event's id could begin so."""
+    return 0 < len(ref) <= 20 and not ref.strip("0123456789abcdef")
+
+
+def perhaps_trimmed(ref: str) -> NotFound:
+    return PerhapsTrimmed(
+        f"No record in force has an id that starts with {ref!r}. It may have been trimmed.",
+        "`get` still reads a trimmed record, but it cannot be changed or cited.",
+    )
+
+
 def unknown(ref: str) -> NotFound:
     return NotFound(f"No record has an id that starts with {ref!r}.", "`events` lists the ids.")
 

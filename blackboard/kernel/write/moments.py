@@ -1,11 +1,13 @@
 """The board as it was at a moment, or as a write left it."""
 
+from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from blackboard.common.errors import Invalid
+from blackboard.common.errors import Invalid, NotFound, Unavailable
 from blackboard.kernel.index.view import View
+from blackboard.kernel.model.rules import unknown
 from blackboard.kernel.model.times import to_micros
 
 from .session import Session
@@ -26,6 +28,28 @@ def with_cold(session: Session) -> Session:
     writer.replica = whole.of(replica)
     past = writer.replica.current().at(view.position, to_micros(view.now))
     return replace(session, writer=writer, past=past, owns=False)
+
+
+def holding(session: Session, ref: str) -> Session:
+    """The session to read a record from: this one, unless a trim has taken the record away."""
+    view, replica = session.view(), session.replica
+    if not replica.progress.floor:
+        return session
+    from blackboard.kernel.index.trimming import whole
+
+    with suppress(NotFound):
+        view.resolve(ref)
+        return session
+    try:
+        if whole.holds(replica, ref):
+            return with_cold(session)
+    except Unavailable as error:
+        raise Unavailable(
+            f"No record in force has an id that starts with {ref!r}, so it is mistyped or has "
+            f"been trimmed. {error.message}",
+            error.hint,
+        ) from error
+    raise unknown(ref)
 
 
 def as_of(session: Session, moment: int | datetime | timedelta | None) -> Session:

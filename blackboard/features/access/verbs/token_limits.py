@@ -15,6 +15,7 @@ from blackboard.kernel.model.evidence import outside_kind
 from blackboard.kernel.model.patterns import matches
 from blackboard.kernel.model.rules import Proposal, unknown
 from blackboard.kernel.model.values import Ref, Refs
+from blackboard.kernel.write.moments import holding
 from blackboard.kernel.write.session import Session
 from blackboard.kernel.write.verbs import Verb
 from blackboard.kernel.write.wiring import identify
@@ -112,17 +113,17 @@ def check_records(
     """
     if not token.topics:
         return
-    view = board._session.view()
     for item in _argument_sets(arguments):
         for given in filter(None, map(item.get, parameters)):
             for ref in given if isinstance(given, list) else [given]:
-                _check_record(token, view, str(ref).strip())
+                _check_record(token, board._session, str(ref).strip())
 
 
-def _check_record(token: Token, view: View, ref: str) -> None:
-    if outside_kind(ref) and not view.imported_as(ref):
+def _check_record(token: Token, session: Session, ref: str) -> None:
+    if outside_kind(ref) and not session.view().imported_as(ref):
         return
     with suppress(Invalid, UnicodeError):  # an ambiguous prefix's error would show ids
+        view = holding(session, ref).view()
         event = view.event(view.resolve(ref))
         if event and any(matches(pattern, event.topic) for pattern in token.topics):
             return

@@ -3,6 +3,7 @@
 from blackboard.kernel.index import changes, selections
 from blackboard.kernel.model.records import Event, Record
 from blackboard.kernel.model.values import Count, Duration, Name, Pattern, Patterns, Position, Ref
+from blackboard.kernel.write.moments import holding
 from blackboard.kernel.write.pages import Page, page
 from blackboard.kernel.write.verbs import Verbs, given_topic, plain, python_only, verb
 
@@ -17,7 +18,7 @@ class EventVerbs(Verbs):
         Example:
             blackboard get 3fa9c1
         """
-        return self._session.view().get(plain(id))
+        return holding(self._session, plain(id)).view().get(plain(id))
 
     @verb(topics=lambda arguments: [])
     def head(self) -> int:

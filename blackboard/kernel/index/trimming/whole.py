@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, cast
 from blackboard.common import forks
 from blackboard.common.errors import BlackboardError
 from blackboard.kernel.index.tables import Progress, progress_of
+from blackboard.kernel.model.rules import could_be_id
 from blackboard.log.cold import segments
 from blackboard.log.contract import Cut, Entry, Log
 
@@ -82,7 +83,7 @@ def of(replica: "Replica") -> "Replica":
 
 def holds(replica: "Replica", prefix: str) -> bool:
     """Whether an event whose id begins so may have been trimmed. It replays nothing."""
-    if not replica.progress.floor:
+    if not (replica.progress.floor and could_be_id(prefix)):
         return False
     header = base.current(replica.log)
     if header is None or header.reached.floor < replica.progress.floor:
