@@ -1,8 +1,8 @@
 """Working out which events a trim takes out of the index.
 
 Everything stays unless a feature says that it is finished. Even then it stays if anything that
-stays names it by id, so no record that is left points at one that has gone. A plug-in's events, and
-those that this version cannot read, always stay.
+stays names it by id, unless a feature has loosened that. A plug-in's events, and those that this
+version cannot read, always stay.
 """
 
 from collections import defaultdict
@@ -36,6 +36,7 @@ class Plan:
         self._released: defaultdict[str, set[int]] = defaultdict(set)
         self._forgetful: set[str] = set()
         self._members: defaultdict[int, list[int]] = defaultdict(list)
+        self._loose: set[int] = set()
         self._held, self._gone = {through}, set[int]()
         self._checked = view.position
 
@@ -55,6 +56,10 @@ class Plan:
         """Pairs of positions: if the first event stays, so does the second, with its record."""
         for owner, member in pairs:
             self._members[owner].append(member)
+
+    def loosen(self, positions: Iterable[int]) -> None:
+        """What these old events name, or the records that they began, need not stay for them."""
+        self._loose.update(positions)
 
     def hold(self, positions: Iterable[int]) -> None:
         """These events stay, whatever else is said of them."""
@@ -77,8 +82,7 @@ class Plan:
         for versions in self._every_version():
             needed.update(self._needed_by(versions))
         for events in self._old_events():
-            ids = {id for at, facts in events if at not in self._gone for id in ids_in(facts)}
-            needed.update(positions_of(self.view, ids, self.through))
+            needed.update(positions_of(self.view, self._named_by(events), self.through))
         self._keep(needed | named_after(self.view, self.through, self.through))
 
     def catch_up(self, view: View) -> bool:
@@ -118,24 +122,29 @@ class Plan:
         ids = set[str]()
         for kind, valid_from, origin, valid_to, changes in versions:
             if origin not in self._gone and not self._is_forgotten(kind, valid_to):
-                ids.update(ids_in(changes))
+                ids.update(() if origin in self._loose else ids_in(changes))
                 yield valid_from
         yield from positions_of(self.view, ids, self.through)
+
+    def _named_by(self, events: Iterable[tuple[int, bytes | None]]) -> set[str]:
+        binding = (facts for at, facts in events if at not in self._gone and at not in self._loose)
+        return {id for facts in binding for id in ids_in(facts)}
 
     def _keep(self, positions: set[int]) -> None:
         while positions := positions & self._gone:
             self._gone -= positions
             listed = [msgspec.json.encode(sorted(positions)).decode()]
             among = "IN (SELECT value FROM json_each(?))"
-            facts = self.view.query(f"SELECT facts FROM events WHERE position {among}", listed)
+            facts = self.view.query(
+                f"SELECT position, facts FROM events WHERE position {among}", listed
+            )
             versions = self.view.query(
                 f"{_VERSIONS} INDEXED BY versions_by_origin WHERE origin {among}", listed
             )
-            ids = {id for (each,) in facts for id in ids_in(each)}
             positions = {
                 *(member for owner in positions for member in self._members.get(owner, ())),
                 *self._needed_by(versions),
-                *positions_of(self.view, ids, self.through),
+                *positions_of(self.view, self._named_by(facts), self.through),
             }
 
     def _foreign_or_damaged(self) -> Iterator[int]:
