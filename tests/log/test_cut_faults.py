@@ -1,6 +1,7 @@
 """Rolls and cuts that race with writers, are killed or paused, and meet older releases."""
 
 import itertools
+import re
 import signal
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from support import forging, released
 from support.cluster import Cluster
 from support.processes import processes, release
 from support.servers import as_operator
+from support.sites import make_as_first_released
 
 from blackboard import Board
 from blackboard.kernel.index import host
@@ -53,9 +55,9 @@ say("done")
 """
 
 WRITER = """
-import select
+import contextlib, select
 from blackboard.log import locate
-from blackboard.log.contract import Stale
+from blackboard.log.contract import Cut, Stale
 
 log = locate.open_log(location, create=False)
 barrier()
@@ -65,7 +67,8 @@ while not select.select([sys.stdin], [], [], 0.002)[0]:
     try:
         entry = log.append(b"%d-%d" % (me, number), f"l{me}" if me % 2 else "free", last)
     except Stale:  # its first sending had landed
-        last = max((each.sequence for each in log.read_lane(f"l{me}")), default=0)
+        with contextlib.suppress(Cut):
+            last = max((each.sequence for each in log.read_lane(f"l{me}")), default=0)
         continue
     last = entry.sequence
     say(entry.sequence, entry.time, entry.data.decode())
@@ -174,7 +177,9 @@ def race(location, trimming, rounds, between=lambda: None):
 @pytest.mark.parametrize("rounds", [3, pytest.param(25, marks=pytest.mark.slow)])
 def test_writers_race_with_trims_and_each_entry_is_found_once(location, rounds):
     with opened(location, create=True):
-        assert race(location, location, rounds) == 0
+        resent = race(location, location, rounds)
+    # A writer that stalls through a whole trim cannot learn its entry's time, and sends it again.
+    assert resent <= (rounds if locate.is_remote(location) else 0)
 
 
 @pytest.mark.slow
@@ -262,12 +267,16 @@ def test_a_released_version_founds_no_board_while_the_first_stream_is_gone(
     sites, domain, old_release, monkeypatch
 ):
     location = f"{(server := sites.serve(jetstream=domain)).url}/ops"
-    with opened(location, create=True) as log:
+    make_as_first_released(server.url, "ops")
+    with opened(location) as log:
         log.append(b"one")
         through = log.roll()
         assert "accepted" not in old_release(location, monkeypatch)
         log.append(b"marker")
         log.cut(through, "1", FRONT)
         as_operator(server.url, lambda js: js.delete_stream("blackboard_ops"))
-        assert "overlap" in old_release(location, monkeypatch)
+        assert re.search("overlap|already in use", old_release(location, monkeypatch))
+        assert "blackboard_ops" not in [
+            each.config.name for each in as_operator(server.url, lambda js: js.streams_info())
+        ]
         assert (log.head().sequence, is_whole(location, [])) == (2, log.instance)

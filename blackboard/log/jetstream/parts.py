@@ -18,7 +18,7 @@ from nats.aio.msg import Msg
 
 from blackboard.common.errors import Corrupt, Denied
 from blackboard.log import checks
-from blackboard.log.contract import MAX_ENTRY_BYTES, Entry, Head
+from blackboard.log.contract import MAX_ENTRY_BYTES, Cut, Entry, Head
 
 from . import directory, provision, stream
 from .connection import Connection
@@ -67,7 +67,10 @@ class Part:
         fence = await stream.get(wire, self.subjects.stream, seq=1, next_by_subj=fences)
         if fence is None:
             return None
-        last = await self.reader.read_back(wire, fence.seq - 1, MAX_ENTRY_BYTES)
+        try:
+            last = await self.reader.read_back(wire, fence.seq - 1, MAX_ENTRY_BYTES)
+        except Cut as cut:
+            raise directory.overtaken() from cut
         return Head(self.after + last.sequence, last.time)
 
     async def _measure(self, wire: Wire) -> None:
