@@ -71,7 +71,7 @@ class _Told(BaseModel):
     again: bool = False
     only_if_landed: bool = False
     """It asks what a wait took before its caller left."""
-    window: tuple[Count | None] | None = None
+    window: tuple[Count | None, Count] | None = None
 
 
 def check_protocol(theirs: str | None) -> None:
@@ -161,7 +161,7 @@ class Answer:
         told, seen, pin = self._told, self._writer.seen, None
         if isinstance(result, Page):
             if told.window:
-                result = pages.window(result, told.window[0])
+                result = pages.window(result, *told.window)
             elif seen and not self.verb.writes and _has_limit(self.verb):
                 own = result._selection.view.position == seen.position
                 cursor = self._arguments.get("cursor")

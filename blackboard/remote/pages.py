@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from blackboard.common.errors import Invalid
-from blackboard.kernel.write.pages import Listing, Page
+from blackboard.kernel.write.pages import Listing, Page, check_trim
 
 from .wire import Parts
 
@@ -31,6 +31,7 @@ def parts_of(value: Any, pin: list[Any] | None) -> Parts | None:
             public["total"] = value.total
         told = {
             "moment": [view.position, value._now],
+            "trimmed_at": value._selection.trimmed_at,
             "offset": offset,
             "limit": value._limit,
             "end": offset + length + (value.cursor is not None),
@@ -44,8 +45,9 @@ def parts_of(value: Any, pin: list[Any] | None) -> Parts | None:
     return None
 
 
-def window(page: Page[Any], start: int | None) -> list[Any] | int:
+def window(page: Page[Any], start: int | None, trimmed_at: int) -> list[Any] | int:
     """The records from a place in the whole list; with no place, how many there are."""
+    check_trim(trimmed_at, page._selection.trimmed_at)
     return page.total if start is None else list(Page(page._selection, start, WINDOW))
 
 
@@ -71,6 +73,7 @@ class _Rest:
     def __init__(self, request: "Request", parts: dict[str, Any]) -> None:
         self.view = _Moment(*parts["moment"])
         self._request, self._pin, self._end = request, parts["pin"], parts["end"]
+        self.trimmed_at = parts["trimmed_at"]
         self._offset: int = parts["offset"]
         self._held: tuple[int, list[Any]] = self._offset, parts["items"]
 
@@ -91,4 +94,4 @@ class _Rest:
 
     def _again(self, start: int | None) -> Any:
         arguments = {**self._request.arguments, "limit": 1}
-        return self._request.ask(at=self._pin, arguments=arguments, window=[start])
+        return self._request.ask(at=self._pin, arguments=arguments, window=[start, self.trimmed_at])

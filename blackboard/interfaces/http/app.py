@@ -153,6 +153,8 @@ class Service:
         asked = Board.watch.checked(given)
         token_limits.check_pattern(request.state.token, topic := asked.get("topic", ">"))
         head = await self.board.head.aio()
+        if asked.get("after", head) < head:
+            await self.streams.check_reach(asked["after"])
         wanted = EventFilter(topic, asked["types"])
         stream = self.streams.open(
             StreamRequest(wanted, asked.get("after", head), asked.get("timeout")),

@@ -48,6 +48,10 @@ class Streams:
     def stop(self) -> None:
         self._feed.stop()
 
+    async def check_reach(self, after: int) -> None:
+        """Once a stream is open it cannot report an error, so cold storage is tried first."""
+        await anyio.to_thread.run_sync(self._feed.check_reach, after, limiter=self._readers)
+
     def open(
         self, request: StreamRequest, head: int, allowed: Callable[[], bool]
     ) -> AsyncIterator[bytes]:

@@ -28,6 +28,8 @@ class Selection(Generic[R]):
     """Gives positions in its first column, in order."""
     args: Sequence[Any]
     load: Callable[[Sequence[int]], list[R]]
+    trimmed_at = 0
+    """If a later trim could change the list, the last one before it was made."""
 
     def positions(self, offset: int = 0, limit: int | None = None) -> list[int]:
         window = f"LIMIT {-1 if limit is None else limit} OFFSET {offset}"

@@ -12,6 +12,7 @@ from blackboard.kernel.catalog import TYPES, reader_of
 from blackboard.kernel.model.records import Event, Record
 from blackboard.kernel.model.rules import Payload, R, could_be_id, perhaps_trimmed, unknown
 from blackboard.kernel.model.times import from_micros, to_micros
+from blackboard.log.contract import Cut
 
 from . import rows
 from .lifetimes import since_replaced
@@ -94,7 +95,7 @@ class View:
         self._tables = tables
         self._clock = clock
         self._repair = repair
-        self.position = position
+        self.position = self._known = position
 
     @property
     def now(self) -> datetime:
@@ -138,7 +139,9 @@ class View:
         commit = self.commit_at(position) if position else None
         if time is None:
             time = commit.time if commit else 0
-        return View(self._tables, commit.last if commit else 0, lambda: time, self._repair)
+        view = View(self._tables, commit.last if commit else 0, lambda: time, self._repair)
+        view._known = self._known  # how far the board had come when it was first looked at
+        return view
 
     def at_time(self, moment: datetime) -> "View":
         time = to_micros(moment)
@@ -204,7 +207,13 @@ class View:
         found = {
             r.position: r for r in self._records(kind, f"{_RECORDS} {where}", _json(positions))
         }
+        self._check_untrimmed(len(found), positions)
         return [found[position] for position in positions]
+
+    def _check_untrimmed(self, found: int, positions: Sequence[int]) -> None:
+        """Raise if rows are lacking because a trim has come since this view was made."""
+        if found < len(positions) and found < len({*positions}) and self.trimmed_at() > self._known:
+            raise overtaken()
 
     def filed(self, kind: type[R], slot: str, limit: int | None = None) -> list[R]:
         args = (kind._KIND, self.position, slot, -1 if limit is None else limit)
@@ -237,12 +246,14 @@ class View:
         return found[0] if found else None
 
     def events_at(self, positions: Sequence[int]) -> list[Event]:
-        return self.read(
+        found = self.read(
             rows.event,
             f"SELECT {rows.EVENT} FROM {rows.EVENTS}"
             " WHERE e.position IN (SELECT value FROM json_each(?)) ORDER BY e.position",
             [_json(positions)],
         )
+        self._check_untrimmed(len(found), positions)
+        return found
 
     def events_about(self, id: str) -> list[str]:
         """The ids of the event that made a record and of those that added content to it."""
@@ -271,7 +282,9 @@ class View:
     def payload_at(self, position: int) -> Payload:
         """All that a readable event stores."""
         sql = f"SELECT {rows.EVENT} FROM {rows.EVENTS} WHERE e.position = ?"
-        return self.read(_payload, sql, [position])[0]
+        found = self.read(_payload, sql, [position])
+        self._check_untrimmed(len(found), [position])
+        return found[0]
 
     def frozen(self) -> "View":
         """The view with its clock stopped, so that nothing lapses between two looks at it."""
@@ -349,6 +362,10 @@ class View:
 
     def _records(self, kind: type[R], sql: str, *args: object) -> list[R]:
         return self.read(partial(rows.record, kind), sql, (kind._KIND, self.position, *args))
+
+
+def overtaken() -> Cut:
+    return Cut("The board was trimmed while it was being read.", "Read it again from the start.")
 
 
 def _lost(id: str, position: int) -> Corrupt:

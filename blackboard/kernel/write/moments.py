@@ -8,7 +8,6 @@ from datetime import datetime, timedelta
 from blackboard.common.errors import Invalid, NotFound, Unavailable
 from blackboard.kernel.index.view import View
 from blackboard.kernel.model.rules import unknown
-from blackboard.kernel.model.times import to_micros
 
 from .session import Session
 from .writer import Command
@@ -26,8 +25,7 @@ def with_cold(session: Session) -> Session:
 
     writer = copy(session.writer)
     writer.replica = whole.of(replica)
-    past = writer.replica.current().at(view.position, to_micros(view.now))
-    return replace(session, writer=writer, past=past, owns=False)
+    return replace(session, writer=writer, past=session.untrimmed(view), owns=False)
 
 
 def holding(session: Session, ref: str) -> Session:

@@ -8,13 +8,14 @@ from typing import Any, Generic, TypeVar, overload
 from pydantic import BaseModel
 
 from blackboard.common.caching import cached_property
-from blackboard.common.errors import Invalid
+from blackboard.common.errors import Conflict, Invalid
 from blackboard.kernel.index.selections import Selection
-from blackboard.kernel.index.view import View
+from blackboard.kernel.index.view import View, overtaken
 from blackboard.kernel.model.frozen import name_publicly
 from blackboard.kernel.model.rules import R
 
 from .session import Session
+from .steady import Steady
 
 _BATCH = 200
 M = TypeVar("M", bound=BaseModel)
@@ -45,7 +46,7 @@ class Page(Sequence[R], Generic[R]):
         """What to pass as `cursor` for the next page; None on the last."""
         end = self._offset + len(self)
         more = self._limit is not None and self._selection.positions(end, 1)
-        return f"{self._selection.view.position}-{end}" if more else None
+        return _cursor(self._selection.view, self._selection.trimmed_at, end) if more else None
 
     @property
     def items(self) -> list[R]:
@@ -158,12 +159,27 @@ def read_cursor(view: View, cursor: str, positions: int) -> list[int]:
     )
 
 
+def _cursor(view: View, trimmed_at: int, offset: int) -> str:
+    return f"{view.position}{f't{trimmed_at}' * bool(trimmed_at)}-{offset}"
+
+
+def check_trim(then: int, now: int) -> None:
+    """Refuse to go on with a list that a trim may have taken items out of."""
+    if then != now:
+        raise Conflict(
+            "The board has been trimmed since this list was begun.",
+            "Read the list again from its start.",
+        )
+
+
 def resumed(session: Session, cursor: str | None) -> tuple[View, int]:
     """The view that a list is of, and how far into it the page begins."""
     view = session.view()
     if cursor is None:
         return view, 0
-    position, offset = read_cursor(view, cursor, 1)
+    trim = re.search("t([0-9]{1,18})(?=-)", cursor)
+    position, offset = read_cursor(view, cursor.replace(trim[0], "", 1) if trim else cursor, 1)
+    check_trim(int(trim[1]) if trim else 0, view.trimmed_at())
     return view.at(position), offset
 
 
@@ -171,7 +187,24 @@ def page(
     session: Session, select: Callable[[View], Selection[R]], limit: int | None, cursor: str | None
 ) -> Page[R]:
     view, offset = resumed(session, cursor)
-    return Page(select(view), offset, limit)
+    return Page(Steady(session, view, select), offset, limit)
+
+
+def history(
+    session: Session,
+    select: Callable[[View], Selection[R]],
+    after: int,
+    limit: int | None,
+    cursor: str | None,
+) -> Page[R]:
+    """A page of what happened after a position. No trim changes such a list."""
+    view, offset = session.view(), 0
+    if cursor is not None:
+        from .moments import as_of
+
+        position, offset = read_cursor(view, cursor, 1)
+        view = as_of(session, position).view()
+    return Page(Steady(session, view, select, after), offset, limit)
 
 
 def listing(
@@ -183,8 +216,10 @@ def listing(
 ) -> Listing[M]:
     """`make` turns what was gathered into items, so that only one page's are made."""
     view, offset = resumed(session, cursor)
-    every = gather(view.frozen())
+    trimmed_at, every = view.trimmed_at(), gather(view.frozen())
+    if view.trimmed_at() != trimmed_at:
+        raise overtaken()
     end = len(every) if limit is None else offset + limit
-    onward = f"{view.position}-{end}" if end < len(every) else None
+    onward = _cursor(view, trimmed_at, end) if end < len(every) else None
     items = every[offset:end]
     return Listing(list(map(make, items) if make else items), len(every), onward)

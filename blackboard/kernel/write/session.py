@@ -14,6 +14,7 @@ from blackboard.kernel.index.replica import Replica
 from blackboard.kernel.index.tables import closed
 from blackboard.kernel.index.view import Accepted, View
 from blackboard.kernel.model.rules import Proposal, R
+from blackboard.kernel.model.times import to_micros
 
 from .attempts import Carried, InCold
 from .writer import Author, Command, Writer
@@ -98,7 +99,14 @@ class Session:
         if self.past is None:
             return replica.current()
         replica.current()  # an erasure reaches into the past too
-        return self.past
+        is_overtaken = self.past.position < replica.progress.floor and self.past.floor()
+        return self.untrimmed(self.past) if is_overtaken else self.past
+
+    def untrimmed(self, view: View) -> View:
+        """The same moment, with all that is in cold storage. A host's first replays the history."""
+        from blackboard.kernel.index.trimming import whole
+
+        return whole.of(self.replica).current().at(view.position, to_micros(view.now))
 
     def write(self, command: Command) -> Accepted | None:
         return self.writer.write(self.writing_as(), command)

@@ -26,6 +26,7 @@ from blackboard.common import tracing
 from blackboard.common.caching import cached_property
 from blackboard.common.errors import Invalid
 from blackboard.kernel.installed import is_stock
+from blackboard.log.contract import Cut
 
 from .session import Session
 
@@ -210,7 +211,13 @@ class BoundVerb(Generic[P, T]):
             group = copy.copy(group)
             group._undeclared = verb.name
         function: Callable[..., Any] = verb.function
-        return function(group, **verb.checked(verb.named(args, kwargs)))
+        arguments = verb.checked(verb.named(args, kwargs))
+        try:
+            return function(group, **arguments)
+        except Cut:  # a trim has overtaken it
+            if verb.writes or verb.local:
+                raise
+            return function(group, **arguments)
 
     def _giving_back(self, kwargs: Mapping[str, Any]) -> "GiveBack[T] | None":
         """What is taken under an idempotency key stays taken, for a repeat of the call to get."""

@@ -70,6 +70,8 @@ class Wait(Deferred[T]):
         self.give_back: GiveBack[T] | None = None
         self.last = False
         """Whether its next look is its last."""
+        self.quiet_through = 0
+        """No change from its last look through this position has concerned it."""
 
     def look(self, view: View, shared: Shared) -> T | Again:
         """`shared` is where the looks of one line, at one view, keep what they have read."""
@@ -219,6 +221,8 @@ class Listener:
             for change in source.changes(before or view, view):
                 with self._lock:
                     due.update(self._lines.concerned(source, change))
+        if before:
+            self._note_quiet(before, due, owed)
         self._serve(view, due, owed)
         seconds = min([_LONGEST_SLEEP_SECONDS, *(each.until_due(view) for each in sources)])
         wake_at = time.monotonic() + seconds - (current.now - view.now).total_seconds()
@@ -227,6 +231,15 @@ class Listener:
         if self._waits and not (self._due or self._owed):
             replica.log.wait(current.sequence, wake_at - time.monotonic(), self._called)
         return view
+
+    def _note_quiet(self, before: View, due: set[Interest], owed: list[Wait[Any]]) -> None:
+        """A trim may have taken changes away unseen, so after one every line is due."""
+        if before.trimmed_at() <= before.position:
+            return
+        with self._lock:
+            due.update(wait.interest for wait in self._waits)
+            for wait in self._waits.difference(owed, self._owed):
+                wait.quiet_through = before.position
 
     def _serve(self, view: View, due: set[Interest], owed: list[Wait[Any]]) -> None:
         shared: dict[Interest, Shared] = {each: {} for each in due}

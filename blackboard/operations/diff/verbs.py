@@ -3,9 +3,12 @@
 from blackboard.common.errors import Invalid
 from blackboard.kernel.catalog import KINDS
 from blackboard.kernel.index.selections import Selection
+from blackboard.kernel.index.view import View
+from blackboard.kernel.model.times import to_micros
 from blackboard.kernel.model.values import Count, Moment, Name, Names
 from blackboard.kernel.write.moments import as_of
 from blackboard.kernel.write.pages import Page, read_cursor
+from blackboard.kernel.write.steady import Steady
 from blackboard.kernel.write.verbs import Verbs, plain, verb
 
 from . import queries
@@ -69,15 +72,17 @@ class DiffVerbs(Verbs):
             old, new = (as_of(self._session, plain(when)).view() for when in (a, b))
             offset = 0
         else:
-            view = self._session.view()
-            start, end, offset = read_cursor(view, cursor, 2)
-            old, new = view.at(start), view.at(end)
+            *ends, offset = read_cursor(self._session.view(), cursor, 2)
+            old, new = (as_of(self._session, position).view() for position in ends)
         if old.position > new.position:
             raise Invalid(
                 f"The first moment, position {old.position}, is after the second, {new.position}.",
                 "Give the earlier one first.",
             )
-        chosen = queries.between(
-            old, new, sorted(set(kinds or KINDS)), bookkeeping=bookkeeping or bool(kinds)
-        )
+
+        def select(view: View) -> Selection[Difference]:
+            earlier, every = view.at(old.position, to_micros(old.now)), sorted(set(kinds or KINDS))
+            return queries.between(earlier, view, every, bookkeeping=bookkeeping or bool(kinds))
+
+        chosen = Steady(self._session, new, select, max(old.position - 1, 0))
         return Diff(old.position, chosen, offset, limit)

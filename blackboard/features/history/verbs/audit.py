@@ -2,11 +2,13 @@
 
 from functools import partial
 
+from blackboard.common.errors import NotFound
 from blackboard.features.history.model import SetAside
 from blackboard.features.history.queries import audit as queries
 from blackboard.kernel.model.records import Event
 from blackboard.kernel.model.values import Count, Name, Ref
-from blackboard.kernel.write.pages import Listing, Page, listing, page
+from blackboard.kernel.write.moments import holding, with_cold
+from blackboard.kernel.write.pages import Listing, Page, history, listing
 from blackboard.kernel.write.verbs import Verbs, plain, verb
 
 
@@ -28,9 +30,14 @@ class AuditVerbs(Verbs):
         Example:
             blackboard audit 3fa9c1
         """
-        return page(
-            self._session, partial(queries.audit_trail, subject=plain(subject)), limit, cursor
-        )
+        trail = partial(queries.audit_trail, subject=plain(subject))
+        session, after = self._session, 0
+        if (view := session.view()).floor():
+            try:  # a story's first event stays, so one that begins after the floor is all here
+                after = min(trail(view).positions(0, 1), default=1) - 1
+            except NotFound:
+                session = holding(session, plain(subject))
+        return history(session, trail, after, limit, cursor)
 
     @verb
     def set_aside(
@@ -45,4 +52,7 @@ class AuditVerbs(Verbs):
             blackboard set-aside
         """
         rows = partial(queries.set_aside_rows, after=after)
-        return listing(self._session, rows, limit, cursor, queries.set_aside_from_row)
+        session = self._session
+        if session.view().floor() and after < session.replica.log.start().sequence:
+            session = with_cold(session)
+        return listing(session, rows, limit, cursor, queries.set_aside_from_row)

@@ -4,7 +4,7 @@ from blackboard.kernel.index import changes, selections
 from blackboard.kernel.model.records import Event, Record
 from blackboard.kernel.model.values import Count, Duration, Name, Pattern, Patterns, Position, Ref
 from blackboard.kernel.write.moments import holding
-from blackboard.kernel.write.pages import Page, page
+from blackboard.kernel.write.pages import Page, history
 from blackboard.kernel.write.verbs import Verbs, given_topic, plain, python_only, verb
 
 from .watch import Watch
@@ -42,6 +42,9 @@ class EventVerbs(Verbs):
     ) -> Page[Event]:
         """List events, oldest first.
 
+        On a trimmed board it reads cold storage, unless `after` is `status().trimmed_through` or
+        later.
+
         Args:
             topic: A pattern: `*` is one segment, and `>` is all the rest.
             after: Only those after this position.
@@ -51,9 +54,10 @@ class EventVerbs(Verbs):
         Example:
             blackboard events 'incident.>' --after 120
         """
-        return page(
+        return history(
             self._session,
             lambda view: selections.events(view, [topic], after=after, types=types, agent=by),
+            after,
             limit,
             cursor,
         )

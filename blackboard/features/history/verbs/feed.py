@@ -7,6 +7,7 @@ copy reads the index instead, so a slow subscriber costs no memory and misses no
 import threading
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from blackboard.common.errors import BlackboardError
@@ -15,6 +16,8 @@ from blackboard.kernel.index import selections
 from blackboard.kernel.index.view import View
 from blackboard.kernel.model.patterns import matches
 from blackboard.kernel.model.records import Event
+from blackboard.kernel.write.moments import with_cold
+from blackboard.log.contract import Cut
 
 if TYPE_CHECKING:
     from blackboard.board import Board
@@ -94,11 +97,17 @@ class Feed:
                     erased_at = replica.progress.erased_at
                     recent = RecentEvents(view.position, view.position, [])
                 while recent.through < view.position:
-                    recent = recent.extended(*self._read(view, _EVERYTHING, recent.through))
+                    read = self._read(view, _EVERYTHING, recent.through)
+                    if view.floor() > recent.through:  # a trim has taken some of those
+                        recent = RecentEvents(view.position, view.position, [])
+                    else:
+                        recent = recent.extended(*read)
                 if recent is not self.recent:
                     self.recent = recent
                     on_news()
                 replica.log.wait(view.sequence, _LONGEST_WAIT_SECONDS, self.stopped)
+            except Cut:
+                continue
             except BlackboardError as error:
                 if not replica.closed:
                     on_error(error)
@@ -110,7 +119,18 @@ class Feed:
 
     def read_older(self, wanted: EventFilter, after: int) -> tuple[list[EncodedEvent], int]:
         """Like `recent.read`, for a position that `recent` has dropped. It blocks."""
-        return self._read(self._session.view(), wanted, after)
+        view = self._session.view()
+        if view.floor() <= after:
+            with suppress(Cut):
+                read = self._read(view, wanted, after)
+                if view.floor() <= after:
+                    return read
+        return self._read(with_cold(self._session).view(), wanted, after)
+
+    def check_reach(self, after: int) -> None:
+        """Raise if the events after a position are in cold storage that cannot be read."""
+        if self._session.view().floor() > after:
+            with_cold(self._session)
 
     def _read(self, view: View, wanted: EventFilter, after: int) -> tuple[list[EncodedEvent], int]:
         found = selections.events(view, [wanted.topic], after=after, types=wanted.types)

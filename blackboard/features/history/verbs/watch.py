@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from threading import RLock
 from typing import NamedTuple, Self
 
@@ -12,8 +12,11 @@ from blackboard.kernel.index.changes import Interest
 from blackboard.kernel.index.selections import Selection
 from blackboard.kernel.index.view import View
 from blackboard.kernel.model.records import Event
+from blackboard.kernel.write.calls import GiveBack, begin
+from blackboard.kernel.write.moments import with_cold
 from blackboard.kernel.write.session import Session
 from blackboard.kernel.write.waits import Again, Shared, Wait, listener_of
+from blackboard.log.contract import Cut
 
 _BATCH = 200
 
@@ -25,6 +28,10 @@ class _Batch(NamedTuple):
     through: int
     read_at: int
     events: list[Event]
+
+
+_TRIMMED = _Batch(0, 0, 0, [])
+"""What a look gives if the next events may be in cold storage."""
 
 
 class Watch:
@@ -109,7 +116,13 @@ class Watch:
             event, replica = self._ready.popleft(), self._session.writer.replica
         if replica.progress.erased_at > self._read_at and not replica.closed:
             # Something was erased after this event was read, so read it again.
-            return replica.view(replica.progress).events_at([event.position])[0]
+            with suppress(Cut):
+                for again in replica.view(replica.progress).events_at([event.position]):
+                    return again
+            with self._lock:  # it has been trimmed too
+                self._after = event.position - 1
+                self._ready.clear()
+            return None
         return event
 
 
@@ -120,7 +133,27 @@ class _Arrival(Wait[_Batch | None]):
 
     def __init__(self, watch: Watch) -> None:
         super().__init__(watch._session, watch._interest, watch._timeout)
-        self._watch, self._after = watch, watch._after
+        self._watch = watch
+        self._began = self._after = watch._after
+
+    def result(self, give_back: "GiveBack[_Batch | None] | None" = None) -> _Batch | None:
+        batch = super().result(give_back)
+        return self._from_cold() if batch is _TRIMMED else batch
+
+    async def aio(self, give_back: "GiveBack[_Batch | None] | None" = None) -> _Batch | None:
+        batch = await super().aio(give_back)
+        return (
+            await begin(self.session, self._from_cold, None).aio() if batch is _TRIMMED else batch
+        )
+
+    def _from_cold(self) -> _Batch:
+        """This can take minutes, so it is never done by the listener, which all waits share."""
+        return self._read(with_cold(self.session).view(), self._after)
+
+    def _read(self, view: View, after: int) -> _Batch:
+        events = self._watch._select(view, after).first(_BATCH)
+        through = events[-1].position if len(events) == _BATCH else view.position
+        return _Batch(after, through, view.position, events)
 
     def look_alone(self) -> _Batch | Again | None:
         if self._watch._closed:
@@ -131,15 +164,25 @@ class _Arrival(Wait[_Batch | None]):
     def look(self, view: View, shared: Shared) -> _Batch | Again | None:
         if self._watch._closed:
             return None
-        after, read = self._after, shared.setdefault("batches", list[_Batch]())
+        after = self._after = max(self._after, self.quiet_through)
+        read = shared.setdefault("batches", list[_Batch]())
         for batch in read:
             if batch.after <= after and (after < batch.through or batch.through == view.position):
                 break
         else:
-            events = self._watch._select(view, after).first(_BATCH)
-            through = events[-1].position if len(events) == _BATCH else view.position
-            read.append(batch := _Batch(after, through, view.position, events))
+            try:
+                batch = self._read(view, after)
+            except Cut:
+                return _TRIMMED
+            if (floor := view.floor()) > after:
+                return _TRIMMED
+            read.append(batch)
+            shared["floor"] = floor
         if batch.events and batch.events[-1].position > after:
             return batch  # type: ignore[no-any-return]
         self._after = max(after, view.position)
+        if self._began < shared["floor"]:  # a thin client must not ask from there again
+            return _Batch(self._began, self._after, view.position, [])
+        with self._watch._lock:
+            self._watch._after = max(self._watch._after, self._after)
         return Again.LATER
