@@ -58,6 +58,8 @@ class StockFeature(Feature):
     salvages: Sequence[str] = ()
     """Functions of a view, a folder of sidecars from before an erasure, and an empty folder. They
     copy there what the erasure did not touch."""
+    before_trim: Sequence[str] = ()
+    """Functions of a session and the last position to be trimmed, which write what lets more go."""
     finished: Sequence[str] = ()
     """Functions of a trim's `Plan`, which tell it what of the feature's is no longer in force."""
     after_erasure: Sequence[str] = ()

@@ -56,6 +56,9 @@ class Memory:
     def naming(self, kind, fact, name, latest=-1):
         return []
 
+    def trimmed_at(self):
+        return 0
+
     def is_used(self, kind, prefix):
         return False
 
@@ -103,7 +106,7 @@ def waiting(view, subscription, after, limit):
 
 class TriggerTracker:
     def __init__(self, names, team):
-        self._names, self.backlogs = names, {}
+        self._names, self.backlogs, self.forget = names, {}, None
         self.waits = SimpleNamespace(
             update=lambda *_: None, awaits=lambda _: False, due={}, next_deadline=None
         )
@@ -153,7 +156,7 @@ class Worker:
 
     def __init__(self, world, names):
         progress = SimpleNamespace(erased_at=0)
-        self.replica = SimpleNamespace(progress=progress, view=lambda _: world.state)
+        self.replica = SimpleNamespace(progress=progress, closed=False, view=lambda _: world.state)
         self.world, self.names, self.writer, self.acting = world, names, self, False
         self.restart()
 

@@ -67,6 +67,8 @@ feature = StockFeature(
     },
     commands={"webhooks deliver": "cli:deliver"},
     shared_topics={6: "breaker.>"},
+    before_trim=["verbs.bookmarks:save_places"],
+    finished=["queries.trimming.finished:finished_work"],
     erased_with=["queries.steps:steps_for"],
     internal=["verbs.assignments:give_back"],
     exports=[

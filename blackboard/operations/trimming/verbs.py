@@ -6,9 +6,11 @@ from typing import Annotated
 from pydantic import Field, SkipValidation
 
 from blackboard.common.errors import Conflict, Denied, Invalid
+from blackboard.kernel import installed
 from blackboard.kernel.index.trimming import base, marker
 from blackboard.kernel.index.trimming.plan import Plan
 from blackboard.kernel.index.view import View
+from blackboard.kernel.manifest import StockFeature, load
 from blackboard.kernel.model import access
 from blackboard.kernel.model.access import BoardTrimmed, ReaderRequired
 from blackboard.kernel.model.frozen import Frozen
@@ -65,6 +67,9 @@ def trim(session: Session, through: int, cold: str) -> Trim:
         [(kept,)] = session.view().query("SELECT count(*) FROM events WHERE position <= ?", [floor])
         return Trim(through=floor, to=cold, moved=0, kept=kept, notes=[])
     stores.open_store(cold, replica.log.instance).make()
+    for feature in installed.stock():
+        for target in feature.before_trim if isinstance(feature, StockFeature) else ():
+            load(feature, target)(session, max(through, floor))
     for _ in range(_TRIES):
         plan = Plan(session.view(), max(through, replica.progress.floor))
         if marked := _Marking(session, plan, cold).run():

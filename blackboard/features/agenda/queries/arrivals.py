@@ -33,7 +33,7 @@ class Arrivals:
             (after, view.position),
         )
         shown = [(position, topic) for position, topic, _, quiet, _ in self._rows if not quiet]
-        self._shown = _by_pattern(shown, (s.on for s in subscriptions))
+        self._shown = by_pattern(shown, (s.on for s in subscriptions))
         self._alarms: _Positions = defaultdict(list)
         for position, _, type, _, whose in self._rows:
             if whose is not None:
@@ -55,13 +55,13 @@ class Arrivals:
     @cached_property
     def _types(self) -> _Positions:
         types = [(position, type) for position, _, type, _, _ in self._rows]
-        return _by_pattern(types, (s.types for s in self._subscriptions))
+        return by_pattern(types, (s.types for s in self._subscriptions))
 
     @cached_property
     def _topics(self) -> _Positions:
         """Positions by topic pattern, with bookkeeping, which an agent gets by naming types."""
         topics = [(position, topic) for position, topic, *_ in self._rows if topic]
-        return _by_pattern(topics, (s.on for s in self._subscriptions if s.types))
+        return by_pattern(topics, (s.on for s in self._subscriptions if s.types))
 
     def _before(self, positions: _Positions, names: Sequence[str], after: int) -> int:
         end = self._end
@@ -71,7 +71,7 @@ class Arrivals:
         return end
 
 
-def _by_pattern(events: list[tuple[int, str]], wanted: Iterable[Sequence[str]]) -> _Positions:
+def by_pattern(events: list[tuple[int, str]], wanted: Iterable[Sequence[str]]) -> _Positions:
     """For each pattern, the positions of the events whose topic or type it matches, in order."""
     if not events:
         return {}

@@ -10,6 +10,7 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from itertools import islice
 from typing import Any, Self
 
 from blackboard.features.agenda.model import activations, parking, partitions
@@ -82,6 +83,11 @@ class Backlog:
     def left(self, most: int) -> list[int] | None:
         """The positions of the events that have been read and not taken, unless there are more."""
         return list(self._queued) if len(self._queued) <= most else None
+
+    def first_left(self, most: int) -> tuple[list[int], int]:
+        """The first of those, and the position up to which there is no other."""
+        left = [*islice(self._queued, most + 1)]
+        return left[:most], left[most] - 1 if len(left) > most else self.read_through
 
     @property
     def running_count(self) -> int:

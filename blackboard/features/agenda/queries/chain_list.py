@@ -118,10 +118,10 @@ def unfinished(
         if rows := news.filed(view, Activation, open_slot(seen.name)):
             waits = (row for row in rows if row.changes.status == WAITING)
             put_down.update(positions_of(view, [id for r in waits for id in r.facts.triggers]))
-        left.update(positions_of(view, [*_serial_call(view, seen), *_parked(view, seen, QUEUED)]))
+        left.update(positions_of(view, [*serial_call(view, seen), *_parked(view, seen, QUEUED)]))
         events[RUNNING] |= left - put_down
         events[PARKED].update(positions_of(view, [*_parked(view, seen, PARKED)]))
-        events[WAITING].update(put_down, _held(view, seen))
+        events[WAITING].update(put_down, held_parts(view, seen))
     open_work = roots_of(view, _column(view, _OPEN_WORK, view.position, view.now.timestamp()))
     found = dict.fromkeys([*open_work & taken, *starts_of(view, open_work - taken)], WAITING)
     for status, positions in events.items():
@@ -149,7 +149,7 @@ def starts_of(view: View, roots: Collection[int]) -> dict[int, int]:
     return {root: start for root, start in found if start}
 
 
-def _serial_call(view: View, seen: Subscription) -> list[str]:
+def serial_call(view: View, seen: Subscription) -> list[str]:
     """Its events may be before the cursor, as those of a join are."""
     id = seen.activation or seen.open_call
     call = view.record(Activation, id) if id else None
@@ -161,7 +161,7 @@ def _parked(view: View, seen: Subscription, status: str) -> Iterator[str]:
         yield from events_of(each)
 
 
-def _held(view: View, seen: Subscription) -> list[int]:
+def held_parts(view: View, seen: Subscription) -> list[int]:
     """The parts in the agent's joins. Joins from before its subjects changed are never finished."""
     if not seen.join:
         return []

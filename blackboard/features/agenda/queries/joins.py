@@ -32,7 +32,7 @@ def undated(view: View, agent: str) -> list[int]:
 def set_deadlines(view: View, *, agent: str, positions: Sequence[int]) -> Proposal:
     """Begin these joins again, with the same parts and a deadline that counts from the first."""
     seen, drafts = subscriptions.subscribed(view, agent), []
-    for join in view.records_at(Join, positions):
+    for join in filter(None, (view.record_at(Join, position) for position in positions)):
         parts = fetched(view, [*join.parts.values()])
         if join.complete or not (seen.join_timeout and parts):
             continue

@@ -25,7 +25,7 @@ _FILED = _VERSIONS.format(
     "INDEXED BY versions_by_slot", f"{valid('kind = ?1 AND slot = ?3', '?2')} AND rank > ?4"
 )
 _TAKING = ", ".join(repr(each.TYPE) for each in (ActivationStarted, JoinAdvanced, TriggerParked))
-_TAKEN = f"""SELECT facts FROM events {{}} WHERE position > ? AND position <= ? AND readable
+_TAKEN = f"""SELECT facts, position FROM events {{}} WHERE position > ? AND position <= ? AND readable
     AND type IN ({_TAKING}) AND type != 'observation.recorded'"""
 
 
@@ -100,6 +100,12 @@ def filed(view: View, kind: type[Activation | Parked], slot: str, above: float =
 def taken_since(view: View, agent: str, after: int) -> list[Facts]:
     found = _taking(view, after, "INDEXED BY events_by_type")
     return [facts for facts in found if facts.subscription == agent]
+
+
+def takers(view: View, after: int, through: int) -> Iterator[tuple[int, Facts]]:
+    """Like `taken_since`, for every agent and up to a position, and each with its own."""
+    found = view.query(_TAKEN.format("INDEXED BY events_by_type"), (after, through))
+    return ((position, _facts(facts)) for facts, position in found)
 
 
 def positions_taken(view: View, taking: list[Facts]) -> Iterator[int]:

@@ -75,23 +75,36 @@ class TriggerTracker:
 
     def prospects(self, view: View) -> list[Prospect]:
         """Catch up with the view, and give the serial agents that have something to do."""
-        if view.position != self._position:
-            known = len(self.searches)
-            noted = [self._note(subscription) for subscription in self._changed(view)]
-            if self._names is None and len(self.searches) > known > 0:
-                self.searches = dict(sorted(self.searches.items()))
-            self._search(view, [search for search in noted if search])
-            news = News(view, self._position or 0)
-            for backlog in self.backlogs.values():
-                backlog.update(view, news)
-            found = [_prospect(view, search) for search in self.searches.values()]
-            self._prospects, self._position = [each for each in found if each], view.position
+        if view.position == self._position:
+            return self._prospects
+        if (last := self._position) is not None:
+            try:
+                self._catch_up(view)
+            except Exception:
+                if view.trimmed_at() <= last:
+                    raise
+            if view.trimmed_at() <= last:
+                return self._prospects
+            self.forget()  # what it had yet to read may have gone
+        self._catch_up(view)
         return self._prospects
 
     def forget(self) -> None:
-        """Discard what has been found, because an erasure has changed which events match."""
+        """Discard what has been found, as after an erasure, which changes which events match."""
         self._position, self.searches, self.backlogs = None, {}, {}
         self.waits = WaitBook()
+
+    def _catch_up(self, view: View) -> None:
+        known = len(self.searches)
+        noted = [self._note(subscription) for subscription in self._changed(view)]
+        if self._names is None and len(self.searches) > known > 0:
+            self.searches = dict(sorted(self.searches.items()))
+        self._search(view, [search for search in noted if search])
+        news = News(view, self._position or 0)
+        for backlog in self.backlogs.values():
+            backlog.update(view, news)
+        found = [_prospect(view, search) for search in self.searches.values()]
+        self._prospects, self._position = [each for each in found if each], view.position
 
     def _changed(self, view: View) -> list[Subscription]:
         names: Collection[str] | None = self._names
@@ -167,11 +180,19 @@ def _prospect(view: View, search: AgentSearch) -> Prospect | None:
         source, args = source_of(view, seen, max(search.looked, search.searched), whole=True)
         if last := view.query(f"SELECT e.position {source} ORDER BY 1 DESC LIMIT 1", args):
             search.latest_at = from_micros(view.commit_at(last[0][0]).time)
-    if not (search.passed_over_at or seen.activation):
-        ready = seen.revision if retry else max(trigger.position, seen.last_started)
-        if first := view.query(
-            _FIRST_START, (Activation._KIND, max(ready, search.looked), view.position, seen.team)
-        ):
-            search.passed_over_at = from_micros(view.commit_at(first[0][0]).time)
+    found = Prospect(seen, trigger, retry, search.latest_at, search.passed_over_at, follows)
+    if not (search.passed_over_at or seen.activation) and (
+        first := first_rival(view, found, search.looked)
+    ):
+        search.passed_over_at = from_micros(view.commit_at(first).time)
+        found = found._replace(passed_over_at=search.passed_over_at)
     search.looked = view.position
-    return Prospect(seen, trigger, retry, search.latest_at, search.passed_over_at, follows)
+    return found
+
+
+def first_rival(view: View, prospect: Prospect, after: int = 0) -> int | None:
+    """Where its team first started something else while a serial agent was ready."""
+    seen = prospect.subscription
+    ready = seen.revision if prospect.retry else max(prospect.trigger.position, seen.last_started)
+    args = Activation._KIND, max(ready, after), view.position, seen.team
+    return next((origin for (origin,) in view.query(_FIRST_START, args)), None)

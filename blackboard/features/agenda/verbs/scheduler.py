@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import partial
 from itertools import chain
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from blackboard.features.agenda.model import cascade_breaker, ratings, subscriptions
 from blackboard.features.agenda.model.activations import WAITING
@@ -26,6 +26,7 @@ from blackboard.features.agenda.queries.limits import call_hold, quotas_room, te
 from blackboard.features.agenda.queries.picks import Picker
 from blackboard.features.agenda.queries.shortlist import Shortlist
 from blackboard.features.agenda.queries.tracker import TriggerTracker
+from blackboard.features.agenda.queries.trimming.races import despite_trims
 from blackboard.kernel.index.view import View
 from blackboard.kernel.model.records import Event
 from blackboard.kernel.write.commits import new_id
@@ -35,6 +36,7 @@ from .housekeeping import Housekeeper, Ledger, logger
 from .starts import MAX_STARTS, Load, Starts
 from .turns import HeldActivation
 
+T = TypeVar("T")
 SHORT_WAIT = timedelta(minutes=1)
 """A run that is to end when idle waits out sleeps, time-outs and quotas that end this soon."""
 _PATIENT = ("quota", WAITING)
@@ -103,6 +105,12 @@ class Scheduler:
 
     def view(self) -> View:
         """The board now, with the tracker level with it."""
+        return self._despite_trims(self._view)
+
+    def _despite_trims(self, attempt: Callable[[], T]) -> T:
+        return despite_trims(self._session.replica, attempt, self.tracker.forget)
+
+    def _view(self) -> View:
         view = self._session.view()
         if (erased_at := self._session.replica.progress.erased_at) != self._erased_at:
             self._erased_at = erased_at
@@ -112,6 +120,9 @@ class Scheduler:
 
     def settled(self) -> View:
         """Like `view`, once every wait that can end has been ended."""
+        return self._despite_trims(self._settled)
+
+    def _settled(self) -> View:
         while True:
             now = self._clock()
             if not self._housekeeper.end_waits(view := self.view(), self.tracker, now):
@@ -127,6 +138,9 @@ class Scheduler:
 
         An empty list means: call again at once. `id` is for a caller that takes one at a time.
         """
+        return self._despite_trims(partial(self._next, load, id))
+
+    def _next(self, load: Load, id: str | None) -> list[HeldActivation] | NothingReady:
         now, holds = self._clock(), list[Hold]()
         view, tracker = self.view(), self.tracker
         # Calls go on starting meanwhile, or 100,000 sleeps that end together would hold them up.
@@ -154,6 +168,9 @@ class Scheduler:
 
     def line_for(self, quota: str) -> Callable[[int], int]:
         """Counts the calls before a position that were put down, and need only this quota."""
+        return self._despite_trims(partial(self._line_for, quota))
+
+    def _line_for(self, quota: str) -> Callable[[int], int]:
         if not any(Shortlist.of(each).quotas for each in self.tracker.backlogs.values()):
             return lambda position: 0
         view, lines = self.view(), []
