@@ -1,4 +1,4 @@
-"""Fixtures for every test: a private home, a real NATS server, and a board on each log."""
+"""Fixtures for every test: a private home, a real NATS server, and a board of each kind."""
 
 import gc
 import json
@@ -7,7 +7,7 @@ import uuid
 from typing import NamedTuple
 
 import pytest
-from support import tables
+from support import tables, third_kind
 from support.servers import server_binary
 
 from blackboard.interfaces.cli import main
@@ -21,6 +21,16 @@ def pytest_collection_finish():
     """Collecting imports every library. Spare the garbage collector from walking them again."""
     gc.freeze()
     gc.set_threshold(20_000)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    items[:] = filter(third_kind.is_kept, items)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    return third_kind.judged(item, call, (yield))
 
 
 @pytest.fixture(autouse=True)
@@ -68,7 +78,7 @@ def served(thin_server, tmp_path):
         yield service
 
 
-@pytest.fixture(params=["embedded", "jetstream"])
+@pytest.fixture(params=["embedded", "jetstream", pytest.param("thin", marks=pytest.mark.thin)])
 def location(request, tmp_path):
     """A place where there is no board yet."""
     if request.param == "thin":

@@ -36,8 +36,15 @@ def preparing() -> Iterator[Delivery]:
         _current.reset(token)
 
 
+def is_preparing() -> bool:
+    return _current.get() is not None
+
+
 def once_shown(record: Callable[[], None]) -> None:
-    """Call `record` when the reader has the result: at once, unless a reply is being prepared."""
+    """Call `record` when the reader has the result: at once, unless a reply is being prepared.
+
+    A `partial` of an internal call, with a session and keywords, can wait on a thin client too.
+    """
     if delivery := _current.get():
         delivery._waiting.append(record)
     else:

@@ -2,20 +2,23 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import datetime
 from functools import cache, partial
 from importlib import import_module
 from operator import attrgetter
 from typing import TYPE_CHECKING, Annotated, Any, get_args, get_type_hints
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, PlainValidator, ValidationError
 
 from blackboard.common import tracing
+from blackboard.common.delivery import Delivery
 from blackboard.common.errors import BlackboardError, Conflict, Invalid
 from blackboard.features.access.verbs import token_limits
 from blackboard.features.access.verbs.tokens import Token
 from blackboard.kernel import installed
 from blackboard.kernel.catalog import KINDS
+from blackboard.kernel.index.replica import Replica
 from blackboard.kernel.manifest import StockFeature, load
 from blackboard.kernel.model.access import AccessSettings
 from blackboard.kernel.model.place import Place
@@ -49,6 +52,14 @@ OUTSIDE_FEATURES = [
 _UPGRADE = "Upgrade agent-blackboard on whichever side is older, and install the same plug-ins."
 
 
+def _one_line(value: object) -> str | None:
+    """An odd folder or branch is left out, and stops no call."""
+    return value if isinstance(value, str) and len(value) <= 4096 and value.isprintable() else None
+
+
+_Part = Annotated[str | None, PlainValidator(_one_line)]
+
+
 class _Hello(BaseModel):
     agent: Name | None
     closed: bool = False
@@ -65,9 +76,11 @@ class _Told(BaseModel):
     carried: bool = False
     trace: Annotated[str, Field(pattern="^[0-9a-f-]{55}$")] | None = None
     at: tuple[Count, datetime] | None = None
-    place: tuple[Prose | None, Prose | None, Prose | None] | None = None
+    place: tuple[_Part, _Part, _Part] | None = None
     evidence: dict[str, tuple[Prose, list[Prose]]] = {}
     claims: dict[str, str] = {}
+    holds: bool = False
+    """The client will say when the result has reached its reader."""
     again: bool = False
     only_if_landed: bool = False
     """It asks what a wait took before its caller left."""
@@ -91,7 +104,7 @@ def hello(board: "Board", token: Token, body: bytes) -> bytes:
             "The board already exists, and is open.",
             "Close it with `blackboard access close --agent owner`.",
         )
-    return wire.dumps({"result": token.agents or [token.agent], **_news(session)})
+    return wire.dumps({"result": token.agents or [token.agent], **_news(session.replica)})
 
 
 def refused(error: BlackboardError) -> bytes:
@@ -116,19 +129,26 @@ class Answer:
         self._writer = writer = RequestWriter(board._session.writer, token, told.id, again=again)
         writer.tokens = {(told.agent, told.run, task): own for task, own in told.claims.items()}
         cause = Carried(told.cause) if told.cause and told.carried else told.cause
-        past = None
+        if cause and not token_limits.may_cite(token, cause, board):
+            cause = None
+        session: Session = RequestSession(writer, Author(told.agent, told.run, cause))
         if told.at:
-            past = as_of(board._session, told.at[0]).view().at(told.at[0], to_micros(told.at[1]))
-        session = RequestSession(writer, Author(told.agent, told.run, cause), past)
+            session = as_of(session, told.at[0])
+            session = replace(session, past=session.view().at(told.at[0], to_micros(told.at[1])))
+        self._holds = told.holds and not (token.topics or token.read_only)
         self._session, self._arguments = session, told.arguments
-        if any(each.name == "idempotency_key" for each in verb.parameters):
+        if "idempotency_key" in verb.hints:
             writer.rewinds = False  # it knows how to be repeated
             self._arguments["idempotency_key"] = told.arguments.get("idempotency_key") or told.id
         if token.topics:
-            verb.checked(self._arguments)
-            token_limits.check_topics(token, verb, self._arguments)
-            named = token_limits.record_parameters(verb)
-            token_limits.check_records(token, self._arguments, named, writer.board_of(session))
+            checked, limited = verb.checked(self._arguments), writer.board_of(session)
+            token_limits.check_topics(token, verb, checked)
+            token_limits.check_records(
+                token, checked, token_limits.record_parameters(verb), limited
+            )
+            for ref, (found, _) in [*told.evidence.items()]:
+                if not token_limits.may_cite(token, found, limited):
+                    del told.evidence[ref]
             writer.seen = None
 
     @property
@@ -157,31 +177,44 @@ class Answer:
             return verb.function(target.receiver(session), **verb.checked(self._arguments))
         return BoundVerb(verb, _group_of(verb)(session))._body((), self._arguments)
 
-    def encoded(self, result: Any, cautions: list[str]) -> bytes:
-        told, seen, pin = self._told, self._writer.seen, None
+    def encoded(self, result: Any, delivery: Delivery) -> bytes:
+        told, replica, pin = self._told, self._writer.replica, None
         if isinstance(result, Page):
             if told.window:
                 result = pages.window(result, *told.window)
-            elif seen and not self.verb.writes and _has_limit(self.verb):
-                own = result._selection.view.position == seen.position
-                cursor = self._arguments.get("cursor")
-                pin = [seen.position, result._now if own and not cursor else seen.now]
+            else:
+                pin = self._pin(result)
         held = self._writer.tokens
-        ended = [task for task in told.claims if (told.agent, told.run, task) not in held]
-        reply = {"result": result, "cautions": cautions, "ended": ended, **_news(self._session)}
-        return wire.dumps(
-            reply, lambda value: pages.parts_of(value, pin if value is result else None)
-        )
+        reply = {
+            "result": result,
+            "cautions": delivery.cautions,
+            "owed": self._owed(delivery) if self._holds else [],
+            "ended": [task for task in told.claims if (told.agent, told.run, task) not in held],
+            **_news(replica),
+        }
+        return wire.dumps(reply, lambda each: pages.parts_of(each, pin if each is result else None))
+
+    def _pin(self, page: Page[Any]) -> list[Any] | None:
+        """The moment at which the call gives this list again, if it can be repeated."""
+        seen, at = self._writer.seen, self._told.at
+        if self.verb.writes or not (seen and "limit" in self.verb.hints):
+            return None
+        own = page._selection.view.position == seen.position and not self._arguments.get("cursor")
+        return [*at] if at else [seen.position, page._now if own else seen.now]
+
+    def _owed(self, delivery: Delivery) -> list[list[Any]]:
+        """Take out the receipts that the client can have written later."""
+        owed = []
+        for each in delivery._waiting.copy():
+            if isinstance(each, partial) and isinstance(each.func, Internal):
+                delivery._waiting.remove(each)
+                owed.append([each.func.name, *each.args[0].author[:2], each.keywords])
+        return owed
 
 
-def _news(session: Session) -> dict[str, int]:
-    replica = session.replica
+def _news(replica: Replica) -> dict[str, int]:
     now = max(replica.log.now(), replica.progress.time)
     return {"now": now, "erased_at": replica.progress.erased_at}
-
-
-def _has_limit(verb: Verb[..., Any]) -> bool:
-    return any(each.name == "limit" for each in verb.parameters)
 
 
 def _read(shape: type[Any], body: bytes, classes: Callable[[], dict[str, type]]) -> Any:
@@ -240,6 +273,8 @@ def _classes(verb: Verb[..., Any]) -> dict[str, type]:
     while todo:
         todo += get_args(hint := todo.pop())
         if isinstance(hint, type) and wire.is_data(hint) and wire.name_of(hint) not in found:
+            if hint is BaseModel:
+                continue
             found[wire.name_of(hint)] = hint
             if issubclass(hint, BaseModel):
                 todo += [field.annotation for field in hint.model_fields.values()]

@@ -58,7 +58,7 @@ class Line:
     """It stands where a local board has its replica and that replica's log."""
 
     def __init__(self, location: str, token: str) -> None:
-        self.location, self.log, self.closed = location, self, False
+        self.location, self.closed = location, False
         self.erased_at = 0
         """The position of the last erasure that a reply has told of."""
         self.waits: set[Callable[[BlackboardError], object]] = set()
@@ -80,6 +80,10 @@ class Line:
     def __del__(self) -> None:
         with suppress(Exception):
             self._pool.close()
+
+    @property
+    def log(self) -> "Line":
+        return self
 
     def now(self) -> int:
         """The log's time in microseconds, going by the last reply."""
@@ -157,7 +161,7 @@ class Tries:
         is_answer = any(
             name.lower() == wire.PROTOCOL_HEADER.encode() for name, _ in outcome.headers
         )
-        if status in _PASSING:
+        if status in _PASSING or (status == 500 and not is_answer):  # as when a server stops
             said = _refusal(outcome.content)
             why = f"{said.message} {said.hint}" if said else f"It answered with status {status}."
             return self._failed(why, sent=status != 429)
@@ -219,9 +223,6 @@ class Tries:
             )
         if said:
             return said
-        if status >= 500:
-            self.sent = True
-            return self._unavailable(f"It failed with status {status}; its log may say why.")
         if 300 <= status < 400:
             return Invalid(
                 f"{where} redirects, and a token is never sent on to another address.",

@@ -5,14 +5,14 @@ import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import datetime
-from functools import cache
+from datetime import date, datetime
+from functools import cache, partial
 from importlib import import_module
 from operator import attrgetter
 from typing import Any, ClassVar, NamedTuple, NoReturn, cast
 
 from blackboard.common import tracing
-from blackboard.common.delivery import caution
+from blackboard.common.delivery import caution, is_preparing, once_shown
 from blackboard.common.errors import BlackboardError, Denied, Invalid
 from blackboard.kernel import installed
 from blackboard.kernel.manifest import load
@@ -41,6 +41,8 @@ _FORMS = {
 """The verbs that have a part on this side, with its module and its name."""
 _WITH_FILES = {"decide", "tasks.done", "reservations.add", "reservations.list"}
 """The verbs that look up some of their arguments in the caller's checkout."""
+_RECEIPT: Verb[..., Any] = Verb(lambda session: None)
+"""Stands for a call that the server has named."""
 
 
 class Past(NamedTuple):
@@ -93,12 +95,19 @@ class RemoteSession(Session):
             return getattr(import_module(f"{__package__}.{module}"), form)(self, **arguments)
         if verb.local:
             raise self._elsewhere(f"`{name}`")
-        if not verb.is_stock:  # its checks may not bear being run on their own result
-            arguments |= {key: value for key, value in given.items() if _is_json(value)}
         if name in _WITH_FILES:
             from . import checkouts
 
             return checkouts.send(self, name, verb, arguments)
+        for key, checked in [*arguments.items()]:
+            # The server checks again, and a check may not bear being run on its own result. But a
+            # time is read here, in the caller's zone.
+            is_time = isinstance(checked, date) or (verb.defers and key in ("timeout", "wait"))
+            if _is_json(given[key]) and not is_time:
+                arguments[key] = given[key]
+            elif hasattr(checked, "_taken_over"):  # a claim, which stands for its task
+                arguments[key] = checked.task.id
+                arguments["token"] = given.get("token") or checked.token
         return self.send(name, verb, arguments)
 
     def send(
@@ -146,8 +155,9 @@ class Request:
             "carried": isinstance(author.cause, Carried),
             "trace": tracing.traceparent(),
             "at": session.past and [session.past.position, session.past.now],
-            "place": None if verb.only_records else [*caller_place()],
+            "place": None if verb.only_records or verb.defers else [*caller_place()],
             "claims": self._claims,
+            "holds": is_preparing(),
             **told,
         }
 
@@ -171,7 +181,15 @@ class Request:
                 tokens.pop((agent, run, task), None)
         for text in reply["cautions"]:
             caution(text)
+        for owed in reply["owed"]:
+            once_shown(partial(self._shown, *owed))
         return reply["result"]
+
+    def _shown(self, name: str, agent: str, run: str | None, arguments: dict[str, Any]) -> None:
+        """Have the server record what the reply showed. If that fails, the read still stands."""
+        session = replace(self.session, author=self._author._replace(agent=agent, run=run))
+        with suppress(BlackboardError):
+            Request(session, name, _RECEIPT, arguments, {"holds": False}).ask()
 
     def _held(self) -> dict[str, str]:
         """The tokens of this board's own claims that the call may need, by task."""
@@ -280,6 +298,6 @@ def _author(session: RemoteSession, verb: Verb[..., Any]) -> Author:
 def _is_json(value: object) -> bool:
     if type(value) is dict:
         return all(type(key) is str and _is_json(each) for key, each in value.items())
-    if type(value) is list:
+    if type(value) is list or type(value) is tuple:
         return all(map(_is_json, value))
     return value is None or type(value) in (str, int, float, bool)

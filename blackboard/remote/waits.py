@@ -11,12 +11,13 @@ from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from contextvars import Context
 from functools import cache, partial
-from threading import Lock, Thread
+from threading import Thread
 from typing import TYPE_CHECKING, Any
 
 import httpcore
 
 from blackboard.common.errors import BlackboardError
+from blackboard.common.forks import mutex
 from blackboard.kernel.index.tables import closed
 from blackboard.kernel.write.calls import Call, GiveBack, begin, threads_of
 from blackboard.kernel.write.verbs import Deferred
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 _SILENCE_SECONDS = 45.0
 _SETTLING_SECONDS = (0.05, 1.0)
 """When to ask whether a wait that was cancelled took something, as its server was finding out."""
-_starting = Lock()
+_starting = mutex()
 
 
 @cache

@@ -90,7 +90,12 @@ def dumps(value: object, other: Callable[[Any], Parts | None] = lambda value: No
             "Leave it out, or make this call on a host that opens the board's log itself.",
         )
 
-    text = json.dumps(plain(value), ensure_ascii=False, separators=(",", ":"))
+    try:
+        text = json.dumps(plain(value), ensure_ascii=False, separators=(",", ":"))
+    except (ValueError, RecursionError):
+        raise Invalid(
+            "A number is too long, or a value is nested too deep, to be sent.", "Correct it."
+        ) from None
     return text.encode(errors="surrogatepass")
 
 

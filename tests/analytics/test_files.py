@@ -180,6 +180,7 @@ with Board.open(sys.argv[1], agent=sys.argv[2]) as board:
 """
 
 
+@pytest.mark.local
 def test_several_processes_write_query_and_compact_at_once(board, location):
     with child(COMPACTOR, location, "a") as one, child(COMPACTOR, location, "b") as other:
         assert one.stdout.read() == other.stdout.read() == "1 1\n2 2\n3 3\n4 4\n"

@@ -136,6 +136,7 @@ def test_the_past_by_how_long_ago(tmp_path):
 
 
 @pytest.mark.usefixtures("few_tables")
+@pytest.mark.local
 def test_listings_leave_out_the_working_tables(board):
     board.observe("a", "in the tail")
     for query in ("show tables", "SHOW ALL TABLES;"):
@@ -196,6 +197,7 @@ def test_a_bad_query_is_invalid_with_a_hint(tmp_path, query, said):
 
 
 @pytest.mark.usefixtures("few_tables")
+@pytest.mark.local
 def test_results_keep_their_names_and_order(board):
     result = board.sql('select 1 a, 2 a, count(*), 3 "x""y" from events; -- done')
     assert [column[0] for column in result.description] == ["a", "a", "count_star()", 'x"y']
@@ -206,6 +208,7 @@ def test_results_keep_their_names_and_order(board):
     assert rows(board, "pivot (select type from events limit 1) on type") == [(1,)]
 
 
+@pytest.mark.local
 def test_extensions_are_never_fetched(board):
     settings = "select value from duckdb_settings() where name like 'auto%_known_extensions'"
     assert rows(board, settings) == [("false",), ("false",)]

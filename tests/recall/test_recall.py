@@ -136,6 +136,7 @@ def test_the_whole_reply_fits(board, most):
     assert all(board.get(hit).text.startswith(hit.text[:-1]) for hit in found)
 
 
+@pytest.mark.local
 def test_the_search_index_can_be_lost_and_keeps_nothing_erased(board, location):
     secret = board.observe("a", "token canarysecret")
     board.observe("a", "token rotation")

@@ -168,6 +168,7 @@ def test_the_service_indexes_and_embeds_what_others_load(board, location, eager)
     assert (indexed(board), board.embed(), keepers()) == (101, 0, before)
 
 
+@pytest.mark.local
 def test_an_mcp_server_and_a_team_index_but_a_plain_board_does_not(board, location, eager):
     before = keepers()
     load(board)

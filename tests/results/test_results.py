@@ -36,6 +36,7 @@ def test_racing_writers_store_it_once(board, location):
     assert len(board.results.list()) == 1
 
 
+@pytest.mark.local
 def test_secrets_and_unstorable_characters_are_cleaned(board):
     token = "ghp_" + "a1B2" * 9
     text = board.results.get(board.results.put(f"a\0b\ud800c {token}"))

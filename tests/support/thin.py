@@ -5,7 +5,9 @@ import threading
 import uuid
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
+from hashlib import sha256
 
+import pytest
 import uvicorn
 
 from blackboard import Board, NotFound
@@ -69,31 +71,34 @@ class _Anyone(Token):
 def served_place(server, folder, monkeypatch):
     """An address with no board yet. `Board.open(create=True)` makes one, as its operator would.
 
-    BLACKBOARD_TOKEN is then set to a token that names every agent.
+    BLACKBOARD_TOKEN is set to a token that names every agent.
     """
-    address, services = server.address(), []
+    address, services = server.address(), {}
+
+    def serve(location, **options):
+        folder.mkdir(exist_ok=True)
+        board = stack.enter_context(_OPEN(Board, folder / str(len(services)), **options))
+        service = services[location] = stack.enter_context(server.serving(board, location))
+        service.tokens._unstored[sha256(b"anyone").hexdigest()] = _Anyone(
+            id="anyone",
+            agent=identify(None, None).agent,
+            read_only=False,
+            topics=[],
+            created_at=datetime.now(UTC),
+        )
 
     def opening(cls, location=None, **options):
-        if location == address:
-            own = {name: options.pop(name) for name in ("clock", "keys") if name in options}
-            if not services:
+        if str(location).startswith(address):
+            if options.get("keys"):
+                pytest.skip("A thin client holds no keys.")
+            clock = options.pop("clock", None)
+            if location not in services:
                 if not options.get("create"):
-                    raise NotFound("There is no board.")
-                closed = options.get("closed", False)
-                board = stack.enter_context(_OPEN(cls, folder, create=True, closed=closed, **own))
-                services.append(service := stack.enter_context(server.serving(board, address)))
-                secret = token_for(service, "anyone")
-                [hash] = service.tokens._unstored
-                service.tokens._unstored[hash] = _Anyone(
-                    id="anyone",
-                    agent=identify(None, None).agent,
-                    read_only=False,
-                    topics=[],
-                    created_at=datetime.now(UTC),
-                )
-                monkeypatch.setenv("BLACKBOARD_TOKEN", secret)
+                    raise NotFound(f"There is no board at {location}.")
+                serve(location, create=True, closed=options.get("closed", False), clock=clock)
         return _OPEN(cls, location, **options)
 
     with ExitStack() as stack:
         monkeypatch.setattr(Board, "open", classmethod(opening))
+        monkeypatch.setenv("BLACKBOARD_TOKEN", "anyone")
         yield address

@@ -19,6 +19,7 @@ feature = StockFeature(
     tools=["mcp:LESSONS", "mcp:READ"],
     briefing={5: "briefing:standing_rules", 90: "briefing:contents"},
     shared_topics={7: "failure.>", 8: "lesson.>"},
+    internal=["verbs.lessons:note_shown"],
     exports=[
         "model.drawers:Drawer",
         "model.failures:Failure",

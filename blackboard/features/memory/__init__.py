@@ -38,6 +38,7 @@ feature = StockFeature(
     commands={"curate": "cli:curate"},
     tools=["mcp:OBSERVE", "mcp:READ"],
     readers={"observation": "model.lifecycle:as_seen"},
+    internal=["verbs.provenance:write_receipt"],
     exports=[
         "model.beliefs:Belief",
         "model.beliefs:Dispute",

@@ -110,7 +110,8 @@ def title_from_prompt(board: "Board", prompt: str, lease: float) -> None:
 def acting_as(board: "Board", agent: str, run: str) -> "Board":
     """The open board, for another agent and run. Closing it leaves the board open."""
     session = board._session
-    acting: Board = session.writer.board_of(type(session)(session.writer, identify(agent, run)))
+    kind = type(session) if session.remote else Session
+    acting: Board = session.writer.board_of(kind(session.writer, identify(agent, run)))
     return acting
 
 

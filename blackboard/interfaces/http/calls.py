@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from functools import cache, reduce
-from typing import Any, get_args, get_type_hints
+from typing import Any
 from urllib.parse import quote
 
 from blackboard import Board
@@ -16,7 +16,6 @@ from blackboard.interfaces.files.json_text import TooManyValues, check_size
 from blackboard.interfaces.results import reply
 from blackboard.kernel import installed
 from blackboard.kernel.model.times import parse_seconds
-from blackboard.kernel.model.values import Ref, Refs
 from blackboard.kernel.write.verbs import BoundVerb, Group, Verb
 
 MAX_LIMIT = 1000
@@ -64,7 +63,7 @@ def prepared(
     arguments |= _bounds(defaults | verb.checked(arguments))
     token_limits.check_topics(token, verb, arguments)
     board = board if at is None else board.at(at)
-    token_limits.check_records(token, arguments, _record_parameters(verb), board)
+    token_limits.check_records(token, arguments, token_limits.record_parameters(verb), board)
     return getattr(reduce(getattr, path, board), verb.name), arguments
 
 
@@ -82,18 +81,6 @@ def caution_header(cautions: Sequence[str]) -> dict[str, str]:
             break
         said.append(item.strip())
     return {"Blackboard-Caution": ", ".join(said)} if said else {}
-
-
-@cache
-def _record_parameters(called: Verb[..., Any]) -> set[str]:
-    """The parameters that name records. A stock verb's `items` hold those of other stock verbs."""
-    stock = (verb for _, verb in served().values() if verb.is_stock and verb.topics)
-    return {
-        name
-        for verb in (stock if called.is_stock else [called])
-        for name, hint in get_type_hints(verb.function, include_extras=True).items()
-        if any(each in (Ref, Refs) for each in (hint, *get_args(hint)))
-    }
 
 
 def _arguments(body: bytes) -> dict[str, Any]:

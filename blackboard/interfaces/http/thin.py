@@ -1,9 +1,10 @@
 """The route for thin clients. It is no public API: both its ends are in `blackboard.remote`."""
 
+import logging
 from typing import Any
 
 import anyio
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from blackboard import Board
@@ -27,6 +28,13 @@ async def answer(board: Board, request: Request, threads: anyio.CapacityLimiter)
             reply = await _reply(board, request, body, delivery, threads)
     except BlackboardError as error:
         status, reply = STATUSES.get(error.code, 500), answers.refused(error)
+    except ClientDisconnect:
+        raise
+    except Exception as error:  # trying again would not help, so the client must not
+        logging.getLogger("blackboard.http").exception("A thin client's call failed.")
+        hint = "Its log says more. If the call writes, a part of it may have landed."
+        failed = BlackboardError(f"The server failed with {type(error).__name__}.", hint)
+        status, reply = 500, answers.refused(failed)
     return Response(reply, status if reply else wire.STILL_WAITING, _HEADERS, "application/json")
 
 
@@ -37,7 +45,7 @@ async def _reply(
 
     def finish(call: answers.Answer, result: Any) -> bytes:
         with call.as_caller():
-            reply = call.encoded(result, delivery.cautions)
+            reply = call.encoded(result, delivery)
             delivery.done()
         return reply
 
@@ -54,7 +62,7 @@ async def _reply(
         if call.verb.defers:
             return call
         with call.as_caller():
-            reply = call.encoded(call.run(), delivery.cautions)
+            reply = call.encoded(call.run(), delivery)
             delivery.done()
         return reply
 
@@ -65,6 +73,6 @@ async def _reply(
     async with while_connected(request.receive):
         with call.as_caller(), anyio.move_on_after(calls.MAX_WAIT_SECONDS) as stretch:
             result = await call.run().aio()
-    if stretch.cancelled_caught:
+    if stretch.cancelled_caught or not request.state.is_valid():  # it may have been revoked
         return None
     return await anyio.to_thread.run_sync(finish, call, result, limiter=threads)

@@ -8,8 +8,10 @@ from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, Any, get_args
 
-from blackboard.common.errors import Denied, Invalid
+from blackboard.common.errors import Denied, Invalid, NotFound
+from blackboard.kernel import installed
 from blackboard.kernel.index.view import View
+from blackboard.kernel.manifest import load
 from blackboard.kernel.model.access import OWNER
 from blackboard.kernel.model.evidence import outside_kind
 from blackboard.kernel.model.patterns import matches
@@ -96,7 +98,8 @@ def record_parameters(verb: Verb[..., Any]) -> set[str]:
     """The parameters that name records. The `items` of a bulk call hold those of `observe`."""
     hints = verb.hints
     if verb.is_stock and "items" in hints:
-        hints = {**dict.fromkeys(("supports", "contradicts", "supersedes"), Ref), **hints}
+        feature = next(each for each in installed.stock() if "observe" in each.verbs)
+        hints = load(feature, feature.verbs["observe"]).hints
     return {
         name
         for name, hint in hints.items()
@@ -117,6 +120,14 @@ def check_records(
         for given in filter(None, map(item.get, parameters)):
             for ref in given if isinstance(given, list) else [given]:
                 _check_record(token, board._session, str(ref).strip())
+
+
+def may_cite(token: Token, ref: str, board: "Board") -> bool:
+    try:
+        check_records(token, {"ref": ref}, ["ref"], board)
+    except NotFound:
+        return False
+    return True
 
 
 def _check_record(token: Token, session: Session, ref: str) -> None:

@@ -29,6 +29,7 @@ from blackboard.kernel.model.rules import Proposal, require
 from blackboard.kernel.model.secrets import scrub
 from blackboard.kernel.model.values import Count, Name, Names, Prose, Ref, Refs, Text
 from blackboard.kernel.write.commits import new_id
+from blackboard.kernel.write.internal import internal
 from blackboard.kernel.write.moments import written
 from blackboard.kernel.write.pages import Page, page
 from blackboard.kernel.write.session import Session, command
@@ -234,7 +235,7 @@ class LessonVerbs(Verbs):
         tried += [id for id in given.lessons if error or id not in ids]
         fresh = [id for id in tried if run and run not in require(view, Lesson, id).shown_in]
         if run and fresh and session.past is None:
-            once_shown(lambda: _note_shown(session, fresh))
+            once_shown(partial(note_shown, session, ids=fresh))
         return given
 
     @verb
@@ -314,7 +315,8 @@ def _capture(session: Session, key: str | None, /, **failure: Any) -> Failure:
     return session.record(Failure, command("lessons.capture", rule, key, **request))
 
 
-def _note_shown(session: Session, ids: list[str]) -> None:
+@internal(writes=True)
+def note_shown(session: Session, ids: list[str]) -> None:
     with suppress(BlackboardError):  # an agent that may not write still gets its lessons
         session.write(command("lessons.show", lessons.show, None, lessons=ids))
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Annotated
 
 from pydantic import Field
@@ -16,6 +17,7 @@ from blackboard.features.observations.model import resting_on
 from blackboard.kernel.index.view import View
 from blackboard.kernel.model.rules import Proposal
 from blackboard.kernel.model.values import Name, Ref, Text
+from blackboard.kernel.write.internal import internal
 from blackboard.kernel.write.session import Session, command
 from blackboard.kernel.write.verbs import Verbs, plain, verb
 
@@ -26,15 +28,15 @@ def leave_receipt(session: Session, verb: str, ids: Iterable[str]) -> None:
     """Inside a run, record what a read showed. If that write fails, the read still succeeds."""
     if session.author.run is None or session.past is not None:
         return
-    shown = list(dict.fromkeys(ids))
+    once_shown(partial(write_receipt, session, verb=verb, shown=list(dict.fromkeys(ids))))
 
-    def write() -> None:
-        with suppress(BlackboardError):
-            session.write(
-                command("receipt", provenance.receipt, None, blind=True, verb=verb, shown=shown)
-            )
 
-    once_shown(write)
+@internal(writes=True)
+def write_receipt(session: Session, verb: Name, shown: list[str]) -> None:
+    with suppress(BlackboardError):
+        session.write(
+            command("receipt", provenance.receipt, None, blind=True, verb=verb, shown=shown)
+        )
 
 
 def named_in(view: View, text: str) -> Iterator[str]:

@@ -1,0 +1,144 @@
+"""A write whose reply is lost lands once, whichever server the next try reaches."""
+
+import json
+import os
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from itertools import count, islice
+
+import pytest
+from support import warm
+from support.relay import Relay
+from support.thin import token_for
+
+from blackboard import Board, Unavailable
+from blackboard.features.access.verbs.tokens import Tokens
+from blackboard.features.observations.verbs import ObservationVerbs
+from blackboard.interfaces.http.calls import served as routes
+from blackboard.kernel.write.internal import internal
+from blackboard.kernel.write.session import Session
+from blackboard.remote import answers, line
+
+
+def story(board, token=None):
+    """Writes of every shape. Gives what their callers learnt."""
+    told = [board.observe("a", "Seen").text, board.state.put("n", 1).version]
+    told.append(board.state.update("n", lambda n: n + 1).value)
+    told.append(board.observe_many({"topic": "a", "text": f"n{n}"} for n in range(3)))
+    board.agenda.subscribe("scout", on=["ask.>"])
+    with Board.open(board.location, agent="asker", token=token) as asker:
+        told.append(asker.request("ask.price", {}, timeout=0.05))
+    told.append(
+        board.agenda.finish(board.agenda.next(), observe=[{"topic": "b", "text": "7"}]).status
+    )
+    with board.runs.start("Work", name="friday") as run:
+        board.tasks.add("Fix it")
+        run.board.orient()
+        board.inbox.send("scout", "Hurry")
+        told += ["Hurry" in run.board.news().text, run.board.news().text]
+        with run.board.tasks.claim_next(wait=5) as claim:
+            told += [claim.step("look", lambda: 3), claim.note("Nearly").text]
+            claim.checkpoint(pending=["Test it"])
+            told.append(claim.done("Fixed").status)
+    return told, [each.type for each in board.events(types=[">"])]
+
+
+def test_lost_replies_change_nothing(served, relay, relayed, tmp_path):
+    relay.lose_every_first_reply()
+    with Board.open(tmp_path / "near", agent="scout", create=True) as near:
+        assert story(relayed, token_for(served, "asker")) == story(near)
+    assert relay.seen[1::2] == relay.seen[2::2] != []
+
+
+def test_every_stock_verb_that_writes_can_be_given_a_key():
+    writing = [verb for _, verb in routes().values() if verb.writes]
+    assert len(writing) > 60
+    assert [v.name for v in writing if "idempotency_key" not in v.hints] == []
+
+
+@internal(writes=True)
+def count_on(session: Session, mark: bytes) -> tuple[bytes, list[int]]:
+    """It has no key, makes several commits, and goes by what it reads between them."""
+    publish, heads = ObservationVerbs(session).publish, []
+    for _ in range(3):
+        heads.append(session.view().position)
+        publish("count", {"after": heads[-1], "fresh": os.urandom(4).hex()})
+    return mark, heads
+
+
+def test_several_commits_with_no_key_land_once_and_give_the_first_result(
+    served, relay, relayed, monkeypatch
+):
+    relayed.publish("hello", {})
+    monkeypatch.setattr(answers, "_served", {count_on.name: count_on}.get)
+    relay.lose_every_first_reply()
+    mark, heads = count_on(relayed._session, b"\xff")
+    assert (mark, heads) == (b"\xff", [each.data["after"] for each in served.board.events("count")])
+    assert len(heads) == 3
+
+
+def test_it_goes_on_through_an_outage_and_then_says_what_may_have_landed(
+    served, relay, relayed, monkeypatch
+):
+    statuses = iter([429, 502, 503, 504])
+    relay.fate = lambda name: next(statuses, None)
+    relayed.publish("a", {})
+    monkeypatch.setattr(line, "PATIENCE_SECONDS", 0.1)
+    for fate, said, landed in ((429, "Nothing was written", 1), ("drop", "may have landed", 2)):
+        relay.fate = lambda name, fate=fate: fate
+        with pytest.raises(Unavailable, match=said):
+            relayed.publish("a", {})
+        assert len(served.board.events("a")) == landed
+
+
+@contextmanager
+def serve(location, home, port=0):
+    words = ["serve", "--port", str(port), "--json", "--board", location]
+    environment = {**os.environ, "BLACKBOARD_HOME": str(home)}
+    with warm.Python("-m", "blackboard", *words, stdout=subprocess.PIPE, env=environment) as server:
+        try:
+            yield server, json.loads(server.stdout.readline())["url"]
+        finally:
+            server.kill()
+
+
+def test_servers_that_share_their_keys_stand_behind_one_address(nats_server, tmp_path, monkeypatch):
+    monkeypatch.setenv("BLACKBOARD_KEYS", str(tmp_path / "keys"))
+    location = f"{nats_server.url}/{tmp_path.name[-20:]}"
+    with ExitStack() as stack:
+        near = stack.enter_context(Board.open(location, create=True))
+        token, _ = Tokens(near).add("scout", "asker", read_only=False, topics=[])
+        servers = [stack.enter_context(serve(location, tmp_path / home)) for home in "ab"]
+        relay = stack.enter_context(Relay(*(url for _, url in servers)))
+        board = stack.enter_context(Board.open(relay.url, token=token))
+        relay.lose_every_first_reply()
+        with Board.open(tmp_path / "near", agent="scout", create=True) as alone:
+            assert story(board, token) == story(alone)
+
+        numbers, watching = count(), board.watch("tick", timeout=20)
+        for ended in (None, servers[0][0]):
+            if ended:
+                ended.kill()
+                relay.fate = lambda name: None
+            sent = [board.publish("tick", {"n": next(numbers)}) for _ in range(3)]
+            assert list(islice(watching, 3)) == sent
+
+
+@pytest.mark.parametrize("how", ["kill", pytest.param("terminate", marks=pytest.mark.slow)])
+def test_a_watch_outlasts_a_restart(tmp_path, how):
+    location = str(tmp_path / "board")
+    with Board.open(location, create=True) as near, ThreadPoolExecutor() as threads:
+        token, _ = Tokens(near).add("scout", read_only=True, topics=["tick"])
+        with serve(location, tmp_path) as (server, url), Board.open(url, token=token) as board:
+            watching = board.watch("tick")
+            sent = [near.publish("tick", {})]
+            assert next(watching) == sent[0]
+            heard = threads.submit(lambda: [sent[0], *islice(watching, 2)])
+            board.head()
+            getattr(server, how)()
+            server.wait()
+            sent.append(near.publish("tick", {}))
+            with serve(location, tmp_path, url.rpartition(":")[2]):
+                sent.append(near.publish("tick", {}))
+                assert heard.result(20) == sent
