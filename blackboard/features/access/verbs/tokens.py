@@ -72,8 +72,10 @@ class Tokens:
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             # Another server may be reading the folder, so the file appears whole.
             draft = self._folder.with_name(f"token-{token.id}.new")
-            draft.write_text(token.model_dump_json(), "utf-8")
-            disk.sync(draft)
+            with draft.open("wb") as file:
+                file.write(token.model_dump_json().encode())
+                file.flush()
+                disk.flush(file.fileno())
             draft.replace(self._folder / hash)
             disk.sync(self._folder)
         except OSError as error:
