@@ -11,7 +11,6 @@ from collections.abc import Callable, Sequence
 from eventsourcing.persistence import StoredEvent
 from eventsourcing.sqlite import SQLiteApplicationRecorder, SQLiteCursor, SQLiteDatastore
 
-from blackboard.log import cuts
 from blackboard.log.contract import FREE_LANE, Append, Entry, Stale
 
 _END = "SELECT originator_version FROM {0} WHERE rowid = (SELECT max(rowid) FROM {0})"
@@ -30,7 +29,7 @@ class Recorder(SQLiteApplicationRecorder):
         self._connection = connection
         self._sql = connection.cursor()
         self._cursor = SQLiteCursor(self._sql)
-        self._use(cuts.WHOLE)
+        self._use("stored_events")
 
     def create_table(self) -> None:
         self._create_table(self._cursor)
@@ -67,12 +66,18 @@ class Recorder(SQLiteApplicationRecorder):
         return self._sql.execute(self._lane_end, (lane,)).fetchone()[0] or 0
 
     def _is_stale(self, expected: int | None, end: int) -> bool:
-        return expected != end and max(expected or 0, end) > cuts.marks(self._connection).rolled
+        if expected == end:
+            return False
+        from blackboard.log import cuts
+
+        return max(expected or 0, end) > cuts.marks(self._connection).rolled
 
     def _last(self) -> int:
         sequence: int = (self._sql.execute(self._end).fetchone() or (0,))[0]
         if sequence >= 0:
             return sequence
+        from blackboard.log import cuts
+
         self._use(cuts.KEPT)
         return cuts.last(self._connection, cuts.KEPT)
 

@@ -4,7 +4,7 @@ import pytest
 from support.sites import Sites
 
 from blackboard import Board
-from blackboard.log.jetstream import connection, parts
+from blackboard.log.jetstream import connection, cuts, parts
 
 
 @pytest.fixture
@@ -19,6 +19,7 @@ def sites(tmp_path, monkeypatch):
 @pytest.fixture
 def quick_fences(monkeypatch):
     monkeypatch.setattr(parts, "FENCE_SECONDS", 0.005)
+    monkeypatch.setattr(cuts, "PATIENCE_SECONDS", 0.01)
 
 
 @pytest.fixture

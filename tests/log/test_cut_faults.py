@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -205,6 +206,20 @@ def test_a_cluster_is_trimmed_under_workers_and_loses_nothing_when_it_restarts(t
         with opened(cluster.url("ops", "reader")) as log:
             assert (log.start(), log.head()) == (start, head)
             assert list(log.read(start.sequence, head.sequence)) == kept
+
+
+@pytest.mark.slow
+def test_trimmers_that_overlap_on_a_cluster_all_finish(tmp_path):
+    def trim_often(_):
+        with opened(admin) as log:
+            return [trim(log) for _ in range(5)]
+
+    with Cluster(tmp_path) as cluster, ThreadPoolExecutor() as pool:
+        admin = cluster.url("ops", "admin")
+        locate.open_log(admin, create=True, replicas=3).close()
+        markers = sorted(itertools.chain(*pool.map(trim_often, range(3))))
+        assert len({each.sequence for each in markers}) == 15
+        is_whole(admin, markers)
 
 
 @pytest.mark.slow

@@ -5,7 +5,9 @@ stops it while the board is unharmed. A cut changes the directory, and then dele
 step may be repeated, or taken late by a process that was paused.
 """
 
+import asyncio
 import os
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -18,6 +20,9 @@ from .directory import Directory, overtaken
 from .parts import Parts
 from .subjects import Subjects, listeners
 from .wire import Refusal, Reply, Wire
+
+PATIENCE_SECONDS = 2.0
+"""How long a roll waits for another that is making a stream, before it takes that for killed."""
 
 _SMALL_BYTES = 2**16
 """The size of the directory and of the front, on a board whose streams have sizes."""
@@ -73,6 +78,11 @@ async def _make_next(
     """Only the process that chose a token makes its stream, so a deleted one never comes back."""
     subjects, token = parts.subjects, os.urandom(6).hex()
     listed = listed or await _make_directory(parts, wire, config)
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while listed.next and time.monotonic() < deadline:
+        await asyncio.sleep(PATIENCE_SECONDS / 40)
+        if await parts.follow(wire) != listed:
+            raise overtaken()
     listed = await _change(
         parts,
         wire,
@@ -92,9 +102,10 @@ async def _make_next(
         "republish": {"src": f"{new.stored}>", "dest": f"{new.echoed}>", "headers_only": True},
     }
     await _create_within_room(wire, config, listed.max_bytes)
-    if ready := await listed.changed(wire, subjects, ready=True):
-        await parts.adopt(ready)
-        return ready
+    while (latest := await parts.follow(wire)) and latest.next == token:
+        if ready := await latest.changed(wire, subjects, ready=True):
+            await parts.adopt(ready)
+            return ready
     await _delete(wire, new.stream)
     raise overtaken()
 

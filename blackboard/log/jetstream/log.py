@@ -10,10 +10,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from threading import Event
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import nats.errors
 
+from blackboard.common import forks
 from blackboard.common.errors import BlackboardError, Denied, Invalid
 from blackboard.log import checks
 from blackboard.log.address import Address
@@ -25,8 +26,10 @@ from .objects import ObjectBlobs
 from .parts import Part, Parts, is_open
 from .publisher import Sending
 from .subjects import Subjects
-from .tail import Tail
 from .wire import Doubt, Transient, Wire
+
+if TYPE_CHECKING:
+    from .tail import Tail
 
 OLDEST_SERVER = (2, 10, 27)
 
@@ -44,13 +47,15 @@ class JetStreamLog:
         self._clock_offset = time.time_ns() // 1000 - _ticks()
         self._connection = Connection(address, options)
         self._parts = parts = Parts(self._connection, subjects, self._note)
+        self._tail: Tail | None = None
+        self._making_tail = forks.mutex()
+        self._closed = False
         subjects.look = parts.head
         self.blobs = ObjectBlobs(self._connection, subjects, parts.head)
         try:
             self._wire = self._connection.open()
             _warn_if_old(self._wire, self.location)
             self.instance = self._connection.call(partial(self._open, address, create, replicas))
-            self._tail = Tail(self._connection, lambda: subjects.news, parts.head, parts.hear)
         except BaseException:
             self._connection.close()
             raise
@@ -134,13 +139,26 @@ class JetStreamLog:
         self._connection.call(partial(cuts.cut, self._parts, self.location, through, note, front))
 
     def wait(self, after: int, timeout: float, interrupt: Event | None = None) -> None:
-        self._tail.wait(after, timeout, interrupt)
+        from .tail import Tail  # most processes never wait
+
+        parts = self._parts
+        with self._making_tail:
+            if self._closed:
+                return
+            tail = self._tail = self._tail or Tail(
+                self._connection, lambda: self._subjects.news, parts.head, parts.hear
+            )
+        tail.wait(after, timeout, interrupt)
 
     def nudge(self) -> None:
-        self._tail.nudge()
+        if self._tail:
+            self._tail.nudge()
 
     def close(self) -> None:
-        self._tail.close()
+        with self._making_tail:
+            self._closed = True
+        if self._tail:
+            self._tail.close()
         for part in self._parts.kept:
             part.reader.close()
         self._connection.close()
