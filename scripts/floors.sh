@@ -46,7 +46,7 @@ if [ -n "${QUICK:-}" ]; then exec $venv/bin/pytest "${quick[@]}" "$@"; fi
 
 # An extra raises the floors of some other packages, so the plain install goes first and alone.
 $venv/bin/pytest "${need_extras[@]/#/--ignore=}" "${left_out[@]/#/--ignore=}" "$@"
-install_floors --extra langgraph --extra llm --extra semantic
+install_floors --extra langgraph --extra llm --extra s3 --extra semantic
 scripts/uv.sh pip install --quiet --python $venv --constraint $venv/floors.txt \
   langgraph-checkpoint-conformance==0.0.2
 $venv/bin/pytest "${need_extras[@]}" "${left_out[@]/#/--ignore=}" "$@"

@@ -16,11 +16,13 @@ _OLD_SECONDS = 86_400
 
 
 class FolderBlobs:
+    _checked = staticmethod(check_blob_name)
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
     def put(self, name: str, data: bytes) -> None:
-        draft = self._folder / f"{check_blob_name(name)}.{os.urandom(8).hex()}"
+        draft = self._folder / f"{self._checked(name)}.{os.urandom(8).hex()}"
         with disk.explained(self._folder):
             self._folder.mkdir(exist_ok=True)
             try:
@@ -37,13 +39,13 @@ class FolderBlobs:
     def get(self, name: str) -> bytes | None:
         with disk.explained(self._folder):
             try:
-                return (self._folder / check_blob_name(name)).read_bytes()
+                return (self._folder / self._checked(name)).read_bytes()
             except FileNotFoundError:
                 return None
 
     def delete(self, name: str) -> None:
         """Remove the blob, and any draft of it that a killed writer left."""
-        blob = self._folder / check_blob_name(name)
+        blob = self._folder / self._checked(name)
         with disk.explained(self._folder):
             if self._folder.exists():
                 for file in (blob, *self._folder.glob(f"{name}.*")):
