@@ -66,7 +66,7 @@ def publish(
         links = [edition / f"{table.name}-{segment.path.name}" for segment in chain]
         for segment, link in zip(chain, links, strict=True):
             link.hardlink_to(segment.path)
-        return sqlgen.versions(table, links, position)
+        return projector.versions(table, links)
 
     edition.mkdir(parents=True)
     # DuckDB cannot create a database under some folder names, so it is built in a temporary folder.

@@ -20,8 +20,11 @@ from blackboard.common.errors import BlackboardError, Invalid
 from blackboard.kernel.index.revision import revision
 from blackboard.kernel.model.records import Event, Record
 
-LAYOUT_VERSION = 1
-"""Raise it whenever the same rows would be stored differently."""
+LAYOUT_VERSION = 2
+"""Raise it whenever the same rows would be stored differently, or the same events give other rows.
+
+Files in cold storage outlast releases, and only this or a base's `LAYOUT` outdates them all.
+"""
 _NAME = re.compile(r"[a-z][a-z0-9_]{0,62}")
 _RESERVED = {"valid_from", "valid_to", "changed_at", "replaces"}
 _FIRST = ("position", "recorded_at", "agent", "type", "topic", "id", "cause", "depth", "data")
@@ -37,6 +40,10 @@ _SCALARS: dict[object, str] = {
 
 class Broken(Exception):
     """A read model's own code or SQL has failed."""
+
+
+class NotAtHand(Exception):
+    """A table's trimmed rows would have to be fetched or replayed, and that was not allowed."""
 
 
 def explained(error: BaseException) -> str:
@@ -109,8 +116,14 @@ class StoredTable:
     @cached_property
     def fingerprint(self) -> str:
         """A hash of everything that determines the stored rows."""
+        return sha256(f"{revision()} {self.definition}".encode()).hexdigest()[:16]
+
+    @cached_property
+    def definition(self) -> str:
+        """The part of that which a release changes only if it means to."""
         stored = [(column.name, column.type, column.default) for column in self.columns]
-        parts = (revision(), LAYOUT_VERSION, self.revision, self.append_only, stored)
+        source = EVENTS.definition if isinstance(self.origin, str | FoldDefinition) else ""
+        parts = (LAYOUT_VERSION, self.revision, self.append_only, stored, source)
         return sha256(repr(parts).encode()).hexdigest()[:16]
 
 

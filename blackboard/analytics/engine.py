@@ -1,21 +1,22 @@
 """Running queries and publishing the catalog, for one replica.
 
 Invariant: an answer matches the index at one position, whatever happens to the files meanwhile.
-Segments are kept in a folder named for the last erasure. If an erasure happens during some work,
-its files are deleted and the work is redone, so erased content is neither served nor left on disk.
+Segments are kept in a folder named for the last erasure or trim. If one happens during some work,
+its files are deleted and the work is redone, so erased content is neither served nor left on disk,
+and no row is missed.
 """
 
 import re
 import shutil
 import uuid
 from collections.abc import Callable, Mapping
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from difflib import get_close_matches
-from functools import partial
+from functools import cache, partial
 from hashlib import sha256
 from pathlib import Path
 from threading import Lock
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 from weakref import WeakKeyDictionary
 
 import duckdb
@@ -23,15 +24,19 @@ import duckdb
 from blackboard.common.caching import cached_property
 from blackboard.common.errors import Invalid, Unavailable
 from blackboard.kernel.index.replica import Replica
+from blackboard.kernel.index.tables import Progress
 from blackboard.kernel.index.view import View
 
 from . import catalog, sandbox, schema, sqlgen, statements
-from .definitions import Projection, StoredTable
+from .definitions import Broken, FoldDefinition, NotAtHand, Projection, StoredTable
 from .projector import Projector, connect
 from .registry import Registry, words
 from .results import ColumnInfo, QueryResult, Snapshot, TableInfo
-from .segments import is_older
+from .segments import Segment, is_older
 from .statements import Params
+
+if TYPE_CHECKING:
+    from .cold_tables import ColdTables
 
 ATTEMPTS = 6
 UNUSED_SECONDS = 7 * 86_400
@@ -54,7 +59,7 @@ class Engine:
         self._registry = Registry()
         self._database = connect(temp_directory=str(folder / f"spill-{uuid.uuid4().hex}"))
         self._mutex = Lock()
-        self._published: tuple[Snapshot, object] | None = None
+        self._published: tuple[Snapshot, object, list[Segment]] | None = None
 
     @staticmethod
     def of(replica: Replica) -> "Engine":
@@ -72,8 +77,22 @@ class Engine:
     def query(self, replica: Replica, view: View, request: sandbox.Request) -> QueryResult:
         return self._retrying(replica, view, partial(self._confined, request=request))
 
-    def snapshot(self, replica: Replica, view: View) -> Snapshot:
-        return self._retrying(replica, view, self._snapshot)
+    def snapshot(self, replica: Replica, view: View, *, sparing: bool = False) -> Snapshot:
+        """If `sparing`, no catalog is made that would need trimmed history fetched or replayed."""
+        work = self._sparing_snapshot if sparing else self._snapshot
+        return self._retrying(replica, view, work, sparing=sparing)
+
+    def store(self, replica: Replica, to: str, through: int) -> list[str]:
+        """Put every table's rows through a position in cold storage. Say which were left out."""
+        return self._in_cold(replica, to, lambda cold: cold.store(self._stored, through))
+
+    def clear(self, replica: Replica, to: str) -> None:
+        """Delete the files in cold storage that hold erased content, or are of no more use."""
+        self._in_cold(replica, to, lambda cold: cold.clear(self._stored))
+
+    @property
+    def _stored(self) -> list[StoredTable]:
+        return [each for each in self._registry.projections if isinstance(each, StoredTable)]
 
     @cached_property
     def tables(self) -> list[TableInfo]:
@@ -99,6 +118,8 @@ class Engine:
         setup: sandbox.Setup = []
 
         def stored(table: StoredTable) -> str:
+            if projector.floor and table not in read:  # a listing needs no cold storage
+                return sqlgen.unread(table)
             chain, lines = projector.current(table)
             tail = f"_{table.name}_tail" if lines else None
             if tail:
@@ -106,15 +127,15 @@ class Engine:
                 loading = f"CREATE TEMP TABLE {tail} AS {rows}", [b"\n".join(lines).decode()]
                 cursor.execute(*loading)
                 setup.append(loading)
-            paths = [segment.path for segment in chain]
-            return sqlgen.versions(table, paths, projector.view.position, tail)
+            return projector.versions(table, [segment.path for segment in chain], tail)
 
         def created(sql: str) -> None:
             setup.append((sql, []))
 
         mentioned = words(query)
         listing = not _LISTINGS.isdisjoint(mentioned)
-        needed = self._registry.needed(self._registry.names if listing else mentioned)
+        read = self._registry.needed(mentioned)
+        needed = self._registry.needed(self._registry.names) if listing else read
         return setup, schema.define(
             cursor,
             needed,
@@ -129,7 +150,8 @@ class Engine:
         with closing(self._cursor()) as cursor:
             setup, problems = self._define(cursor, projector, request.query)
         try:
-            return sandbox.run(request, setup, projector.folder, self._registry.names)
+            cold = [each.path for each in projector.borrowed]
+            return sandbox.run(request, setup, projector.folder, cold, self._registry.names)
         except Invalid as error:
             if error.message.startswith("Catalog Error"):
                 self._explain_missing(error, problems)
@@ -148,14 +170,30 @@ class Engine:
                 self._explain_missing(error, problems)
             raise
 
+    def _sparing_snapshot(self, projector: Projector) -> Snapshot:
+        with suppress(NotAtHand):
+            for table in self._stored:
+                projector.earlier(table)
+            return self._snapshot(projector)
+        problems = dict(self._registry.problems)
+        for table in self._stored:
+            if not isinstance(table.origin, FoldDefinition):  # a fold goes on from its old rows
+                try:
+                    projector.complete(table)
+                except (Broken, duckdb.Error) as error:
+                    problems[table.name] = str(error).partition("\n")[0]
+        path = str(self._folder / catalog.own_file())
+        return Snapshot(position=projector.view.position, catalog=path, problems=problems)
+
     def _snapshot(self, projector: Projector) -> Snapshot:
         path, needed = (
             self._folder / catalog.own_file(),
             self._registry.needed(self._registry.names),
         )
         if last := self._published:
-            snapshot, stamp = last
+            snapshot, stamp, cold = last
             same = snapshot.position == projector.view.position
+            same = same and all(each.is_intact() for each in cold)
             if same and stamp and stamp == catalog.stamp(projector.folder, path):
                 catalog.prune(projector.folder, path)
                 return snapshot
@@ -169,39 +207,64 @@ class Engine:
                 shutil.rmtree(folder, ignore_errors=True)
         left_out = self._registry.problems | {each.name: why for each, why in problems.items()}
         snapshot = Snapshot(position=position, catalog=str(path), problems=left_out)
-        self._published = None if problems else (snapshot, catalog.stamp(projector.folder, path))
+        stamp = catalog.stamp(projector.folder, path)
+        self._published = None if problems else (snapshot, stamp, projector.borrowed)
         return snapshot
 
-    def _retrying(self, replica: Replica, view: View, work: Callable[[Projector], T]) -> T:
-        """Repeat the work until it runs with no erasure and no loss of a file along the way."""
+    def _retrying(
+        self, replica: Replica, view: View, work: Callable[[Projector], T], *, sparing: bool = False
+    ) -> T:
+        def attempt(folder: Path, progress: Progress) -> T:
+            with ExitStack() as stack:
+                projector = stack.enter_context(closing(Projector(folder, view, progress.floor)))
+                if progress.floor:
+                    cold = stack.enter_context(closing(_cold_tables(replica, progress, folder)))
+                    projector.earlier = cache(cold.rows_at_hand if sparing else cold.rows)
+                try:
+                    return work(projector)
+                except Invalid as error:
+                    if projector.was_disturbed():
+                        raise OSError("its files keep changing") from error
+                    raise
+
+        return self._undisturbed(replica, attempt)
+
+    def _in_cold(self, replica: Replica, to: str, work: Callable[["ColdTables"], T]) -> T:
+        def attempt(folder: Path, progress: Progress) -> T:
+            with closing(_cold_tables(replica, progress, folder, to)) as cold:
+                return work(cold)
+
+        replica.current()
+        return self._undisturbed(replica, attempt)
+
+    def _undisturbed(self, replica: Replica, work: Callable[[Path, Progress], T]) -> T:
+        """Repeat the work until it runs with no erasure, trim or loss of a file along the way."""
+
+        def is_overtaken() -> bool:
+            replica.current()
+            return self._generation(replica.progress) != folder
+
         trouble: object = "its files keep changing"
         for _ in range(ATTEMPTS):
-            folder = self._generation(replica)
+            folder = self._generation(progress := replica.progress)
             try:
-                with closing(Projector(folder, view)) as projector:
-                    folder.mkdir(parents=True, exist_ok=True)
-                    result = work(projector)
-            except OSError as error:
+                folder.mkdir(parents=True, exist_ok=True)
+                result = work(folder, progress)
+            except Exception as error:
+                if not is_overtaken() and not isinstance(error, OSError):
+                    raise
                 trouble = error
-                continue
-            except Invalid:
-                if projector.was_disturbed():
-                    continue
-                raise
-            finally:
-                replica.current()
-                overtaken = self._generation(replica) != folder
-            if not overtaken:
-                return result
+            else:
+                if not is_overtaken():
+                    return result
         raise Unavailable(
             f"Cannot keep the read models in {self._folder}: {trouble}.",
             "Check that the folder is writable and that the disk has room.",
         )
 
-    def _generation(self, replica: Replica) -> Path:
-        """The folder for segments made since the last erasure. Older such folders are deleted."""
-        progress = replica.progress
-        name = f"{_ERASURE}{progress.erased_at:012}"
+    def _generation(self, progress: Progress) -> Path:
+        """The folder for segments made since the last erasure or trim. Older ones are deleted."""
+        name = f"{_ERASURE}{progress.swept_at:012}"
         with suppress(OSError):
             for folder in self._folder.glob(f"{_ERASURE}*"):
                 if folder.name < name:
@@ -227,6 +290,14 @@ class Engine:
 
 
 _ENGINES: WeakKeyDictionary[Replica, Engine] = WeakKeyDictionary()
+
+
+def _cold_tables(
+    replica: Replica, progress: Progress, folder: Path, to: str | None = None
+) -> "ColdTables":
+    from .cold_tables import ColdTables  # only a trimmed board needs it
+
+    return ColdTables(replica, progress, folder, to)
 
 
 def _described(

@@ -7,7 +7,7 @@ processes.
 
 import sqlite3
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from datetime import UTC, datetime
 from functools import cache
@@ -46,15 +46,26 @@ Version = tuple[bytes, int, int | None, bytes | None]
 
 
 def rows(
-    table: StoredTable, fold: FoldDefinition, folder: Path, view: View, after: int
+    table: StoredTable,
+    fold: FoldDefinition,
+    folder: Path,
+    view: View,
+    after: int,
+    floor: int,
+    state: Callable[[], Iterable[Version]],
 ) -> Iterator[Any]:
-    """Bring the table up to the view's position, and yield versions that began after `after`."""
+    """Bring the table up to the view's position, and yield versions that began after `after`.
+
+    No event through `floor` is read: `state` gives each key's version there.
+    """
     path = folder / "fold.db"
     folder.mkdir(parents=True, exist_ok=True)
     try:
         with closing(SQLiteDatastore(path.as_uri(), lock_timeout=PATIENCE_SECONDS)) as datastore:
             with HostLock(folder / "fold.lock", patience=PATIENCE_SECONDS):
                 store = _FoldStore(datastore)
+                if store.position < floor:
+                    store.commit(state(), 0, floor)
                 while (start := store.position) < view.position:
                     _advance(store, _Rows(table, fold, store, start), fold, view)
             for key, began, replaces, row in store.between(after, view.position):
@@ -63,7 +74,8 @@ def rows(
                     fields["_deleted"] = True
                 else:
                     fields = msgspec.json.decode(row)
-                yield fields | {"valid_from": began, "replaces": replaces}
+                exact = {"_key": key.decode(), "_row": row and row.decode()}
+                yield fields | exact | {"valid_from": began, "replaces": replaces}
     except _TROUBLE as error:
         if not isinstance(error, _PASSING):
             for file in folder.glob(f"{path.name}*"):
@@ -100,7 +112,7 @@ class _FoldStore(SQLiteTrackingRecorder):
             )
             yield from iter(cursor.fetchone, None)
 
-    def commit(self, versions: Sequence[Version], after: int, through: int) -> None:
+    def commit(self, versions: Iterable[Version], after: int, through: int) -> None:
         """Store a batch, unless another process has got there first."""
         with (
             suppress(persistence.IntegrityError),

@@ -4,7 +4,7 @@ Projectors take turns under a lock only to avoid repeating work. Each writes who
 their contents, so it does no harm if two run at once or one is killed.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from functools import partial
@@ -60,9 +60,12 @@ def connect(**settings: str | int | bool) -> duckdb.DuckDBPyConnection:
 class Projector:
     """Brings tables up to one view, in one folder, for the length of one query or snapshot."""
 
-    def __init__(self, folder: Path, view: View) -> None:
-        self.folder = folder
-        self.view = view
+    def __init__(self, folder: Path, view: View, floor: int = 0) -> None:
+        self.folder, self.view, self.floor = folder, view, floor
+        self.earlier: Callable[[StoredTable], list[Segment]] = lambda table: []
+        """Gives the files with a table's rows through `floor`. Only later rows are projected."""
+        self.borrowed: list[Segment] = []
+        """Those of them that have been used."""
         self._used: list[Segment] = []
 
     @cached_property
@@ -74,12 +77,18 @@ class Projector:
             self.database.close()
 
     def segments(self, table: StoredTable) -> Segments:
-        return Segments(self.folder / f"{table.name}-{table.fingerprint}")
+        return Segments(self.folder / f"{table.name}-{table.fingerprint}", self.floor)
+
+    def versions(self, table: StoredTable, paths: Sequence[Path], tail: str | None = None) -> str:
+        """SQL for all the table's stored rows, given its segments."""
+        self.borrowed += (earlier := self.earlier(table))
+        cold = [each.path for each in earlier]
+        return sqlgen.versions(table, paths, self.view.position, tail, cold, self.floor)
 
     def current(self, table: StoredTable) -> tuple[list[Segment], list[bytes]]:
         """The table's segments, and the few newer rows as lines of JSON."""
         chain = self.segments(table).chain()
-        tail = self._tail(table, end_of(chain))
+        tail = self._tail(table, end_of(chain, self.floor))
         if tail is None:
             return self.complete(table), []
         self._used += chain
@@ -93,22 +102,35 @@ class Projector:
             HostLock(segments.folder / "lock", patience=PATIENCE_SECONDS),
         ):
             chain = segments.chain()
-            if end_of(chain) < self.view.position:
+            if end_of(chain, self.floor) < self.view.position:
                 chain = self._extended(table, segments, chain)
             if merging := chain[(start := merge_from(chain)) :]:
                 with suppress(duckdb.OutOfMemoryException):  # unmerged segments work too
-                    rows = sqlgen.parquet(each.path for each in merging)
-                    chain[start:] = [self._store(segments, rows, merging[0].after, end_of(chain))]
+                    chain[start:] = [self.merged(table, merging, merging[0].after, end_of(chain))]
             segments.sweep()
         self._used += chain
         return chain
+
+    def unmerged(self, table: StoredTable) -> list[Segment]:
+        """New segments with all the rows after the floor. There may be none if there are none."""
+        segments = self.segments(table)
+        if isinstance(table.origin, str):
+            return list(self._derived(table, segments, self.floor))
+        first = next(lines := self._lines(table, self.floor), None)
+        return list(self._written(table, segments, self.floor, first, lines)) if first else []
+
+    def merged(
+        self, table: StoredTable, parts: Sequence[Segment], after: int, through: int
+    ) -> Segment:
+        rows = sqlgen.parquet(each.path for each in parts)
+        return self._store(self.segments(table), rows, after, through)
 
     def was_disturbed(self) -> bool:
         """Whether any segment that was used is missing or damaged. Damaged ones are deleted."""
         damaged = [each for each in self._used if not each.is_intact(recheck=True)]
         for segment in damaged:
             segment.path.unlink(missing_ok=True)
-        return bool(damaged)
+        return bool(damaged) or not all(each.is_intact() for each in self.borrowed)
 
     def _tail(self, table: StoredTable, after: int) -> list[bytes] | None:
         if isinstance(table.origin, str) or self.view.position - after > TAIL_POSITIONS:
@@ -123,7 +145,7 @@ class Projector:
     def _extended(
         self, table: StoredTable, segments: Segments, chain: list[Segment]
     ) -> list[Segment]:
-        after = end_of(chain)
+        after = end_of(chain, self.floor)
         if isinstance(table.origin, str):
             return [*chain, *self._derived(table, segments, after)]
         lines = self._lines(table, after)
@@ -197,13 +219,21 @@ class Projector:
                     row[name] = _DURATION.validate_python(row[name]).total_seconds()
             yield position, _encode(row)
 
+    def _fold_state(self, table: StoredTable) -> Iterator[Any]:
+        known = len(self.borrowed)
+        stored = self.versions(table, [])
+        if not all(each.is_intact() for each in self.borrowed[known:]):
+            raise OSError("a file in cold storage changed while it was being read")
+        return iter(self.database.cursor().execute(sqlgen.fold_state(stored)).fetchone, None)
+
     def _rows(self, table: StoredTable, after: int) -> Iterator[dict[str, Any]]:
         origin = table.origin
         assert not isinstance(origin, str)
         if isinstance(origin, FoldDefinition):
             from . import folds  # a query that needs no fold does not load `eventsourcing`
 
-            return folds.rows(table, origin, self.segments(table).folder, self.view, after)
+            folder, state = self.segments(table).folder, partial(self._fold_state, table)
+            return folds.rows(table, origin, folder, self.view, after, self.floor, state)
         if origin is Event:
             return self.view.event_rows(after)
         rows = self.view.version_rows(origin, after)

@@ -41,12 +41,15 @@ class Request(NamedTuple):
     """Name the type of each cell that JSON lacks, and give the columns' types as a first row."""
 
 
-def run(request: Request, setup: Setup, folder: Path, names: Iterable[str]) -> QueryResult:
-    """Run a query over the segments in `folder`. `setup` defines the tables listed in `names`."""
+def run(
+    request: Request, setup: Setup, folder: Path, files: Iterable[Path], names: Iterable[str]
+) -> QueryResult:
+    """Run a query over `files` and the segments in `folder`. `setup` defines the tables `names`."""
     job = {
         **request._asdict(),
         "setup": setup,
         "folder": str(folder),
+        "files": [*map(str, files)],
         "macros": list(names),
         "settings": SETTINGS,
         "memory_bytes": MEMORY_BYTES,

@@ -2,7 +2,7 @@
 
 It is run by its path and imports nothing from the package, so that it starts quickly. There are two
 independent protections: the query may name only harmless table functions, and DuckDB may open only
-the job's folder. A resource limit also makes every write to a file fail.
+the job's folder and files. A resource limit also makes every write to a file fail.
 """
 
 import glob
@@ -36,6 +36,8 @@ def _confine(job: dict[str, Any]) -> duckdb.DuckDBPyConnection:
     database = duckdb.connect(config={**job["settings"], "threads": 2, "temp_directory": ""})
     folders = [job["folder"], glob.escape(job["folder"])]
     database.execute("SET allowed_directories = $1", [folders])
+    if files := job["files"]:
+        database.execute("SET allowed_paths = $1", [[*files, *map(glob.escape, files)]])
     database.execute(
         f"SET memory_limit = '{job['memory_bytes']}B'; SET TimeZone = 'UTC';"
         " SET enable_progress_bar = false; SET enable_external_access = false;"

@@ -4,21 +4,31 @@ A file's name holds its range, size and checksum, and the file appears by an ato
 list of files has to be kept in step. If one is missing or damaged, its range is projected again.
 """
 
-import os
 import re
 import time
 import uuid
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, TypeVar
 
 GRACE_SECONDS = 10.0
 """How long a replaced file is kept, for queries that picked it just before it was replaced."""
 ABANDONED_SECONDS = 3600.0
 _NAME = re.compile(r"(\d+)-(\d+)-(\d+-[0-9a-f]{8})\.parquet")
+
+
+class Range(Protocol):
+    @property
+    def after(self) -> int: ...
+
+    @property
+    def through(self) -> int: ...
+
+
+R = TypeVar("R", bound=Range)
 
 
 class Segment(NamedTuple):
@@ -43,23 +53,16 @@ class Segment(NamedTuple):
 
 
 class Segments:
-    """One table's folder."""
+    """One table's folder, which has the rows after the position `start`."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, start: int = 0) -> None:
+        self.folder, self._start = folder, start
 
     def chain(self) -> list[Segment]:
-        """The fewest intact segments that cover the longest unbroken range from position 0."""
+        """The fewest intact segments that cover the longest unbroken range from the start."""
         while True:
             found = self._listed()
-            routes: dict[int, list[Segment]] = {0: []}
-            for segment in found:
-                if segment.after in routes:
-                    route = [*routes[segment.after], segment]
-                    routes[segment.through] = min(
-                        routes.get(segment.through, route), route, key=len
-                    )
-            chain = routes[max(routes)]
+            chain = longest_route(found, self._start)
             damaged = [segment for segment in chain if not segment.is_intact()]
             if not damaged:
                 self._prune(found, chain)
@@ -117,11 +120,21 @@ class Segments:
                     segment.path.unlink()
 
 
-def end_of(chain: Sequence[Segment]) -> int:
-    return chain[-1].through if chain else 0
+def longest_route(ranges: Iterable[R], start: int) -> list[R]:
+    """The fewest of these sorted ranges that lead furthest from a position."""
+    routes: dict[int, list[R]] = {start: []}
+    for each in ranges:
+        if each.after in routes:
+            route = [*routes[each.after], each]
+            routes[each.through] = min(routes.get(each.through, route), route, key=len)
+    return routes[max(routes)]
 
 
-def merge_from(chain: Sequence[Segment]) -> int:
+def end_of(chain: Sequence[Range], start: int = 0) -> int:
+    return chain[-1].through if chain else start
+
+
+def merge_from(chain: Sequence[Range]) -> int:
     """Where to start merging, so that each segment spans more than all later ones together.
 
     That keeps their number, and how often a row is rewritten, logarithmic in the log's length.
@@ -138,12 +151,16 @@ def is_older(path: Path, seconds: float) -> bool:
         return False
 
 
+def checksum_of(blocks: Iterable[bytes]) -> str:
+    size = crc = 0
+    for block in blocks:
+        size, crc = size + len(block), zlib.crc32(block, crc)
+    return f"{size}-{crc:08x}"
+
+
 def _checksum(path: Path) -> str:
-    crc = 0
     with path.open("rb", buffering=0) as file:
-        while block := file.read(2**20):
-            crc = zlib.crc32(block, crc)
-        return f"{os.fstat(file.fileno()).st_size}-{crc:08x}"
+        return checksum_of(iter(partial(file.read, 2**20), b""))
 
 
 @lru_cache(maxsize=4096)

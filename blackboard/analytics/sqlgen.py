@@ -51,17 +51,43 @@ def parsed(table: StoredTable, lines: str) -> str:
     # Parquet keeps an interval only to the millisecond, so it is stored as seconds.
     shape = {c.name: "DOUBLE" if c.type == "INTERVAL" else c.type for c in table.columns}
     if isinstance(table.origin, FoldDefinition):
-        shape["_deleted"] = "BOOLEAN"
+        # The exact key and row let a fold go on from these files after a trim.
+        shape |= {"_deleted": "BOOLEAN", "_key": "VARCHAR", "_row": "VARCHAR"}
     return f"SELECT unnest(from_json(json, {text(json.dumps(shape | _VERSION))})) FROM {lines}"
 
 
 def versions(
-    table: StoredTable, paths: Sequence[Path], position: int, tail: str | None = None
+    table: StoredTable,
+    paths: Sequence[Path],
+    position: int,
+    tail: str | None = None,
+    cold: Sequence[Path] = (),
+    floor: int = 0,
 ) -> str:
-    """SQL for the stored rows up to a position. `tail` names a table of rows in no segment yet."""
-    parts = [parquet(paths)] * bool(paths) + [f"SELECT * FROM {tail}"] * bool(tail)
+    """SQL for the stored rows up to a position.
+
+    `tail` names a table of rows in no segment yet. The rows through `floor` are in `cold`.
+    """
+    parts = [f"{parquet(cold)} WHERE valid_from <= {floor}"] * bool(cold)
+    parts += [parquet(paths)] * bool(paths) + [f"SELECT * FROM {tail}"] * bool(tail)
     rows = " UNION ALL ".join(parts) or parsed(table, "(SELECT '{}' AS json WHERE false)")
     return f"(SELECT * FROM ({rows}) WHERE valid_from <= {position})"
+
+
+def unread(table: StoredTable) -> str:
+    """SQL with the columns of the stored rows, which fails if it is read."""
+    fault = text(f"Write the name {table.name} out in the query")
+    rows = parsed(table, f"(SELECT error({fault})::VARCHAR AS json)")
+    return f"(FROM ({rows}) WHERE valid_from > 0)"
+
+
+def fold_state(stored: str) -> str:
+    """The last version of each key of a fold."""
+    return (
+        f"SELECT encode(_key), valid_from, replaces, encode(_row) FROM {stored} v SEMI JOIN"
+        f" (SELECT _key, max(valid_from) AS valid_from FROM {stored} GROUP BY 1) l"
+        " USING (_key, valid_from)"
+    )
 
 
 def events(stored: str) -> str:

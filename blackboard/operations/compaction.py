@@ -38,7 +38,12 @@ class CompactionVerbs(Verbs):
         return compact(self._session, 1)
 
 
-def compact(session: Session, growth: float) -> Snapshot:
+def compact_unasked(session: Session) -> None:
+    """Nobody is waiting for the catalog, so it is no reason to fetch or replay trimmed history."""
+    compact(session, GROWTH, sparing=True)
+
+
+def compact(session: Session, growth: float, *, sparing: bool = False) -> Snapshot:
     from blackboard.analytics.engine import Engine
 
     if session.past is not None:
@@ -47,7 +52,7 @@ def compact(session: Session, growth: float) -> Snapshot:
             "Take one of the board itself, and read NAME_at(position) in it.",
         )
     replica = session.replica
-    snapshot = Engine.of(replica).snapshot(replica, session.view())
+    snapshot = Engine.of(replica).snapshot(replica, session.view(), sparing=sparing)
     mark_compacted(replica, snapshot.position)
     replica.tables.empty_wal()
     if replica.log.remote:

@@ -21,7 +21,10 @@ from blackboard.kernel.write.verbs import plain
 from blackboard.kernel.write.writer import Author, Writer
 
 LOOK_SECONDS = 15.0
-_CHILD = "import os, blackboard; os.nice(10); blackboard.Board.open().snapshot()"
+_CHILD = (
+    "import os, blackboard, blackboard.operations.compaction as compaction; os.nice(10); "
+    "board = blackboard.Board.open(); compaction.compact_unasked(board._session)"
+)
 _logger = logging.getLogger("blackboard.snapshots")
 
 
@@ -80,9 +83,9 @@ def _compact_unattended(session: Session) -> None:
         if session.writer.environment:
             _compact_in_child(session)
         else:
-            from .compaction import GROWTH, compact
+            from .compaction import compact_unasked
 
-            compact(session, GROWTH)
+            compact_unasked(session)
     finally:
         atexit.unregister(stop)
 

@@ -34,7 +34,13 @@ def revision() -> str:
     files = files or [
         Path(getattr(sys.modules["blackboard"].__loader__, "archive", sys.executable))
     ]
-    named = [blackboard.__version__]
+    return _hashed(files, f"{blackboard.__version__} {plug_ins_revision()}")
+
+
+def plug_ins_revision() -> str:
+    """A hash of the plug-ins that have events."""
+    files: list[Path] = []
+    named: list[str] = []
     for feature in installed.plug_ins().features:
         if feature.events:
             named += feature.events

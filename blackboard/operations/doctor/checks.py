@@ -311,7 +311,7 @@ def _read_models(replica: Replica, folder: Path) -> Iterator[DoctorFinding]:
     for path in damaged:
         path.unlink(missing_ok=True)
     # Not `board.snapshot()`, which may also write to the server.
-    broken = Engine.of(replica).snapshot(replica, replica.current()).problems
+    broken = Engine.of(replica).snapshot(replica, replica.current(), sparing=True).problems
     if damaged:
         yield repaired(
             "segments",

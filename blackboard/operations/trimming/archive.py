@@ -25,7 +25,7 @@ from blackboard.log.contract import Cut, Entry, Log
 from blackboard.log.frames import Commit
 from blackboard.log.keys import Signer
 
-from . import erasures
+from . import erasures, tables
 
 
 def archive(replica: Replica, trim: BoardTrimmed, digest: bytes, signer: Signer) -> None:
@@ -65,6 +65,7 @@ def archive(replica: Replica, trim: BoardTrimmed, digest: bytes, signer: Signer)
         cut_digest=leaving.digest,
         moved_blobs=sorted({*leaving.blobs, *_still_there(log, earlier)}),
     )
+    tables.clear(replica, trim.cold)  # once the log is cut, the erasures so far count as done
     signed = header.signed(signer)
     segments.put_checked(store, f"{marker.BLOBS}{trim.name}-base", signed)
     log.cut(trim.rolled, base.publish(log, trim.name, signed), _front(progress.board))

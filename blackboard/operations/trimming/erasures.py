@@ -29,12 +29,15 @@ def erased_ids(view: View, after: int) -> set[str]:
 def is_pending(replica: Replica) -> bool:
     """Whether the base or cold storage still holds something that has been erased."""
     progress = replica.progress
-    header = base.current(replica.log) if progress.trims and progress.erased_at else None
-    if header is None:
+    if not (progress.trims and progress.erased_at):
         return False
-    view = replica.view(progress)
-    ids = erased_ids(view, header.reached.erased_at)
-    later = [at for at in positions_of(view, ids, view.position) if at > header.reached.position]
+    view, header = replica.view(progress), base.current(replica.log)
+    # A trim that stopped after its marker has left Parquet through the floor.
+    stored = max(header.reached.position if header else 0, progress.floor)
+    if not stored:
+        return False
+    ids = erased_ids(view, header.reached.erased_at if header else progress.floor)
+    later = [at for at in positions_of(view, ids, view.position) if at > stored]
     return len(later) < len(ids)
 
 

@@ -24,7 +24,7 @@ from blackboard.kernel.write.writer import Command
 from blackboard.log.cold import stores
 from blackboard.log.keys import Signer
 
-from . import archive
+from . import archive, tables
 
 _TRIES = 10
 
@@ -70,13 +70,18 @@ def trim(session: Session, through: int, cold: str) -> Trim:
     for feature in installed.stock():
         for target in feature.before_trim if isinstance(feature, StockFeature) else ():
             load(feature, target)(session, max(through, floor))
+    left_out = tables.store(replica, cold, max(through, floor))
     for _ in range(_TRIES):
         plan = Plan(session.view(), max(through, replica.progress.floor))
         if marked := _Marking(session, plan, cold).run():
             said, digest, kept = marked
             archive.archive(replica, said, digest, signer)
             return Trim(
-                through=plan.through, to=cold, moved=plan.moved, kept=kept, notes=plan.notes
+                through=plan.through,
+                to=cold,
+                moved=plan.moved,
+                kept=kept,
+                notes=plan.notes + left_out,
             )
     raise Conflict(
         "Other trims or writes kept changing what is in force, so nothing was moved.",
