@@ -54,8 +54,8 @@ def test_that_reader_agrees_with_a_real_board(board):
 
 def test_that_reader_follows_a_trimmed_board_from_its_segments(board, location, tmp_path):
     with Board.open(location, agent="owner") as owner:
-        for round in range(2):
-            board.state.update("n", lambda value: round, default=0)
+        for _ in range(2):
+            board.state.update("n", lambda value: value + 1, default=0)
             owner.trim(owner.head(), to=tmp_path / "cold")
     board.state.update("n", lambda value: 2)
     log, reader = board._session.replica.log, Reader()
