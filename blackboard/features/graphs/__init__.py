@@ -16,5 +16,16 @@ feature = StockFeature(
     ],
     kinds=["graph_checkpoint", "graph_item", "graph_thread", "graph_value", "graph_writes"],
     exports=["model:GraphCheckpoint", "model:GraphItem", "model:GraphThread"],
+    internal=[
+        "verbs.saves:commit",
+        "verbs.served_batches:read",
+        "verbs.served_batches:sweep",
+        "verbs.served_batches:write",
+        "verbs.threads:copy",
+        "verbs.threads:delete_runs",
+        "verbs.threads:find",
+        "verbs.threads:list_some",
+        "verbs.threads:prune",
+    ],
     after_erasure=["queries.vector_file:drop_erased"],
 )

@@ -7,7 +7,7 @@ import secrets
 from base64 import b64decode, b64encode
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast, get_args
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
@@ -29,9 +29,8 @@ from blackboard.features.graphs.model import (
     GraphValueSet,
 )
 from blackboard.features.graphs.queries.checkpoints import CheckpointFilter, WholeCheckpoint
-from blackboard.features.graphs.verbs.deletions import keep_latest, keep_none
 from blackboard.features.graphs.verbs.saves import ValueMissing
-from blackboard.features.graphs.verbs.threads import ThreadStorage
+from blackboard.features.graphs.verbs.threads import Strategy, ThreadStorage
 
 from .checks import name
 from .metadata import searchable
@@ -39,7 +38,6 @@ from .metadata import searchable
 _SMALL_CHARS = 256
 _METADATA = "blackboard_metadata"
 """The key under which a checkpoint keeps its serialized metadata, if JSON cannot hold all of it."""
-_STRATEGIES = {"keep_latest": keep_latest, "delete": keep_none}
 
 
 class BlackboardSaver(BaseCheckpointSaver[str]):
@@ -141,9 +139,9 @@ class BlackboardSaver(BaseCheckpointSaver[str]):
         self.prune([thread_id], strategy="delete")
 
     def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
-        if strategy not in _STRATEGIES:
+        if strategy not in get_args(Strategy):
             raise Invalid(f"There is no strategy {strategy!r}.", "Use keep_latest or delete.")
-        self._storage.prune(_ids(thread_ids), _STRATEGIES[strategy])
+        self._storage.prune(_ids(thread_ids), cast(Strategy, strategy))
 
     def delete_for_runs(self, run_ids: Sequence[str]) -> None:
         self._storage.delete_runs(set(_ids(run_ids)))

@@ -44,13 +44,17 @@ def find(view: View, thread: str, namespace: str, id: str | None) -> WholeCheckp
     return _whole(view, found) if found else None
 
 
-def listed(view: View, wanted: CheckpointFilter, limit: int | None) -> Iterator[WholeCheckpoint]:
-    """The matching checkpoints, newest first."""
+def listed(
+    view: View, wanted: CheckpointFilter, limit: int | None, below: int | None = None
+) -> Iterator[WholeCheckpoint]:
+    """The matching checkpoints, newest first. `below` leaves out those from that position on."""
     thread, namespace, id, before, metadata = wanted
     scope = [] if thread is None else [thread]
     if scope and namespace is not None:
         scope += [namespace, id] if id else [namespace]
     origins = positions(view, GraphCheckpoint, slot(*scope))[::-1]
+    if below:
+        origins = [origin for origin in origins if origin < below]
     # The log's order decides what is earlier. If `before` cannot be found, ids are compared.
     if before and (marks := positions(view, GraphCheckpoint, slot(*scope[:2], before))):
         origins, before = [origin for origin in origins if origin < marks[0]], None

@@ -47,12 +47,47 @@ Need: TypeAlias = Documents | Query | Turn
 Steps: TypeAlias = Generator[Need, Any, T]
 
 
+class Recipe:
+    """A model, by its name, and the fields of an item that it is given."""
+
+    def __init__(self, name: str, dims: int | None, fields: Sequence[str]) -> None:
+        self.name, self._dims, self.fields = name, dims, fields
+
+    def texts(self, item: GraphItem | GraphItemPut) -> dict[str, str]:
+        if isinstance(item, GraphItem) and item.erased:
+            return {}
+        paths = self.fields if item.searched is None else item.searched
+        return {digest_of(t): t for path in paths for t in get_text_at_path(item.value, path)}
+
+    def units(self, answer: Any, count: int) -> list[bytes]:
+        """Check what the model gave, and scale each vector to length 1."""
+        import numpy
+
+        try:
+            rows = numpy.asarray(answer, numpy.float64)
+        except (TypeError, ValueError):
+            rows = numpy.empty(0)
+        if rows.ndim != 2 or len(rows) != count or not rows.size or not numpy.isfinite(rows).all():
+            raise Invalid(
+                f"The embedder {self.name} did not give one finite vector for each text.",
+                "Nothing was written. Correct `embed`, and try again.",
+            )
+        self._dims = self._dims or rows.shape[1]
+        if rows.shape[1] != self._dims:
+            raise Invalid(
+                f"The embedder {self.name} gave {rows.shape[1]} numbers for a text, "
+                f"where {self._dims} were expected.",
+                "Nothing was written. Set `dims` to the length of the model's vectors.",
+            )
+        lengths = numpy.linalg.norm(rows, axis=1, keepdims=True)
+        units = (rows / numpy.where(lengths, lengths, 1)).astype(numpy.float32)
+        return [unit.tobytes() for unit in units]
+
+
 class Meanings:
-    def __init__(
-        self, file: VectorFile, name: str, dims: int | None, fields: Sequence[str]
-    ) -> None:
-        self._file, self._name, self._dims, self._fields = file, name, dims, fields
-        self._model = self._recipe = ""
+    def __init__(self, file: VectorFile, recipe: Recipe) -> None:
+        self._file, self._recipe = file, recipe
+        self._model = self._key = ""
         self._mutex = forks.mutex()
         self._vectors: dict[int, bytes] = {}
         self._tidied: int | None = None
@@ -66,7 +101,7 @@ class Meanings:
         if not (positions := items.positions(prefix)):
             return iter(())
         yield from self._identify()
-        [asked] = self._units([(yield Query(query))], 1)
+        [asked] = self._recipe.units([(yield Query(query))], 1)
         vectors = self._known(items, positions)
         if missing := [position for position in positions if position not in vectors]:
             yield Turn()
@@ -81,14 +116,16 @@ class Meanings:
 
     def embed(self, values: Sequence[GraphItem | GraphItemPut]) -> Steps[dict[str, bytes]]:
         """The vectors of these values' texts, by digest. The model gets only those that are new."""
-        texts = {digest: text for value in values for digest, text in self._texts(value).items()}
+        texts = {
+            digest: text for value in values for digest, text in self._recipe.texts(value).items()
+        }
         if not texts:
             return {}
         yield from self._identify()
         vectors = self._file.of_texts(self._model, texts)
         for batch in _batches(text for digest, text in texts.items() if digest not in vectors):
-            units = self._units((yield Documents(list(batch))), len(batch))
-            vectors.update(zip(map(_digest, batch), units, strict=True))
+            units = self._recipe.units((yield Documents(list(batch))), len(batch))
+            vectors.update(zip(map(digest_of, batch), units, strict=True))
         return vectors
 
     def keep(
@@ -96,7 +133,7 @@ class Meanings:
     ) -> None:
         """File the vectors of items that have just been put. A search makes any that are missed."""
         now = filter(None, (items.get(put.namespace, put.name) for put in puts))
-        ours = [item for item in now if self._texts(item).keys() <= vectors.keys()]
+        ours = [item for item in now if self._recipe.texts(item).keys() <= vectors.keys()]
         if self._model:
             with suppress(Unavailable):
                 self._add(items, ours, vectors)
@@ -108,7 +145,7 @@ class Meanings:
             items = StoredItems(view)
             old = read(view, GraphItem, gone)
             now = filter(None, (items.get(item.namespace, item.name) for item in old))
-            return {item.position: list(self._texts(item)) for item in now}
+            return {item.position: list(self._recipe.texts(item)) for item in now}
 
         self._file.try_to_tidy(heirs)
         with self._mutex:
@@ -118,25 +155,24 @@ class Meanings:
                 for position in gone:
                     self._vectors.pop(position, None)
 
+    def identify(self, answer: Any) -> str:
+        """Know the model by its answer for `SAMPLE`. Gives the recipe's key in the file."""
+        name, [sample] = self._recipe.name, self._recipe.units(answer, 1)
+        new = digest_of(f"{name} {sample.hex()}")
+        model = self._file.model(name, sample, new, partial(_agree, sample))
+        self._key = digest_of(json.dumps([model, self._recipe.fields]))[:16]
+        self._model = model
+        return self._key
+
     def _identify(self) -> Steps[None]:
         if not self._model:
-            [sample] = self._units((yield Documents([SAMPLE])), 1)
-            new = _digest(f"{self._name} {sample.hex()}")
-            model = self._file.model(self._name, sample, new, partial(_agree, sample))
-            self._recipe = _digest(json.dumps([model, self._fields]))[:16]
-            self._model = model
-
-    def _texts(self, item: GraphItem | GraphItemPut) -> dict[str, str]:
-        if isinstance(item, GraphItem) and item.erased:
-            return {}
-        paths = self._fields if item.searched is None else item.searched
-        return {_digest(t): t for path in paths for t in get_text_at_path(item.value, path)}
+            self.identify((yield Documents([SAMPLE])))
 
     def _known(self, items: StoredItems, positions: Sequence[int]) -> dict[int, bytes]:
         with self._mutex:
             known = {at: self._vectors[at] for at in positions if at in self._vectors}
         if rest := [at for at in positions if at not in known]:
-            filed = self._file.of_items(self._model, self._recipe, rest)
+            filed = self._file.of_items(self._model, self._key, rest)
             with self._mutex:
                 self._vectors |= filed
                 seen_at = items.view.position
@@ -147,33 +183,9 @@ class Meanings:
     def _add(
         self, items: StoredItems, found: Sequence[GraphItem], vectors: Mapping[str, bytes]
     ) -> dict[int, bytes]:
-        digests = {item.position: list(self._texts(item)) for item in found}
-        self._file.add(self._model, self._recipe, digests, vectors, items.view.position)
+        digests = {item.position: list(self._recipe.texts(item)) for item in found}
+        self._file.add(self._model, self._key, digests, vectors, items.view.position)
         return {at: b"".join(vectors[each] for each in used) for at, used in digests.items()}
-
-    def _units(self, answer: Any, count: int) -> list[bytes]:
-        """Check what the model gave, and scale each vector to length 1."""
-        import numpy
-
-        try:
-            rows = numpy.asarray(answer, numpy.float64)
-        except (TypeError, ValueError):
-            rows = numpy.empty(0)
-        if rows.ndim != 2 or len(rows) != count or not rows.size or not numpy.isfinite(rows).all():
-            raise Invalid(
-                f"The embedder {self._name} did not give one finite vector for each text.",
-                "Nothing was written. Correct `embed`, and try again.",
-            )
-        self._dims = self._dims or rows.shape[1]
-        if rows.shape[1] != self._dims:
-            raise Invalid(
-                f"The embedder {self._name} gave {rows.shape[1]} numbers for a text, "
-                f"where {self._dims} were expected.",
-                "Nothing was written. Set `dims` to the length of the model's vectors.",
-            )
-        lengths = numpy.linalg.norm(rows, axis=1, keepdims=True)
-        units = (rows / numpy.where(lengths, lengths, 1)).astype(numpy.float32)
-        return [unit.tobytes() for unit in units]
 
 
 def _ranked(
@@ -222,5 +234,5 @@ def _chunks(whole: Sequence[T], size: int) -> Iterator[Sequence[T]]:
     return (whole[start : start + size] for start in range(0, len(whole), size))
 
 
-def _digest(text: str) -> str:
+def digest_of(text: str) -> str:
     return sha256(text.encode()).hexdigest()[:32]

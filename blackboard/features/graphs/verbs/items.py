@@ -13,7 +13,7 @@ from blackboard.features.graphs.queries.vector_file import VectorFile
 from blackboard.kernel.index.view import Accepted
 from blackboard.kernel.model.rules import Draft, Proposal
 from blackboard.kernel.write.calls import in_thread
-from blackboard.kernel.write.session import command
+from blackboard.kernel.write.session import Session, command
 from blackboard.log.sizes import Oversized
 
 if TYPE_CHECKING:
@@ -24,10 +24,18 @@ _SWEPT_AT_ONCE = 500
 
 
 class ItemStorage:
-    def __init__(self, board: "Board") -> None:
-        self._session = board._session
-        self._replica = board._session.writer.replica
-        self.vectors = VectorFile(self._replica)
+    def __init__(self, session: Session, vectors: VectorFile | None = None) -> None:
+        self._session, self._replica = session, session.writer.replica
+        self._vectors = vectors or (None if session.remote else VectorFile(self._replica))
+
+    @classmethod
+    def of(cls, board: "Board") -> "ItemStorage":
+        return cls(board._session)
+
+    @property
+    def vectors(self) -> VectorFile:
+        assert self._vectors, "a thin client's vectors are on its server"
+        return self._vectors
 
     def is_closed(self) -> bool:
         return self._replica.closed

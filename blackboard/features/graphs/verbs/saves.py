@@ -3,11 +3,14 @@
 A save and a deletion both advance the thread's stream. If they race, the loser decides again.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
+from blackboard.common.errors import Invalid
 from blackboard.features.graphs.model import (
     GraphCheckpointed,
     GraphOpened,
+    GraphTaskWrote,
     GraphThread,
     GraphValue,
     GraphValueSet,
@@ -17,7 +20,11 @@ from blackboard.features.graphs.model import (
 from blackboard.features.graphs.queries.slots import positions
 from blackboard.kernel.index.view import View
 from blackboard.kernel.model.rules import Draft, Proposal
+from blackboard.kernel.write.internal import internal
 from blackboard.kernel.write.session import Session, command
+
+SENT_CHARS = 3 * 2**20
+"""How much a thin client and its server send at once, where there is a choice."""
 
 
 class ValueMissing(Exception):
@@ -25,8 +32,38 @@ class ValueMissing(Exception):
 
 
 def save(session: Session, events: Sequence[ThreadEvent]) -> None:
-    """Commit events of one thread."""
-    session.write(command("graph.save", lambda view: _saving(view, events), None, blind=True))
+    """Commit events of one thread.
+
+    A thin client sends large values and writes ahead. Nothing reads them until their checkpoint.
+    """
+    piece, chars = list[Any](), 0
+    for event in events:
+        size = len(getattr(event, "encoded", ""))
+        if session.remote and piece and chars + size > SENT_CHARS:
+            save(session, piece)
+            piece, chars = [], 0
+        piece.append(event)
+        chars += size
+    if not commit(session, piece):
+        raise ValueMissing
+
+
+def _topics(given: Mapping[str, Any]) -> list[str]:
+    return [each.home() for each in commit.verb.checked(given)["events"]]
+
+
+@internal(writes=True, topics=_topics)
+def commit(
+    session: Session, events: list[GraphCheckpointed | GraphTaskWrote | GraphValueSet]
+) -> bool:
+    """False if a value is missing."""
+    if len({each.thread for each in events}) != 1:
+        raise Invalid("A save is of one thread.", "Save each thread apart.")
+    try:
+        session.write(command("graph.save", lambda view: _saving(view, events), None, blind=True))
+    except ValueMissing:
+        return False
+    return True
 
 
 def _saving(view: View, events: Sequence[ThreadEvent]) -> Proposal:

@@ -33,7 +33,7 @@ class SharedCommits:
             same_thread = [
                 outcome for outcome, w in self._waiting.items() if w.thread == events[0].thread
             ]
-            most = sizes.scaled(_MOST_SHARING, self._session.replica.log)
+            most = self._most_sharing()
             sharing = {outcome: self._waiting.pop(outcome) for outcome in same_thread[:most]}
         saved = False
         try:
@@ -46,6 +46,11 @@ class SharedCommits:
     def save_writes(self, wrote: GraphTaskWrote) -> None:
         if not (self._overlapping and self._saved_with_checkpoint(wrote)):
             self._save([wrote])
+
+    def _most_sharing(self) -> int:
+        if self._session.remote:  # its server's log may take only small entries
+            return _MOST_SHARING // 10
+        return sizes.scaled(_MOST_SHARING, self._session.replica.log)
 
     def _saved_with_checkpoint(self, wrote: GraphTaskWrote) -> bool:
         """Wait for a checkpoint to take these writes along, and say whether one saved them.

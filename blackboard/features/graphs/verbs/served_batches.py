@@ -1,0 +1,136 @@
+"""A thin client's batches, on its server, which keeps the vectors while the client has the model.
+
+A batch that needs vectors which it was not given stops before it writes, and gives their texts.
+The client embeds those and sends it again. A search files vectors as it goes, so each try gets
+further. This module loads without LangGraph, to say so on a server that lacks it.
+"""
+
+from collections.abc import Mapping
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from weakref import WeakKeyDictionary, proxy
+
+from blackboard.common.errors import Invalid
+from blackboard.features.graphs.model import topic_of
+from blackboard.features.graphs.queries.vector_file import VectorFile
+from blackboard.kernel.index.replica import Replica
+from blackboard.kernel.model.values import Prose
+from blackboard.kernel.write.internal import internal
+from blackboard.kernel.write.session import Session
+
+from .reads import Namespaces, Read, Write
+
+if TYPE_CHECKING:
+    from blackboard.features.graphs.queries.meanings import Meanings
+
+    from .batches import Batches
+
+_MOST_MODELS = 4
+_kept = WeakKeyDictionary[Replica, tuple[VectorFile, dict[str, "Meanings"]]]()
+"""The file, and by recipe the vectors that are in memory. They only spare reading it again."""
+
+
+class Model(NamedTuple):
+    """A client's model, and what it made of the sample text and of the batch's queries."""
+
+    name: Prose
+    fields: list[Prose]
+    sample: bytes
+    queries: dict[str, bytes]
+
+
+class Outcome(NamedTuple):
+    results: list[Any]
+    to_embed: list[str]
+    """If there are any, the batch has not been done."""
+
+
+def _topics(given: Mapping[str, Any]) -> list[str]:
+    checked = write.verb.checked({"writes": [], "vectors": {}, **given})
+    firsts = [_first_name(each) for each in checked["reads"]]
+    topics = ["langgraph_store.*" if x is None else topic_of("langgraph_store", x) for x in firsts]
+    return [*topics, *(event.home() for group in checked["writes"] for event in group)]
+
+
+def _first_name(read: Read) -> str | None:
+    """That of the namespaces which a read keeps within, if there is just one."""
+    if isinstance(read, Namespaces):
+        paths = (path for kind, path in read.rules if kind == "prefix")
+        return next((path[0] for path in paths if path and path[0] != "*"), None)
+    return next(iter(read.namespace), None)
+
+
+@internal(topics=_topics)
+def read(session: Session, reads: list[Read], model: Model | None) -> Outcome:
+    """It brings no vectors of items, so a read-only token cannot change how others' rank."""
+    return _tried(session, reads, [], model, {})
+
+
+@internal(writes=True, topics=_topics)
+def write(
+    session: Session,
+    reads: list[Read],
+    writes: list[Write],
+    model: Model | None,
+    vectors: dict[str, bytes],
+) -> Outcome:
+    """`vectors` are by their texts' digests."""
+    return _tried(session, reads, writes, model, vectors)
+
+
+@internal(writes=True, topics=lambda given: ["langgraph_store.*"])
+def sweep(session: Session) -> int:
+    return _batches(session, None).sweep()
+
+
+def _tried(
+    session: Session,
+    reads: list[Read],
+    writes: list[Write],
+    model: Model | None,
+    vectors: Mapping[str, bytes],
+) -> Outcome:
+    steps = _batches(session, model).run(reads, writes)
+    from blackboard.features.graphs.queries.meanings import Documents, Query, digest_of
+
+    answer = None
+    try:
+        while True:
+            need = steps.send(answer)
+            if isinstance(need, Query):
+                answer = _numbers(model.queries.get(need.text, b"") if model else b"")
+            elif isinstance(need, Documents):
+                if lacking := [text for text in need.texts if digest_of(text) not in vectors]:
+                    return Outcome([], lacking)
+                answer = [_numbers(vectors[digest_of(text)]) for text in need.texts]
+    except StopIteration as end:
+        return Outcome(end.value, [])
+
+
+def _batches(session: Session, model: Model | None) -> "Batches":
+    if not find_spec("langgraph"):
+        raise Invalid(
+            "The server cannot keep a LangGraph store, because its `langgraph` extra is missing.",
+            "Run `pip install 'agent-blackboard[langgraph]'` there, and start it again.",
+        )
+    from blackboard.features.graphs.queries.meanings import Meanings, Recipe
+
+    from .batches import Batches
+    from .items import ItemStorage
+
+    if (replica := session.replica) not in _kept:
+        _kept[replica] = VectorFile(cast(Replica, proxy(replica))), {}
+    file, known = _kept[replica]
+    meanings = None
+    if model:
+        meanings = Meanings(file, Recipe(model.name, None, model.fields))
+        if (recipe := meanings.identify([_numbers(model.sample)])) not in known:
+            for oldest in [*known][: 1 - _MOST_MODELS]:
+                known.pop(oldest, None)
+        meanings = known.setdefault(recipe, meanings)
+    return Batches(ItemStorage(session, file), meanings)
+
+
+def _numbers(vector: bytes) -> Any:
+    """None if it is no vector, which is refused as any model's fault is."""
+    return None if len(vector) % 4 else memoryview(vector).cast("f")
