@@ -17,6 +17,7 @@ from . import sqlgen
 
 Params = Sequence[Any] | Mapping[str, Any] | None
 _READS = {"SELECT", "EXPLAIN", "PRAGMA", "MULTI"}
+_CELLS_AT_ONCE = 2000
 _KEEP = "CREATE TEMP TABLE _result AS\n"
 _SHOW = re.compile(r"\s*(show\s+(?:all\s+)?tables)[\s;]*", re.IGNORECASE)
 _NUMBERED = re.compile(r"[_:]\d+$")
@@ -58,6 +59,21 @@ def run(cursor: duckdb.DuckDBPyConnection, query: str, params: Params) -> duckdb
     except duckdb.Error as error:
         said = _LINE.sub(lambda line: f"LINE {int(line[1]) - added}:", str(error))
         raise _refused(said.partition("\nLINE 0:")[0]) from error
+
+
+def held_here(result: Any) -> duckdb.DuckDBPyConnection:
+    """A thin client's rows, with their types, as `run` would have left them. A cursor stays."""
+    if isinstance(result, duckdb.DuckDBPyConnection):
+        return result
+    cursor = duckdb.connect(config={"temp_directory": "", "autoinstall_known_extensions": False})
+    types = [cursor.sqltype(column[1]) for column in result.description]
+    columns = ", ".join(f"c{number} {kind}" for number, kind in enumerate(types))
+    cursor.execute(f"CREATE TEMP TABLE _result ({columns})")
+    row = f"({', '.join(f'?::{kind}' for kind in types)})"
+    while rows := result.fetchmany(max(1, _CELLS_AT_ONCE // len(types))):
+        cells = [cell for each in rows for cell in each]
+        cursor.execute(f"INSERT INTO _result VALUES {', '.join([row] * len(rows))}", cells)
+    return cursor.execute("FROM _result")
 
 
 def write_parquet(

@@ -30,6 +30,9 @@ def open_board(location: str | None, *, agent: str | None, run: str | None = Non
 
 def sync_mirror(board: "Board") -> list[str]:
     """Sync the mirror, if there is one, and say how that went. A fault stops nothing else."""
+    if locate.is_served(board.location):
+        skipped = "The mirror in {} is not synced here: a thin client has none."
+        return [skipped.format(each) for each in _committed_folders()]
     done = _synced(board)
     return str(done).splitlines() if done.file else done.warnings
 
@@ -39,6 +42,8 @@ def mirror_troubles(board: "Board") -> dict[str, bool]:
     from blackboard.features.mirror.verbs.sync import rival_decisions
     from blackboard.kernel.model.quoting import visible
 
+    if locate.is_served(board.location):
+        return {}
     done = _synced(board)
     rivals = rival_decisions(board) if done.clashes else []
     clashes = {visible(f"Clash: {each}"): each in rivals for each in done.clashes}
@@ -49,6 +54,8 @@ def mirror_mark(board: "Board") -> str:
     """A sync is due when this differs from what it was before the last one. It is cheap."""
     from blackboard.features.mirror.verbs.sync import sync_mark
 
+    if locate.is_served(board.location):
+        return ""
     try:
         return sync_mark(board)
     except (BlackboardError, OSError):

@@ -39,5 +39,6 @@ no index: `view`, `write` and `replica` raise. Code that needs those marks a fun
 | `session` | opening a board, and making a call |
 | `waits`, `pages` | calls that wait; long lists and handles |
 | `forms`, `bulk`, `watch`, `sql`, `checkouts` | verbs that have a part on each side |
+| `doctor` | the doctor's checks |
 | `answers`, `once` | the server's side |
 """

@@ -41,13 +41,16 @@ _KINDS = {
     for kind in vars(errors).values()
     if isinstance(kind, type) and issubclass(kind, BlackboardError)
 }
-_patience = ContextVar[float | None]("patience", default=None)
+_patience = ContextVar[tuple[float, float] | None]("patience", default=None)
 
 
 @contextmanager
-def patience(seconds: float) -> Iterator[None]:
-    """Give up on a server that fails, or is silent, for this long, in this thread or task."""
-    token = _patience.set(seconds)
+def patience(seconds: float, *, silence: float | None = None) -> Iterator[None]:
+    """Give up on a server that fails, or is silent, for this long, in this thread or task.
+
+    `silence` gives a slow answer another limit.
+    """
+    token = _patience.set((seconds, silence or seconds))
     try:
         yield
     finally:
@@ -143,7 +146,7 @@ class Tries:
         self._seconds = PATIENCE_SECONDS if seconds is None else seconds
         self.silence, self._is_hurried = silence, chosen is not None
         if chosen is not None:
-            self._seconds = self.silence = chosen
+            self._seconds, self.silence = chosen
         self.sent = False
         """Whether a server may have acted on an earlier try."""
         self._failing_since: float | None = None

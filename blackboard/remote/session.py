@@ -29,7 +29,12 @@ from .line import REPLY_SECONDS, Line, Tries, error_of
 
 OPENING_SECONDS = 5.0
 """Opening gives up sooner than a call does, since the address may be wrong."""
-_SLOW = {"query": 660.0, "verify": 3600.0, "blackboard.remote.sql:typed_rows": 660.0}
+_SLOW = {
+    "blackboard.features.tasks.verbs.imports:load_sent": 660.0,
+    "query": 660.0,
+    "verify": 3600.0,
+    "blackboard.remote.sql:typed_rows": 660.0,
+}
 """How long the server may take over these."""
 _MOST_TOKENS = 50
 _FORMS = {
@@ -39,6 +44,8 @@ _FORMS = {
     "watch": ("watch", "RemoteWatch"),
 }
 """The verbs that have a part on this side, with its module and its name."""
+_HERE = {"turns.from_transcript", "turns.record"}
+"""The verbs that read the caller's files, and then make an internal call."""
 _WITH_FILES = {"decide", "tasks.done", "reservations.add", "reservations.list"}
 """The verbs that look up some of their arguments in the caller's checkout."""
 _RECEIPT: Verb[..., Any] = Verb(lambda session: None)
@@ -93,6 +100,8 @@ class RemoteSession(Session):
         if name in _FORMS:
             module, form = _FORMS[name]
             return getattr(import_module(f"{__package__}.{module}"), form)(self, **arguments)
+        if name in _HERE:
+            return verb.function(verb._owner(self), **arguments)
         if verb.local:
             raise self._elsewhere(f"`{name}`")
         if name in _WITH_FILES:

@@ -15,7 +15,7 @@ from .verbs.tokens import Token, Tokens
 tokens = Menu(("tokens",), "Tokens for this host's HTTP service.")
 
 
-@click.command(cls=Subcommand, without=("at",), unused=("run",))
+@click.command(cls=Subcommand, local=True, without=("at",), unused=("run",))
 @click.option(
     "--agent",
     "agents",
@@ -41,7 +41,7 @@ def add(
     return Said(secret, {"token": secret, **jsonable(token)})
 
 
-@click.command("list", cls=Subcommand, without=("at",), unused=("agent", "run"))
+@click.command("list", cls=Subcommand, local=True, without=("at",), unused=("agent", "run"))
 def list_(call: CommandCall) -> list[Token]:
     """List this host's tokens.
 
@@ -51,7 +51,7 @@ def list_(call: CommandCall) -> list[Token]:
     return Tokens(call.open()).all()
 
 
-@click.command(cls=Subcommand, without=("at",), unused=("agent", "run"))
+@click.command(cls=Subcommand, local=True, without=("at",), unused=("agent", "run"))
 @click.argument("id")
 def revoke(call: CommandCall, id: str) -> Token:
     """Revoke a token at once. Its open streams end.

@@ -10,7 +10,7 @@ from blackboard.interfaces.cli.command import CommandCall, Subcommand
 from blackboard.interfaces.cli.output import Said
 
 
-@click.command(cls=Subcommand, without=("at",))
+@click.command(cls=Subcommand, local=True, without=("at",))
 @click.option("--until-idle", is_flag=True, help="End once nothing more can be sent for now.")
 def deliver(call: CommandCall, until_idle: bool) -> object:
     """Deliver webhooks until Ctrl-C or SIGTERM, without serving HTTP.

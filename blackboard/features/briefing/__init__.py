@@ -1,8 +1,8 @@
 """Briefings: `orient` tells an agent what it needs to carry on, and `news` what came since."""
 
-from blackboard.kernel.manifest import Feature
+from blackboard.kernel.manifest import StockFeature
 
-feature = Feature(
+feature = StockFeature(
     __name__,
     verbs={
         "orient": "verbs.briefings:BriefingVerbs.orient",
@@ -16,4 +16,5 @@ feature = Feature(
         48: "briefing:superseded",
         120: "briefing:details",
     },
+    internal=["verbs.predecessors:last_holder"],
 )

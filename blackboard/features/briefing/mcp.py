@@ -4,27 +4,12 @@ from typing import Any
 
 from blackboard.kernel.tools import Prompt, StockTool
 
-_MOST_FILES, _MOST_UNREAD = 30, 10
-
 
 def _last_holder(board: Any, claim: Any) -> dict[str, Any]:
-    from .verbs.predecessors import predecessor
+    from .verbs.predecessors import last_holder
 
-    view = board._session.view()
-    if not (before := predecessor(view, claim.task, board.agent, board.run)):
-        return {}
-    found = {
-        "run": before.run.name,
-        "where": before.described(view, exact=True),
-        "changed": before.changed[:_MOST_FILES],
-        "more_changed": len(before.changed[_MOST_FILES:]),
-        "unread": [
-            {"id": each.id, "from": each.agent, "text": each.text}
-            for each in before.unread[:_MOST_UNREAD]
-        ],
-        "more_unread": len(before.unread[_MOST_UNREAD:]),
-    }
-    return {"last_holder": {name: value for name, value in found.items() if value}}
+    found = last_holder(board._session, claim.task.id)
+    return {"last_holder": found} if found else {}
 
 
 TASKS = StockTool("tasks", "", {}, "", extras={"claim": _last_holder, "claim_next": _last_holder})

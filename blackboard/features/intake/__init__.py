@@ -2,4 +2,8 @@
 
 from blackboard.kernel.manifest import StockFeature
 
-feature = StockFeature(__name__, commands={"memory import": "cli.commands:import_"})
+feature = StockFeature(
+    __name__,
+    commands={"memory import": "cli.commands:import_"},
+    internal=["verbs.loading:check_sent", "verbs.loading:rule_sizes", "verbs.loading:store_sent"],
+)

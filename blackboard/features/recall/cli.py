@@ -60,7 +60,9 @@ def _paragraph(hit: Hit) -> str:
     return f"{heading}\n{indented(hit.text)}\n{score}"
 
 
-@click.command(cls=Subcommand, help=RecallVerbs.embed.function.__doc__, unused=("agent", "run"))
+@click.command(
+    cls=Subcommand, local=True, help=RecallVerbs.embed.function.__doc__, unused=("agent", "run")
+)
 def embed(call: CommandCall) -> Said:
     board = call.open()
     if not embedders.is_installed():

@@ -14,4 +14,5 @@ feature = StockFeature(
     briefing={25: "briefing:last_turns", 130: "briefing:runs"},
     shared_topics={2: "run.>"},
     exports=["model:Run", "model:RunReport", "verbs:ActiveRun"],
+    internal=["verbs:give_title"],
 )

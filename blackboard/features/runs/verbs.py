@@ -15,6 +15,7 @@ from blackboard.kernel.index.view import View
 from blackboard.kernel.model.rules import Proposal
 from blackboard.kernel.model.values import Count, Name, Prose, Text, checked_name
 from blackboard.kernel.write.commits import new_id
+from blackboard.kernel.write.internal import internal
 from blackboard.kernel.write.leases import DEFAULT_LEASE_SECONDS, Lease, Leased
 from blackboard.kernel.write.pages import Page, page
 from blackboard.kernel.write.places import caller_place
@@ -101,10 +102,15 @@ RunName = Annotated[str | Run | ActiveRun, PlainValidator(_run_name, json_schema
 
 def title_from_prompt(board: "Board", prompt: str, lease: float) -> None:
     """Title the board's run from a prompt, starting it if need be. A run keeps its first title."""
-    session = board._session
+    if title := model.title_of(prompt):
+        give_title(board._session, title, lease)
+
+
+@internal(writes=True)
+def give_title(session: Session, title: str, lease: float) -> None:
     run = session.view().occupant(Run, session.author.run or "")
-    if (run is None or model.is_untitled(run.objective)) and (title := model.title_of(prompt)):
-        board.runs.start(title, name=session.author.run, lease=lease)
+    if run is None or model.is_untitled(run.objective):
+        RunVerbs(session).start(title, name=session.author.run, lease=lease)
 
 
 def acting_as(board: "Board", agent: str, run: str) -> "Board":

@@ -27,7 +27,12 @@ feature = StockFeature(
         "tasks claim-next": "cli.commands:claim_next",
         "tasks import": "cli.commands:import_",
     },
-    internal=["verbs.claim_handle:held_note", "verbs.claim_handle:held_step"],
+    internal=[
+        "verbs.holders:earlier_holders",
+        "verbs.imports:load_sent",
+        "verbs.claim_handle:held_note",
+        "verbs.claim_handle:held_step",
+    ],
     tools=["mcp:TASKS", "mcp:CHECKPOINT", "mcp:READ"],
     briefing={
         10: "briefing.sections:own_tasks",

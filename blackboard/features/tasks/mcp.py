@@ -7,7 +7,6 @@ from typing import Any
 from blackboard.kernel.tools import StockTool, actions_of
 
 _SAVED = {"id", "agent", "objective", "pending", "done", "constraints", "decisions", "resume"}
-_MOST_HOLDERS = 10
 _MOST_RESULTS, _RESULT_CHARS = 12, 200
 """Only the latest steps come with their results, cut short, to leave room for the rest."""
 
@@ -20,19 +19,18 @@ def _why_none(board: Any, action: str, arguments: Mapping[str, Any], result: Any
 
 def _handover(board: Any, claim: Any) -> dict[str, Any]:
     """What a new holder needs to carry on: the checkpoint, the steps and the earlier holders."""
-    from .queries.holders import earlier_claims
+    from .verbs.holders import earlier_holders
 
     task = claim.task
     heads, steps = board.checkpoints.heads(task.id, limit=1), board.tasks.steps(task.id)
     latest = len(steps) - _MOST_RESULTS
-    claims = earlier_claims(board._session.view(), task, _MOST_HOLDERS)
     found = {
         "checkpoint": heads[0].model_dump(mode="json", include=_SAVED, exclude_defaults=True)
         if heads
         else None,
         "other_checkpoints": max(heads.total - 1, 0),
         "steps": [_step(step, place >= latest) for place, step in enumerate(steps)],
-        "held_before": [*dict.fromkeys(each.agent for each in claims)],
+        "held_before": earlier_holders(board._session, task.id),
     }
     return {name: value for name, value in found.items() if value}
 

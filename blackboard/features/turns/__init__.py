@@ -10,4 +10,5 @@ feature = StockFeature(
     tools=["mcp:READ"],
     after_erasure=["verbs.turns:drop_erased_snapshots"],
     exports=["model:Rewind", "model:Turn"],
+    internal=["verbs.turns:record_sent"],
 )

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from blackboard import Board
 
 _COMMON = {
-    "board": ("LOCATION", "A folder, or nats://host:4222/NAME. Default: $BLACKBOARD, or nearby."),
+    "board": ("LOCATION", "A folder, a nats:// URL or a server. Default: $BLACKBOARD, or nearby."),
     "agent": ("NAME", "The name to write under. Default: $BLACKBOARD_AGENT, or your login."),
     "run": ("NAME", "The run that writes belong to. Default: $BLACKBOARD_RUN."),
     "at": ("WHEN", 'Read the board as it was at a position, a time, or "2h ago".'),
@@ -56,6 +56,20 @@ class CommandCall:
     json: bool = False
     resources: ExitStack = field(default_factory=ExitStack)
     """Closed once the result has been shown."""
+
+    @property
+    def is_thin(self) -> bool:
+        """Whether the board is reached through a server."""
+        from blackboard.log import locate
+
+        return locate.is_served(locate.resolve(self.board))
+
+    def refuse_if_thin(self, what: str) -> None:
+        if self.is_thin:
+            raise Invalid(
+                f"`{what}` needs the board's own files, so a thin client cannot do it.",
+                "Run it on the server's host, with the board's folder or nats:// URL as --board.",
+            )
 
     def open(self, **options: Any) -> "Board":
         """The board that the flags name. `options` go to `Board.open`."""
@@ -83,6 +97,7 @@ class Subcommand(click.Command):
 
     `without` names common flags that it refuses. `unused` names those that it accepts, ignores
     and leaves out of its help. A flag of its own replaces a common one of the same name.
+    A `local` command refuses a server's address.
     """
 
     def __init__(
@@ -91,9 +106,11 @@ class Subcommand(click.Command):
         *,
         without: tuple[str, ...] = (),
         unused: tuple[str, ...] = (),
+        local: bool = False,
         **settings: Any,
     ) -> None:
         super().__init__(name, **settings)
+        self._local = local
         self.doc = parse_docstring(self.help)
         self.help = self.doc.description
         taken = {flag for parameter in self.params for flag in parameter.opts}
@@ -127,6 +144,8 @@ class Subcommand(click.Command):
         call = CommandCall(
             **{flag: own.pop(key) for flag in _COMMON if (key := f"common_{flag}") in own}
         )
+        if self._local:
+            call.refuse_if_thin(ctx.command_path)
         with cautions_remarked(), call.resources:
             result = ctx.invoke(self.callback, call, **own)  # so usage errors name this command
             show(result, as_json=call.json)

@@ -29,6 +29,8 @@ def demo(call: CommandCall, seed: int, nats: bool, board: str | None) -> Said:
     """
     if nats and board is not None:
         raise Invalid("--nats and --board both say where the board is.", "Give one of them.")
+    if board is not None:
+        CommandCall(board).refuse_if_thin("blackboard demo")
     found = entry_points(group="blackboard.agents", name="demo")
     if not found:
         raise NotFound("The demo's agents are not installed.", "Install agent-blackboard again.")

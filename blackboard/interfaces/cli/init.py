@@ -25,4 +25,4 @@ def init(call: CommandCall, replicas: int, closed: bool) -> Said:
     board = call.open(create=True, closed=closed, replicas=replicas)
     synced = sync_mirror(board)
     status = board.status()
-    return Said("\n".join([f"The board at {status.location} is ready.", *synced]), jsonable(status))
+    return Said("\n".join([f"The board at {board.location} is ready.", *synced]), jsonable(status))

@@ -25,7 +25,7 @@ _NOTES = {
 }
 
 
-@click.command(cls=Subcommand, without=("at",), unused=("agent", "run"))
+@click.command(cls=Subcommand, local=True, without=("at",), unused=("agent", "run"))
 @click.argument("team", type=completing("FILE"))
 @click.option("--since", metavar="WHEN", help="Begin after this position or time, or 7d ago.")
 @click.option("--until", metavar="WHEN", help="End at this one. Default: now.")

@@ -20,7 +20,7 @@ _PORT = click.IntRange(0, 65535)
 _USUAL_PORTS = range(20000, 30000)
 
 
-@click.command(cls=Subcommand, without=("at",), unused=("run",))
+@click.command(cls=Subcommand, local=True, without=("at",), unused=("run",))
 @click.option("--port", type=_PORT, default=8000, help="Default: 8000. With 0, any that is free.")
 @click.option("--host", default="127.0.0.1", help="The address to listen on. Default: loopback.")
 @click.option("--allow-host", multiple=True, metavar="NAME", help="Another host name to answer to.")
@@ -49,7 +49,7 @@ def serve(
     _run(service, listener)
 
 
-@click.command(cls=Subcommand, without=("at",), unused=("run",))
+@click.command(cls=Subcommand, local=True, without=("at",), unused=("run",))
 @click.option("--port", type=_PORT, default=0, help="Default: this board's usual one, if free.")
 @click.option("--read-only", is_flag=True, help="Do not let the page change anything.")
 @click.option("--browser/--no-browser", default=True, help="Open it in your browser.")

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import click
 
-from blackboard.common.errors import Invalid, NotFound
+from blackboard import Board
+from blackboard.common.errors import Denied, Invalid, NotFound
 from blackboard.interfaces.project_board import sync_mirror
 from blackboard.interfaces.setup import CLIENTS, Project
 from blackboard.kernel.write.wiring import identify
@@ -51,14 +52,32 @@ def setup(call: CommandCall, client: str, check: bool, remove: bool) -> Said:
             f"The settings for {client} are missing or out of date in {', '.join(stale)}.",
             f"Run `blackboard setup {client}`.",
         )
-    board = call.open(create=not check)
+    if call.is_thin:
+        call.agent = agent
+    board = _opened(call, create=not check)
     files = [] if check else project.save(linking=True)
     lines = [f"{client} is set up, on the board at {location}."]
     if files:
         lines.append(f"Changed {', '.join(files)}. Restart it, and approve the server if asked.")
+    if call.is_thin:
+        lines.append("The settings hold no token: start it with BLACKBOARD_TOKEN set.")
     if location != resolved:
         lines.append("The settings hold no credentials: give it those in its environment.")
     if shared and Path(shared).is_absolute():
         lines.append("The settings hold the board's full path, which a teammate may not have.")
     lines += [] if check else sync_mirror(board)
     return Said("\n".join(lines), {"client": client, "location": location, "changed": files})
+
+
+def _opened(call: CommandCall, *, create: bool) -> Board:
+    """Hooks fail in silence, so this is where to learn that a token does not name their agent."""
+    try:
+        return call.open(create=create)
+    except Denied as error:
+        if not (call.is_thin and "acts as" in error.message):
+            raise
+        raise Denied(
+            error.message,
+            f"Have one made with `blackboard tokens add --agent {call.agent}` on the server's "
+            "host, or give setup one of its agents as --agent.",
+        ) from None

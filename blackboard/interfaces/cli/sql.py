@@ -62,6 +62,8 @@ def sql(
         blackboard sql --file report.sql --output report.csv
         blackboard sql --tables decisions
     """
+    if catalog or projections:
+        call.refuse_if_thin(f"blackboard sql {'--catalog' if catalog else '--projections'}")
     call.resources.enter_context(_loading(projections))
     if not (tables or catalog):
         _answer(call, query, file, **asked)

@@ -9,12 +9,14 @@ import socket
 import threading
 import time
 from contextlib import nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from blackboard.common.errors import BlackboardError
+from blackboard.common.errors import BlackboardError, Unavailable
 from blackboard.log import locate
 
+from . import outages
 from .hosts import Moment
 from .notes import noting_trouble
 from .sockets import AGREED, PATIENCE_SECONDS, identity, is_private, socket_prefix, sockets_folder
@@ -83,9 +85,15 @@ class Resident:
             return None
         if asked.location != locate.resolve(self._location):
             return None
+        is_served = locate.is_served(asked.location)
+        if is_served and outages.is_away(asked.location):
+            return None
         hook.sendall(AGREED)
         if hook.recv(1) != AGREED:
             return None
+        if is_served:
+            opening = partial(self._board_for, asked)
+            return asked, outages.promptly(asked.location, opening, outages.FIRST_TRY_SECONDS)
         return asked, self._board_for(asked)
 
     def _board_for(self, asked: Request) -> "Board":
@@ -96,7 +104,9 @@ class Resident:
             if self._board:
                 try:
                     self._board.reservations.list(limit=1)
-                except BlackboardError:  # it may have been deleted and made again
+                except BlackboardError as error:  # it may have been deleted and made again
+                    if isinstance(error, Unavailable) and locate.is_served(asked.location):
+                        raise
                     self._board.close()
                     self._board = None
             self._board = self._board or Board.open(asked.location, agent=asked.agent)

@@ -16,7 +16,9 @@ PATIENCE_SECONDS = 3
 def identity() -> list[str]:
     """What a hook and a server must share, or the server would not do as the hook would."""
     homes = ["BLACKBOARD_HOME"] if os.environ.get("BLACKBOARD_HOME") else ["HOME", "XDG_DATA_HOME"]
-    settings = [os.environ.get(name, "") for name in ("BLACKBOARD_KEYS", *homes)]
+    settings = [
+        os.environ.get(name, "") for name in ("BLACKBOARD_KEYS", "BLACKBOARD_TOKEN", *homes)
+    ]
     return [os.path.realpath(__file__), str(os.stat(__file__).st_mtime_ns), *settings]
 
 

@@ -9,16 +9,19 @@ import socket
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from blackboard.common.checkout import working_in
+from blackboard.common.errors import Unavailable
 from blackboard.common.textfiles import decode
 from blackboard.interfaces import host_notes
 from blackboard.interfaces.project_board import open_board
 from blackboard.log import locate
 
+from . import outages
 from .conversation import Conversation, run_name
 from .hosts import HOSTS, Claude, Event, Json
 from .notes import OWED, Notes, noting_trouble
@@ -97,7 +100,7 @@ def work(request: bytes, descriptor: int) -> None:
     with socket.socket(fileno=descriptor) as hook:
         with noting_trouble():
             if asked := Request.of(*marshal.loads(request)[1:]):
-                asked.answer(lambda: _opened(asked), lambda reply: say(hook, reply))
+                asked.answer(lambda: _reached(asked, hook), lambda reply: say(hook, reply))
         say(hook, None)
 
 
@@ -108,6 +111,20 @@ def say(hook: socket.socket, reply: Json | None) -> bool:
         hook.sendall(json.dumps(reply).encode() + b"\n" if reply else b"\n")
         return bool(reply) and hook.recv(1) == AGREED
     return False
+
+
+def _reached(asked: Request, hook: socket.socket) -> "Board":
+    """The board. If its server is away, the host is let go before the server is tried again."""
+    location, opening = asked.location, partial(_opened, asked)
+    if not locate.is_served(location):
+        return opening()
+    if not outages.is_away(location):
+        with suppress(Unavailable):
+            return outages.promptly(location, opening, outages.FIRST_TRY_SECONDS)
+    say(hook, None)
+    with suppress(OSError):
+        hook.shutdown(socket.SHUT_RDWR)
+    return outages.promptly(location, opening, outages.LAST_TRY_SECONDS)
 
 
 def _opened(asked: Request) -> "Board":

@@ -27,9 +27,9 @@ from blackboard.features.graphs.model import (
     GraphItemTimed,
 )
 from blackboard.features.graphs.queries.meanings import Recipe, Steps
-from blackboard.features.graphs.verbs.batches import batches_of
 from blackboard.features.graphs.verbs.items import ItemStorage
 from blackboard.features.graphs.verbs.reads import Get, Namespaces, Read, Search, Write
+from blackboard.features.graphs.verbs.sent_batches import batches_of
 
 from . import checks
 from .checks import json_object, name

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 
 from blackboard.common.checkout import working_folder, working_in, worktree
 from blackboard.common.delivery import caution
-from blackboard.common.errors import BlackboardError, Unavailable
+from blackboard.common.errors import BlackboardError, Denied, Unavailable
 from blackboard.interfaces.hooks.notes import lease_in
 from blackboard.interfaces.project_board import (
     mirror_mark,
@@ -22,6 +22,7 @@ from blackboard.interfaces.project_board import (
     open_board,
     sync_mirror,
 )
+from blackboard.log.locate import is_served
 
 if TYPE_CHECKING:
     from blackboard import Board
@@ -73,8 +74,10 @@ class Seat:
                     self._sync(board, hooked=run not in (self._named, self._own))
                     self._mark = mark
                 if writing and run not in self._kept:
-                    join(board, lease_in(board.location, run, self._lease))
-                    self._kept[run] = board
+                    # A token that may not start a run may still make the call.
+                    with suppress(*[Denied] * is_served(board.location)):
+                        join(board, lease_in(board.location, run, self._lease))
+                        self._kept[run] = board
             return board
 
     @contextmanager

@@ -3,11 +3,13 @@
 import os
 import signal
 import threading
+from contextlib import AbstractContextManager, nullcontext
 
 import anyio
 
 from blackboard.common import tracing
 from blackboard.interfaces.hooks.resident import Resident
+from blackboard.log import locate
 
 from .sdk import serve_stdio
 from .seat import Seat
@@ -15,6 +17,8 @@ from .server import build
 
 FAREWELL_SECONDS = 5
 """How long a busy or unreachable board may delay the exit. The lease then lapses by itself."""
+AWAY_SECONDS, SILENT_SECONDS = 3, 30
+"""How long a thin client's call waits for a server that is down, and for one that is slow."""
 _ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
@@ -40,5 +44,14 @@ def serve(location: str | None, agent: str | None, run: str | None, lease: float
 
     for number in _ENDINGS:
         signal.signal(number, leave)
-    anyio.run(serve_stdio, server)
+    with _patience(location):
+        anyio.run(serve_stdio, server)
     leave()
+
+
+def _patience(location: str | None) -> AbstractContextManager[None]:
+    if not locate.is_served(location or os.environ.get("BLACKBOARD", "")):
+        return nullcontext()
+    from blackboard.remote.line import patience
+
+    return patience(AWAY_SECONDS, silence=SILENT_SECONDS)

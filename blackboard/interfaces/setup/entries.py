@@ -9,7 +9,7 @@ from . import launcher
 from .clients import Client, Hooks
 from .launcher import NAME
 from .user_file import UserFile
-from .variables import PASSED, is_reference
+from .variables import is_reference, passed
 
 _HOOK = re.compile(r"blackboard'? hook --client=\w+ '?--agent=")
 _TAKEN = f'it already has a server called "{NAME}", which setup did not write'
@@ -27,7 +27,9 @@ def server(client: Client, agent: str, location: str | None) -> dict[str, Any]:
     if client.workspace:
         names[launcher.PROJECT] = client.workspace
     if client.reference:
-        names |= {name: client.reference.format(name) for name in PASSED if name not in names}
+        names |= {
+            name: client.reference.format(name) for name in passed(location) if name not in names
+        }
     return {**client.entry, "command": command, "args": arguments, "env": names}
 
 
@@ -140,11 +142,12 @@ def _add_table(file: UserFile, entry: dict[str, Any]) -> None:
         raise ValueError(_TAKEN)
     old = _mapping(servers.get(NAME))
     env, listed = _environment(old, entry), old.get("env_vars")
-    added = [name for name in listed if name not in PASSED] if isinstance(listed, list) else []
+    ours = passed(env.get("BLACKBOARD"))
+    added = [name for name in listed if name not in ours] if isinstance(listed, list) else []
     names = ", ".join(f"{written(k)} = {written(v)}" for k, v in env.items())
     lines = [_TABLE_LEAD, f"[mcp_servers.{NAME}]"]
     lines += [f"{key} = {written(entry[key])}" for key in ("command", "args")]
-    lines += [f"env = {{ {names} }}", f"env_vars = {written([*PASSED, *added])}"]
+    lines += [f"env = {{ {names} }}", f"env_vars = {written([*ours, *added])}"]
     file.put_block(_TABLE, "\n".join(lines))
     tomllib.loads(file.text)
 

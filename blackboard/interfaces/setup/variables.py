@@ -3,6 +3,7 @@
 import os
 
 from blackboard.log.address import OPTIONS
+from blackboard.log.locate import is_served
 
 PASSED = (
     "BLACKBOARD",
@@ -20,6 +21,11 @@ PASSED = (
     *OPTIONS.values(),
     "XDG_DATA_HOME",  # the server and the hooks must agree on the default of BLACKBOARD_HOME
 )
+_FOR_A_SERVER = ("BLACKBOARD_TOKEN", "SSL_CERT_FILE", "HTTPS_PROXY", "NO_PROXY")
+
+
+def passed(location: str | None) -> tuple[str, ...]:
+    return (*PASSED, *_FOR_A_SERVER) if is_served(location or "") else PASSED
 
 
 def is_reference(name: str, value: object) -> bool:
@@ -28,6 +34,6 @@ def is_reference(name: str, value: object) -> bool:
 
 def drop_unset() -> None:
     """For a variable that is not set, a client passes on nothing, or the reference itself."""
-    for name in PASSED:
+    for name in (*PASSED, *_FOR_A_SERVER):
         if (value := os.environ.get(name)) == "" or is_reference(name, value):
             del os.environ[name]

@@ -15,7 +15,7 @@ from blackboard.interfaces.results import jsonable
 from blackboard.operations.copies.verbs import Copy
 
 
-@click.command(cls=Subcommand)
+@click.command(cls=Subcommand, local=True)
 @file_argument
 def export(call: CommandCall, file: str) -> object:
     """Write the whole board to a file of JSON Lines that ends with its digest, signed.
@@ -31,7 +31,7 @@ def export(call: CommandCall, file: str) -> object:
     return None if file == "-" else _said("Exported", done)
 
 
-@click.command("import", cls=Subcommand, without=("at",), unused=("run",))
+@click.command("import", cls=Subcommand, local=True, without=("at",), unused=("run",))
 @file_argument
 @replicas_option
 def import_(call: CommandCall, file: str, replicas: int) -> Said:
@@ -55,7 +55,7 @@ def import_(call: CommandCall, file: str, replicas: int) -> Said:
         return _said("Imported", Copy.model_validate(board.status(), from_attributes=True))
 
 
-@click.command(cls=Subcommand)
+@click.command(cls=Subcommand, local=True)
 @click.argument("destination", type=completing("LOCATION"))
 @replicas_option
 def copy(call: CommandCall, destination: str, replicas: int) -> Said:
@@ -71,7 +71,7 @@ def copy(call: CommandCall, destination: str, replicas: int) -> Said:
         return _said("Copied", call.open().copy(destination, replicas=replicas, progress=advance))
 
 
-@click.command(cls=Subcommand)
+@click.command(cls=Subcommand, local=True)
 @click.argument("destination", type=completing("LOCATION"))
 @replicas_option
 def fork(call: CommandCall, destination: str, replicas: int) -> Said:

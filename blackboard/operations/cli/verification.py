@@ -26,7 +26,7 @@ def verify(call: CommandCall, file: str | None, digest: str | None) -> Verificat
     return call.open().verify(digest=digest)
 
 
-@click.command(cls=Subcommand, without=("at",))
+@click.command(cls=Subcommand, local=True, without=("at",))
 @click.option(
     "--force",
     is_flag=True,

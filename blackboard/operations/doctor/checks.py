@@ -67,8 +67,14 @@ def doctor(
         resolved = locate.resolve(location)
         shown = locate.shown(resolved)
         findings += _plug_ins()
-        findings += _host(resolved, keys)
-        for finding in _board(resolved, keys, nats_options or {}):
+        if locate.is_served(resolved):
+            from blackboard.remote import doctor as thin
+
+            found = thin.findings(resolved)
+        else:
+            findings += _host(resolved, keys)
+            found = _board(resolved, keys, nats_options or {})
+        for finding in found:
             findings.append(finding)  # one by one, so that an error keeps those before it
     except BlackboardError as error:
         findings.append(problem("log" if shown else "location", error.message, error.hint))

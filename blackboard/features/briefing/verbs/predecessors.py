@@ -1,7 +1,7 @@
 """What a task's last holder left off the task: where it worked, and what it never read."""
 
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from blackboard.features.briefing.model import Listener
 from blackboard.features.inbox.model import Message
@@ -11,12 +11,18 @@ from blackboard.features.tasks.queries.holders import earlier_claims, last_heard
 from blackboard.features.turns import queries as turns
 from blackboard.kernel.index.view import View
 from blackboard.kernel.model.quoting import name, quoted
+from blackboard.kernel.model.rules import require
+from blackboard.kernel.model.values import Name
+from blackboard.kernel.write.internal import internal
+from blackboard.kernel.write.session import Session
 
 from .bookmarks import last_stored
 from .notices import untold_messages
 
 _MOST_CLAIMS, _MOST_TURNS, _MOST_MESSAGES = 10, 200, 200
 """How many of each are searched."""
+
+_MOST_FILES, _MOST_TOLD = 30, 10
 
 
 class Predecessor(NamedTuple):
@@ -59,3 +65,23 @@ def predecessor(view: View, task: Task, agent: str, run: str | None) -> Predeces
     return Predecessor(
         theirs, turns.files_changed(view, taken), [*filter(was_for_it, untold)][::-1]
     )
+
+
+@internal()
+def last_holder(session: Session, task: Name) -> dict[str, Any]:
+    """What a claim's reply over MCP says of the task's last holder. Empty if there was none."""
+    view = session.view()
+    if not (before := predecessor(view, require(view, Task, task), *session.author[:2])):
+        return {}
+    found = {
+        "run": before.run.name,
+        "where": before.described(view, exact=True),
+        "changed": before.changed[:_MOST_FILES],
+        "more_changed": len(before.changed[_MOST_FILES:]),
+        "unread": [
+            {"id": each.id, "from": each.agent, "text": each.text}
+            for each in before.unread[:_MOST_TOLD]
+        ],
+        "more_unread": len(before.unread[_MOST_TOLD:]),
+    }
+    return {name: value for name, value in found.items() if value}

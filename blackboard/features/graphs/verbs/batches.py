@@ -9,17 +9,10 @@ from langgraph.store.base import MatchCondition
 
 from blackboard.features.graphs.model import GraphItem, GraphItemDeleted, GraphItemPut
 from blackboard.features.graphs.queries.items import Scored, StoredItems
-from blackboard.features.graphs.queries.meanings import Meanings, Recipe, Steps
+from blackboard.features.graphs.queries.meanings import Meanings, Steps
 
 from .items import ItemStorage
 from .reads import Get, Namespaces, Read, Search, Writes
-from .sent_batches import SentBatches
-
-
-def batches_of(storage: ItemStorage, recipe: Recipe | None) -> "Batches | SentBatches":
-    if storage._session.remote:
-        return SentBatches(storage._session, recipe)
-    return Batches(storage, recipe and Meanings(storage.vectors, recipe))
 
 
 class Batches:

@@ -10,6 +10,7 @@ from blackboard.features.graphs.queries.meanings import (
     BATCH_TEXTS,
     SAMPLE,
     Documents,
+    Meanings,
     Query,
     Recipe,
     Steps,
@@ -19,6 +20,8 @@ from blackboard.features.graphs.queries.meanings import (
 from blackboard.kernel.write.session import Session
 
 from . import served_batches
+from .batches import Batches
+from .items import ItemStorage
 from .reads import Read, Search, Write, Writes
 from .saves import SENT_CHARS
 from .served_batches import Model
@@ -27,6 +30,12 @@ _SENT_TEXTS = 2 * BATCH_TEXTS
 _RESENT_ANSWERS = 3
 """Behind one address, the server that asked for vectors may not be the next to be reached."""
 _MOST_ASKINGS = 20
+
+
+def batches_of(storage: ItemStorage, recipe: Recipe | None) -> "Batches | SentBatches":
+    if storage._session.remote:
+        return SentBatches(storage._session, recipe)
+    return Batches(storage, Meanings(storage.vectors, recipe) if recipe else None)
 
 
 class SentBatches:

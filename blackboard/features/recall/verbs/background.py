@@ -27,6 +27,9 @@ _logger = logging.getLogger("blackboard.recall")
 @contextmanager
 def keeping_current(board: "Board") -> Iterator[None]:
     """Work in a thread until the block ends or the board closes. Leaving waits for one step."""
+    if board._session.remote:  # its server does this
+        yield
+        return
     keeper = _Keeper(board._session.writer.replica)
     atexit.register(keeper.stop)  # a call of the model's may not outlive the interpreter
     try:

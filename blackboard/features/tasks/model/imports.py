@@ -37,6 +37,8 @@ from .tasks import (
 MAX_CHILDREN = 2000
 _NO_TIME = datetime(3, 1, 1, tzinfo=UTC)
 """Exports write a missing time as one before this."""
+_CHECKED = {"revalidate_instances": "always"}
+"""Has a server check what a thin client sends."""
 DELETED = "tombstone"
 """The status that a task's metadata notes once its issue has been deleted."""
 
@@ -58,6 +60,8 @@ def noting(task: str, notes: Iterable[Note], had: int = 0) -> Iterator[Draft]:
 class ImportedTask:
     """A task from another tracker. It refers to other tasks by that tracker's names."""
 
+    __pydantic_config__ = _CHECKED
+
     name: str
     fields: dict[str, Any]
     """The fields of `TaskAdded`, except `parent`."""
@@ -78,6 +82,8 @@ class ImportedTask:
 @dataclass
 class Export:
     """All that a tracker's file holds."""
+
+    __pydantic_config__ = _CHECKED
 
     tracker: str
     tasks: list[ImportedTask]

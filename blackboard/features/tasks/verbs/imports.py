@@ -4,14 +4,17 @@ from functools import partial
 from itertools import count
 from typing import NamedTuple
 
+from blackboard.common.errors import Invalid
 from blackboard.features.observations.model import Observation, observe
 from blackboard.features.tasks.model.dates import ON_HOLD
 from blackboard.features.tasks.model.imports import Backlog, Export, imported_id
 from blackboard.features.tasks.model.reimports import Reimport
-from blackboard.features.tasks.model.tasks import Task
+from blackboard.features.tasks.model.tasks import Task, TaskAdded
 from blackboard.features.tasks.queries import lists
 from blackboard.kernel.index.view import View
 from blackboard.kernel.model.rules import Proposal, State, require
+from blackboard.kernel.model.values import Name, plain_json
+from blackboard.kernel.write.internal import internal
 from blackboard.kernel.write.session import Session
 from blackboard.kernel.write.verbs import Verbs
 from blackboard.kernel.write.writer import Command
@@ -37,7 +40,25 @@ class Loaded(NamedTuple):
 
 
 def load(board: Verbs, export: Export, *, source: str, skip_missing: bool) -> Loaded:
-    session = board._session
+    run = load_sent if board._session.remote else _load
+    return run(board._session, export, source, skip_missing)
+
+
+@internal(writes=True)
+def load_sent(session: Session, export: Export, source: Name, skip_missing: bool) -> Loaded:
+    """A thin client's import. Its reader checked the file, but a server takes no client's word."""
+    for task in export.tasks:
+        try:
+            TaskAdded.model_validate(plain_json(task.fields))
+        except ValueError:
+            raise Invalid(
+                f"The issue {task.name[:100]!r} has fields that no task can have.",
+                "Upgrade agent-blackboard on whichever side is older.",
+            ) from None
+    return _load(session, export, source, skip_missing)
+
+
+def _load(session: Session, export: Export, source: str, skip_missing: bool) -> Loaded:
     view = session.view()
     backlog = Backlog(view, source, export, skip_missing)
     new = {id: None for id in backlog.tasks if not view.record(Task, id)}

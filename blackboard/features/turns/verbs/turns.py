@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from pydantic import PlainValidator
+from pydantic import Field, PlainValidator
 
 from blackboard.common.checkout import working_folder
+from blackboard.common.delivery import caution
 from blackboard.common.errors import Denied
 from blackboard.features.turns import model, queries
 from blackboard.features.turns.model import Rewind, Turn
@@ -18,6 +19,7 @@ from blackboard.kernel.model.rules import Proposal, require
 from blackboard.kernel.model.secrets import scrub
 from blackboard.kernel.model.values import MAX_LIST_ITEMS, Count, Name, Prose, Ref, Text, Texts
 from blackboard.kernel.write.commits import new_id
+from blackboard.kernel.write.internal import internal
 from blackboard.kernel.write.pages import Page, page
 from blackboard.kernel.write.session import Session, command
 from blackboard.kernel.write.verbs import Verbs, plain, verb
@@ -155,10 +157,10 @@ class TurnVerbs(Verbs):
 def record_opening(board: "Board", folder: Path, transcript: Path | None = None) -> None:
     """Snapshot the files before the run's first turn, so that it too can be undone.
 
-    It does nothing if the run already has a turn or an opening.
+    It does nothing if the run already has a turn or an opening, or on a thin client.
     """
     session = board._session
-    if not session.view().filed(Turn, model.slot(*session.author[:2]), 1):
+    if not session.remote and not session.view().filed(Turn, model.slot(*session.author[:2]), 1):
         outcome = "Rewind to this to undo the whole conversation."
         board.turns.record(model.OPENING, outcome=outcome, folder=folder, transcript=transcript)
 
@@ -192,6 +194,11 @@ def _record(
     transcript: Path | None,
     key: str | None,
 ) -> Turn:
+    if session.remote:
+        turn = record_sent(session, **reported, idempotency_key=key)
+        if folder:
+            caution("The turn is recorded with no snapshot, since a thin client keeps none.")
+        return turn
     id = new_id()
     if not folder and not transcript:
         return _write(session, id, reported, None, key)
@@ -202,6 +209,20 @@ def _record(
         turn = _write(session, id, reported, skipped, key)
         manager.prune(session.view())
     return turn
+
+
+@internal(writes=True)
+def record_sent(
+    session: Session,
+    attempted: Prose,
+    outcome: Prose,
+    files: Annotated[list[Prose], Field(max_length=MAX_LIST_ITEMS + 1)],
+    errors: Annotated[list[Prose], Field(max_length=MAX_ERRORS + 1)],
+    idempotency_key: Name | None,
+) -> Turn:
+    """A thin client's turn. It has read its own files, and names none for the server to read."""
+    reported = {"attempted": attempted, "outcome": outcome, "files": files, "errors": errors}
+    return _write(session, new_id(), reported, None, idempotency_key)
 
 
 def _write(

@@ -1,0 +1,40 @@
+"""The doctor's checks for a thin client: the way to the server, the token, and what it reports."""
+
+from collections.abc import Iterator
+from contextlib import closing
+
+from blackboard.common.errors import BlackboardError, Denied
+from blackboard.operations.doctor.findings import DoctorFinding, note, problem
+from blackboard.operations.status import StatusVerbs
+
+from .line import patience
+from .session import OPENING_SECONDS, open_remote
+
+_THERE = "Run `blackboard doctor` on the server's host."
+
+
+def findings(location: str) -> Iterator[DoctorFinding]:
+    with patience(OPENING_SECONDS):
+        try:
+            session = open_remote(location, None, None, None, lambda each: each, closed=False)
+        except BlackboardError as error:
+            about_token = isinstance(error, Denied) and "token" in error.message
+            yield problem("token" if about_token else "server", error.message, error.hint)
+            return
+        with closing(session.line):
+            try:
+                status = StatusVerbs(session).status()
+            except Denied:  # its token is limited by topic
+                status = None
+    agents = ", ".join(vars(session.writer)["agents"])
+    limit = "" if status else " It is limited by topic, so the board's state was not read."
+    yield note("token", f"The server answers, and the token acts as {agents}.{limit}")
+    if status and status.damaged:
+        yield problem("content", "The content of some events is damaged.", _THERE)
+    if status and status.unreadable:
+        yield problem("version", "The server cannot read some events.", "Upgrade it.")
+    if status and not status.writable:
+        yield problem("log", "The board takes no writes.", _THERE)
+    if status and status.remaining:
+        yield note("erasure", "Some erased content has not been removed yet.", _THERE)
+    yield note("log", "The log, the keys and the server's disk were not checked.", _THERE)
