@@ -27,6 +27,7 @@ NAMES = [
     "runtime",
     "waiting_calls",
     "waits",
+    "thin",
 ]
 
 

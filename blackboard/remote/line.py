@@ -150,6 +150,7 @@ class Tries:
         self.sent = False
         """Whether a server may have acted on an earlier try."""
         self._failing_since: float | None = None
+        self._warned_at = 0.0
         self._pause = _FIRST_PAUSE_SECONDS
 
     def judge(self, outcome: httpcore.Response | Exception) -> bytes | float:
@@ -199,6 +200,12 @@ class Tries:
         left = self._failing_since + self._seconds - now
         if left <= 0:
             raise self._unavailable(why) from None
+        if now - self._warned_at >= PATIENCE_SECONDS <= now - self._failing_since:
+            import logging
+
+            self._warned_at = now  # only a wait tries for this long
+            said = "A wait is still trying to reach %s. %s"
+            logging.getLogger("blackboard.remote").warning(said, self._line.location, why)
         self._pause = min(2 * self._pause, _LONGEST_PAUSE_SECONDS)
         return min(left, random.uniform(self._pause / 2, self._pause))
 

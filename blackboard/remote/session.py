@@ -48,7 +48,7 @@ _HERE = {"turns.from_transcript", "turns.record"}
 """The verbs that read the caller's files, and then make an internal call."""
 _WITH_FILES = {"decide", "tasks.done", "reservations.add", "reservations.list"}
 """The verbs that look up some of their arguments in the caller's checkout."""
-_RECEIPT: Verb[..., Any] = Verb(lambda session: None)
+_RECEIPT: Verb[..., Any] = Verb(cast(Any, lambda session: None))
 """Stands for a call that the server has named."""
 
 

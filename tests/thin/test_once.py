@@ -125,7 +125,7 @@ def test_servers_that_share_their_keys_stand_behind_one_address(nats_server, tmp
             assert list(islice(watching, 3)) == sent
 
 
-@pytest.mark.parametrize("how", ["kill", pytest.param("terminate", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("how", [pytest.param("kill", marks=pytest.mark.slow), "terminate"])
 def test_a_watch_outlasts_a_restart(tmp_path, how):
     location = str(tmp_path / "board")
     with Board.open(location, create=True) as near, ThreadPoolExecutor() as threads:
@@ -137,7 +137,7 @@ def test_a_watch_outlasts_a_restart(tmp_path, how):
             heard = threads.submit(lambda: [sent[0], *islice(watching, 2)])
             board.head()
             getattr(server, how)()
-            server.wait()
+            server.wait(8)  # an open wait must not hold it for its 10 seconds of grace
             sent.append(near.publish("tick", {}))
             with serve(location, tmp_path, url.rpartition(":")[2]):
                 sent.append(near.publish("tick", {}))

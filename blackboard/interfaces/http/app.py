@@ -130,6 +130,7 @@ class Service:
 
     async def _thin(self, request: Request) -> Response:
         threads = self._slow.get(request.path_params["name"], self._threads)
+        request.state.waiting = self.streams.waiting
         request.state.is_valid = self.tokens.validity_check(secret_in(request.headers))
         return await thin.answer(self.board, request, threads)
 

@@ -4,8 +4,8 @@ import asyncio
 import logging
 import threading
 import time
-from collections.abc import AsyncIterator, Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -40,6 +40,7 @@ class Streams:
         self._news = asyncio.Event()
         self._readers = anyio.CapacityLimiter(4)
         self._count = 0
+        self._waits: set[anyio.CancelScope] = set()
 
     def start(self) -> None:
         args = [asyncio.get_running_loop()]
@@ -51,6 +52,18 @@ class Streams:
     async def check_reach(self, after: int) -> None:
         """Once a stream is open it cannot report an error, so cold storage is tried first."""
         await anyio.to_thread.run_sync(self._feed.check_reach, after, limiter=self._readers)
+
+    @contextmanager
+    def waiting(self, seconds: float) -> Iterator[anyio.CancelScope]:
+        """Cancel the block after this long, or as soon as the service stops."""
+        if self._feed.stopped.is_set():
+            raise Unavailable("The server is stopping.", "Try again shortly.")
+        with anyio.move_on_after(seconds) as scope:
+            self._waits.add(scope)
+            try:
+                yield scope
+            finally:
+                self._waits.remove(scope)
 
     def open(
         self, request: StreamRequest, head: int, allowed: Callable[[], bool]
@@ -117,6 +130,9 @@ class Streams:
     def _wake_streams(self) -> None:
         news, self._news = self._news, asyncio.Event()
         news.set()
+        if self._feed.stopped.is_set():
+            for scope in self._waits:
+                scope.cancel()
 
 
 def _frame(event: Event) -> bytes:

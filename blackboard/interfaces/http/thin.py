@@ -71,7 +71,7 @@ async def _reply(
         return call
     # Nothing is given back here: a client that was cut off asks again, and one that left says so.
     async with while_connected(request.receive):
-        with call.as_caller(), anyio.move_on_after(calls.MAX_WAIT_SECONDS) as stretch:
+        with call.as_caller(), request.state.waiting(calls.MAX_WAIT_SECONDS) as stretch:
             result = await call.run().aio()
     if stretch.cancelled_caught or not request.state.is_valid():  # it may have been revoked
         return None
