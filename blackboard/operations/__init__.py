@@ -25,6 +25,7 @@ feature = Feature(
         "fork": "cli.copies:fork",
         "import": "cli.copies:import_",
         "rebuild": "cli.verification:rebuild",
+        "trim": "cli.trim:trim",
         "verify": "cli.verification:verify",
     },
     exports=[

@@ -74,7 +74,9 @@ def _share(session: Session, growth: float) -> None:
         each.progress.position
         for each in snapshots.manifests(replica.log)
         if snapshot_signers.may_publish(view, each.key)
-        and each.progress.erased_at >= progress.erased_at
+        and each.progress.swept_at >= progress.swept_at
     ]
-    if view.position > max(shared, default=0) * growth:
+    new = view.position - max(shared, default=progress.trimmed_at)  # a base serves as one
+    [(held,)] = view.query("SELECT count(*) FROM events") if progress.floor else [(view.position,)]
+    if held > (held - new) * growth:
         snapshots.publish(replica, signer)

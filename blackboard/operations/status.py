@@ -4,6 +4,7 @@ from datetime import datetime
 
 from pydantic import Field
 
+from blackboard.kernel.index.replica import Replica
 from blackboard.kernel.model.access import AccessSettings
 from blackboard.kernel.model.frozen import Frozen
 from blackboard.kernel.model.times import from_micros
@@ -27,12 +28,16 @@ class Status(Frozen):
     digest: str = Field(description="The running digest of everything through that position")
     closed: bool = Field(description="Whether only admitted keys may write")
     writable: bool = Field(description="False for the past, and for a copy that is unfinished")
-    set_aside: int = Field(description="How many commits the fold did not accept")
+    set_aside: int = Field(description="How many commits were not accepted, since the last trim")
     unreadable: list[int] = Field(description="Positions that this version cannot read")
     damaged: list[int] = Field(description="Positions whose content is gone without an erasure")
     remaining: str | None = Field(
         default=None, description="Where erased content still lies, in the log or on this host"
     )
+    trimmed_through: int = Field(
+        default=0, description="Through this position, finished work is only in cold storage"
+    )
+    cold_storage: str | None = Field(default=None, description="Where that is")
 
 
 class StatusVerbs(Verbs):
@@ -48,8 +53,10 @@ class StatusVerbs(Verbs):
         last = view.commit_at(view.position) if view.position else None
         settings = view.occupant(AccessSettings, "")
         unreadable, damaged = view.trouble(MOST_POSITIONS)
+        floor = view.floor()
         [(aside,)] = view.query(
-            "SELECT count(*) FROM set_aside WHERE position <= ?", [view.position]
+            "SELECT count(*) FROM set_aside WHERE position <= ? AND sequence > ?",
+            [view.position, replica.progress.fence if floor else 0],
         )
         return Status(
             location=replica.log.location,
@@ -65,4 +72,12 @@ class StatusVerbs(Verbs):
             unreadable=unreadable,
             damaged=damaged,
             remaining=remaining(replica),
+            trimmed_through=floor,
+            cold_storage=_cold_storage(replica) if floor else None,
         )
+
+
+def _cold_storage(replica: Replica) -> str:
+    from blackboard.kernel.index.trimming import marker
+
+    return marker.markers(replica.current())[-1][1].cold

@@ -71,7 +71,11 @@ class VerificationVerbs(Verbs):
         with replaying(replica.log.blobs, replica.folder) as replay:
             try:
                 end = min(progress.sequence, replica.log.head().sequence)
-                problems += _snapshot_faults(replica, replay, end)
+                if not progress.trims:
+                    problems += _snapshot_faults(replica, replay, end)
+                elif snapshots.useful(replica.log):  # they lack what trims have dropped
+                    with suppress(Cut), as_a_new_host(replica, 0) as thinned:
+                        problems += _snapshot_faults(replica, thinned, end)
                 replay.feed(whole.log_of(replica.log).read(replay.progress.sequence, end))
                 problems += _base_faults(replica, replay)
             except Corrupt as error:
@@ -174,7 +178,7 @@ def verify_lines(source: BinaryIO, digest: str | None = None) -> Verification:
 def _snapshot_faults(replica: Replica, replay: Replay, end: int) -> Iterator[str]:
     """Replay as far as each snapshot that a new host would believe, and compare the two."""
     log, view = replica.log, replica.view(replica.progress)
-    for manifest in () if replica.progress.trims else reversed(snapshots.manifests(log)):
+    for manifest in reversed(snapshots.useful(log)):
         claimed = manifest.progress
         if claimed.sequence > end or not snapshot_signers.may_publish(view, manifest.key):
             continue

@@ -187,3 +187,27 @@ def test_a_stream_passes_from_cold_storage_to_the_present(board, owner, cold):
     events, through = feed.read_older(EventFilter("state.>", []), 0)
     assert [each.position for each in events] == [each.position for each in written]
     assert through == board.head()
+
+
+@pytest.mark.slow
+def test_readers_miss_nothing_while_another_host_writes_and_trims(board, cold, new_host):
+    elsewhere, written = new_host(agent="owner"), []
+
+    def work():
+        for _ in range(12):
+            written.extend(each.position for each in count(elsewhere, 25))
+            trim(elsewhere, cold)
+
+    def watched():
+        return [each.position for each in islice(board.watch("state.>", after=0, timeout=60), 300)]
+
+    with ThreadPoolExecutor() as pool:
+        working, watchers, lists = pool.submit(work), [pool.submit(watched) for _ in "ab"], []
+        while not working.done():
+            after = max(0, board.head() - 30)
+            page = board.events("state.>", after=after)
+            lists.append((after, [each.position for each in page]))
+        working.result()
+        assert [each.result() for each in watchers] == [written, written]
+    for after, listed in lists:
+        assert listed == [each for each in written if each > after][: len(listed)]

@@ -18,7 +18,7 @@ from blackboard.control.invocation import Agent
 from blackboard.kernel.index.view import View
 from blackboard.kernel.model.times import parse_seconds
 from blackboard.kernel.model.values import Moment
-from blackboard.kernel.write.moments import as_of
+from blackboard.kernel.write.moments import as_of, with_cold
 from blackboard.kernel.write.session import Session
 from blackboard.kernel.write.verbs import Verb
 from blackboard.kernel.write.wiring import Location
@@ -117,6 +117,7 @@ class Replayer:
         from .times import Sitting
 
         agents, into = dict(self._agents), given.get("into")
+        real = with_cold(real)  # the scratch board begins as a fork, which has all the history
         since, until = _bounds(real, given["since"], given["until"])
         recording = Recording(since, until, self._team, agents)
         ids = IdMap(recording, hears_bookkeeping=any(a.terms.types for a in agents.values()))

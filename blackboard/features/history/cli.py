@@ -11,6 +11,7 @@ from blackboard.interfaces.cli.command import CommandCall
 from blackboard.interfaces.cli.output import json_text, remark
 from blackboard.interfaces.cli.verbs import Signature
 from blackboard.kernel.model.cloudevents import to_cloudevent
+from blackboard.kernel.write.pages import Listing
 
 _EVENTS = Signature(Board.events)
 _FORMAT = click.Option(
@@ -24,6 +25,10 @@ def _events(call: CommandCall, /, format: str | None, **given: Any) -> object:
     arguments = _EVENTS.read(given)
     board = call.open()
     if format is None:
+        is_bare = given["after"] is None and given["cursor"] is None and not call.json
+        if is_bare and (floor := board.status().trimmed_through):
+            _untrimmed(board, floor, arguments)
+            return None
         return board.events(**arguments)
     if given["limit"] is None:
         del arguments["limit"]
@@ -33,6 +38,18 @@ def _events(call: CommandCall, /, format: str | None, **given: Any) -> object:
     if page.cursor:
         remark(f"For more, add --cursor {page.cursor} or leave out --limit.")
     return None
+
+
+def _untrimmed(board: Board, floor: int, arguments: dict[str, Any]) -> None:
+    """A person who only looks at a trimmed board should not wait for all of its history."""
+    from blackboard.interfaces.cli.layout import describe
+
+    page = board.events(**{**arguments, "after": floor})
+    describe(Listing(page.items, page.total))
+    if page.cursor:
+        more = f"--after {floor} --cursor {page.cursor}"
+        remark(f"{len(page):,} of {page.total:,}. For more, add {more} or raise --limit.")
+    remark(f"The board is trimmed through position {floor}. For earlier events, add --after 0.")
 
 
 events = _EVENTS.command("events", _events, _FORMAT)

@@ -43,15 +43,24 @@ def remark(text: str) -> None:
 
 @contextmanager
 def cautions_remarked() -> Iterator[None]:
-    """Put verbs' cautions on standard error as they come, in place of logging them."""
+    """Put verbs' cautions on standard error as they come, in place of logging them.
+
+    A terminal is also told of slow work on cold storage.
+    """
 
     def remarked(record: logging.LogRecord) -> bool:
-        remark(f"Warning: {record.getMessage()}")
+        remark("Warning: " * (record.levelno > logging.INFO) + record.getMessage())
         return False
 
-    logger = logging.getLogger("blackboard.cautions")
+    logger, slow = map(logging.getLogger, ("blackboard.cautions", "blackboard.trimming"))
+    level = slow.level
     logger.addFilter(remarked)
+    if sys.stderr.isatty():
+        slow.setLevel(logging.INFO)
+        slow.addFilter(remarked)
     try:
         yield
     finally:
         logger.removeFilter(remarked)
+        slow.removeFilter(remarked)
+        slow.setLevel(level)

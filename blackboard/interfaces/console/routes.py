@@ -4,7 +4,7 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
-from htpy import Node, a, fragment
+from htpy import Node, a, fragment, p, span
 from starlette.responses import JSONResponse, Response
 
 from blackboard.common.errors import BlackboardError, Denied, NotFound
@@ -86,11 +86,26 @@ def drawn(visit: Visit) -> str:
     screen: Node
     try:
         visit.board  # noqa: B018  a bad moment is reported once, not by every panel
-        screen = str(fragment[_found(SCREENS, visit)(visit)])
+        screen = str(fragment[_found(SCREENS, visit)(visit), _trimmed(visit)])
     except BlackboardError as error:
         back = a(".button", href=address("/", at="now"))["Go to the start"]
         screen = str(fragment[parts.heading("This cannot be shown"), parts.failure(error), back])
     return screen.encode(errors="replace").decode()
+
+
+def _trimmed(visit: Visit) -> Node:
+    """What a screen of a trimmed board leaves out, and the way to it. SQL leaves out nothing."""
+    if visit.path == "/sql" or not (floor := visit.view.floor()):
+        return None
+    return p(".banner", data_key="trimmed")[
+        span[
+            f"The board is trimmed through position {floor:,}, so lists and totals leave out "
+            "finished work up to there. Reading it for the first time can take minutes."
+        ],
+        a(".button", href=address(visit.path, **visit.kept(()), cold="yes"))[
+            "Include cold storage"
+        ],
+    ]
 
 
 def _found(among: dict[str, str], visit: Visit) -> Callable[[Visit], Any]:

@@ -1,13 +1,14 @@
 """One request for a screen: who asks, for which address, and the board at that moment."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import parse_qsl, quote, urlencode
 
 from blackboard import Board
 from blackboard.common.caching import cached_property
-from blackboard.common.errors import Invalid
+from blackboard.common.errors import Invalid, NotFound
 from blackboard.features.access.verbs.token_limits import check_pattern
 from blackboard.features.access.verbs.tokens import Token
 from blackboard.features.history.verbs import reading
@@ -42,8 +43,18 @@ class Visit:
 
     @cached_property
     def board(self) -> Board:
-        """The board at the moment that was asked for."""
-        return self.present.at(self["at"]) if self.is_past else self.present
+        """The board at the moment that was asked for, with cold storage if the address needs it."""
+        board = self.present.at(self["at"]) if self.is_past else self.present
+        view = reading.view_of(board)
+        if not (floor := view.floor()):
+            return board
+        with suppress(Invalid, NotFound, UnicodeError):  # the screen says what is wrong
+            earliest = next(filter(None, self.period()), None)
+            if self["cold"] or (earliest and view.at_time(earliest - MICROSECOND).position < floor):
+                return reading.with_cold(board)
+            if ref := self["id"].strip():
+                return reading.holding(board, ref)
+        return board
 
     @cached_property
     def view(self) -> "View":
@@ -57,7 +68,8 @@ class Visit:
     @cached_property
     def may_act(self) -> bool:
         token = self.token
-        return not (self.is_past or token.read_only or token.topics) and self.identity.allowed
+        is_present = not self.is_past and self.board is self.present
+        return is_present and not (token.read_only or token.topics) and self.identity.allowed
 
     def objection(self, proposal: Proposal) -> str | None:
         """Why this agent's grant does not let it write these events, if it does not."""

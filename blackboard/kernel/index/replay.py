@@ -15,7 +15,16 @@ from .tables import Damaged, Progress, Tables, scratch
 from .view import View
 
 _BATCH = 2000
-_WITHOUT_HISTORY = ("streams", "lanes", "set_aside")
+_WITHOUT_HISTORY = [
+    f"SELECT * FROM {name} ORDER BY 1, 2" for name in ("streams", "lanes", "set_aside")
+]
+_AFTER_A_TRIM = [
+    "SELECT name, head, unreadable, position, checksum, extended FROM streams ORDER BY 1",
+    "SELECT * FROM lanes ORDER BY 1",
+    "SELECT * FROM used_keys ORDER BY 1",
+    "SELECT * FROM set_aside WHERE sequence > {fence} ORDER BY 1, 2",
+]
+"""A host that followed a trim keeps a little more than one that began from its base."""
 _CONTENTS = (
     "SELECT last, * FROM commits WHERE last > ?1 AND last <= ?2 ORDER BY last",
     "SELECT position, * FROM events WHERE position > ?1 AND position <= ?2 ORDER BY position",
@@ -62,14 +71,15 @@ def as_a_new_host(replica: Replica, through: int) -> Iterator[Replay]:
             from .trimming import base_rows
 
             replay.progress = base_rows.load(log, replay.tables)
-        replay.feed(log.read(replay.progress.sequence, through))
+        if through > replay.progress.sequence:
+            replay.feed(log.read(replay.progress.sequence, through))
         yield replay
 
 
 def replayed_beside(replica: Replica, replay: Replay) -> tuple[Progress, int | None]:
     """Replay the log as far as the index has come. Give that point, and where they first differ."""
     log = replica.log
-    replay.feed(log.read(0, replica.progress.sequence))
+    replay.feed(log.read(replay.progress.sequence, replica.progress.sequence))
     with closing(Tables(replica.tables.path)) as frozen:
         frozen.open()
         frozen.query("BEGIN")  # writers go on, and this connection does not see them
@@ -95,9 +105,10 @@ def first_difference(tables: Tables, replay: Replay) -> int | None:
     view = View(tables, progress.position, lambda: progress.time)
     # These say how far this host has purged, which a replay cannot know.
     progress.purged_at, progress.vacuumed_at = truth.purged_at, truth.vacuumed_at
+    rest = [sql.format(fence=truth.fence) for sql in _AFTER_A_TRIM]
     same = progress == truth and all(
         tables.query(sql) == replay.tables.query(sql)
-        for sql in (f"SELECT * FROM {name} ORDER BY 1, 2" for name in _WITHOUT_HISTORY)
+        for sql in (rest if truth.trims else _WITHOUT_HISTORY)
     )
     return first_other_row(view, replay.view) or (None if same else truth.position)
 

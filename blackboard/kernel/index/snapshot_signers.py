@@ -1,11 +1,13 @@
 """Finding which keys may sign snapshots, without replaying the whole log.
 
 Every change of access is in one lane, or came in with a copy. Only those few commits are folded, by
-the ordinary fold, so a key that was revoked is not trusted here either.
+the ordinary fold, so a key that was revoked is not trusted here either. On a log that a trim has
+cut, they are folded onto its base.
 """
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 
 from blackboard.kernel.model import access
 from blackboard.kernel.model.access import ACCESS_STREAM, OWNER, BoardForked, Key
@@ -27,11 +29,21 @@ def may_publish(state: State, public_key: str) -> bool:
     return who.member and not {OWNER, COMPACTOR}.isdisjoint(who.roles)
 
 
-def trusted(log: Log, public_keys: set[str]) -> set[str]:
-    with replaying(None) as replay:
-        _feed_origin(replay, log)
+def trusted(log: Log, public_keys: set[str], within: Path | None = None) -> set[str]:
+    """`within` is a folder with room for a trimmed board's base."""
+    with replaying(None, within) as replay:
+        if log.start().sequence:
+            from .trimming import base_rows
+
+            replay.progress = base_rows.load(log, replay.tables)
+            after = replay.progress.sequence
+        else:
+            _feed_origin(replay, log)
+            after = 0
         for entry in log.read_lane(frames.lane_of(ACCESS_STREAM)):
-            for commit in _commits([entry.data]):
+            for commit in _commits([entry.data] if entry.sequence > after else []):
+                if commit.copy is None and commit.envelope.trims > replay.progress.trims:
+                    return set()  # it follows an unfinished trim, and cannot be judged from here
                 if commit.copy is None and commit.envelope.events[0].type != BoardForked.TYPE:
                     _feed(replay, commit, copied=replay.progress.phase == "copying")
         return {key for key in public_keys if may_publish(replay.view, key)}

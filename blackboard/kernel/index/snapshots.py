@@ -21,7 +21,7 @@ import msgspec
 from blackboard.common.errors import Corrupt, Denied, Unavailable
 from blackboard.log import database
 from blackboard.log.contents import SNAPSHOT_BLOBS
-from blackboard.log.contract import Log
+from blackboard.log.contract import Cut, Log
 from blackboard.log.keys import Signer, verify
 
 from . import snapshot_signers
@@ -64,6 +64,17 @@ def manifests(log: Log) -> list[Manifest]:
             if ours and verify(manifest.key, _DOMAIN + stored[64:], stored[:64]):
                 found.append(manifest)
     return found
+
+
+def useful(log: Log) -> list[Manifest]:
+    """Those that a new host could start from: on a cut log, the ones later than its base."""
+    found = manifests(log)
+    if not (found and log.start().sequence):
+        return found
+    from .trimming import base
+
+    reached = header.reached.sequence if (header := base.current(log)) else 0
+    return [each for each in found if each.progress.sequence > reached]
 
 
 def publish(replica: Replica, signer: Signer) -> Manifest:
@@ -119,13 +130,14 @@ def _of_idle_revisions(names: set[str], sequence: int) -> list[str]:
 def seed(replica: Replica) -> None:
     """Give an empty index the newest snapshot that can be believed, if there is one."""
     log = replica.log
-    if replica.tables.progress().sequence or log.start().sequence:
+    if replica.tables.progress().sequence:
         return
     try:
-        found = manifests(log)
-    except Denied:  # credentials for the stream alone are enough to replay it
+        found = useful(log)
+        keys = {each.key for each in found}
+        keys = snapshot_signers.trusted(log, keys, replica.folder) if found else set()
+    except (Denied, Cut):  # credentials for the stream alone are enough to replay it
         return
-    keys = snapshot_signers.trusted(log, {each.key for each in found}) if found else set()
     for manifest in found:
         if manifest.key not in keys:
             continue
@@ -135,7 +147,7 @@ def seed(replica: Replica) -> None:
                 tables.close()
                 replica.tables.replace_with(tables.path)
             return
-        except Corrupt as error:
+        except (Corrupt, Cut) as error:
             _logger.warning("Passing over %s. %s", manifest.name, error.message)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from blackboard.common.errors import Conflict, Corrupt
 from blackboard.kernel.index.tables import ERASED
-from blackboard.kernel.index.view import Accepted, View
+from blackboard.kernel.index.view import Accepted, View, overtaken
 from blackboard.kernel.model.access import OWNER
 from blackboard.kernel.write.session import Session
 from blackboard.log import contents, frames
@@ -38,7 +38,12 @@ def copies(log: Log, view: View, lost: list[int] | None = None) -> Iterator[Comm
     )
     digest = frames.FIRST_DIGEST
     for accepted in view.commits():
-        commit = _same_commit(next(lines, b""), accepted, digest)
+        try:
+            commit = _same_commit(next(lines, b""), accepted, digest)
+        except Corrupt:
+            if view.floor():
+                raise overtaken() from None
+            raise
         digest, whole = accepted.digest, []
         for position, (heading, stored) in enumerate(commit.pairs(), accepted.first):
             if stored is None or heading.digest is None:

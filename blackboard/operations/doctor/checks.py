@@ -19,7 +19,7 @@ from blackboard.analytics.segments import ABANDONED_SECONDS, Segment
 from blackboard.common.errors import BlackboardError, Corrupt, NotFound, Unavailable
 from blackboard.kernel import installed
 from blackboard.kernel.index import host
-from blackboard.kernel.index.replay import replayed_beside, replaying
+from blackboard.kernel.index.replay import as_a_new_host, replayed_beside
 from blackboard.kernel.index.replica import LOSS_HINT, Replica
 from blackboard.kernel.index.revision import index_name
 from blackboard.kernel.index.tables import Damaged
@@ -30,10 +30,11 @@ from blackboard.kernel.model.records import Event
 from blackboard.kernel.write.session import Session
 from blackboard.kernel.write.wiring import Location, identify, open_session, open_writer
 from blackboard.log import locate
-from blackboard.log.contract import Log
+from blackboard.log.contract import Cut, Log
 from blackboard.operations.erasure import IN_STREAM, is_in_stream, left_in_later_events
 from blackboard.operations.status import Status, StatusVerbs
 
+from .cold import cold_findings
 from .findings import DoctorFinding as DoctorFinding
 from .findings import idle_seconds, is_damaged, is_open, lost_through, note, problem, repaired
 
@@ -105,7 +106,8 @@ def _host(resolved: str, keys: Location | None) -> Iterator[DoctorFinding]:
         yield problem(
             "disk",
             f"The disk of {folder} has only {free // 2**20:,} MB free.",
-            f"Make room: writes are refused once it is full. {derived} is safe to delete.",
+            f"Make room: writes are refused once it is full. {derived} is safe to delete, and "
+            "`blackboard trim` moves finished work to another disk.",
         )
 
 
@@ -152,6 +154,7 @@ def _board(
                     shutil.rmtree(folder / made_from_it, ignore_errors=True)
                 yield repaired("index", "The index was damaged, and was made again from the log.")
             yield from _events(replica.current(), StatusVerbs(session).status(), lost)
+            yield from cold_findings(replica)
             yield from _clock(replica.progress.time - log.now(), remote=log.remote)
             yield from _leftovers(folder)
             yield from _search(folder)
@@ -168,20 +171,20 @@ def _compare(replica: Replica) -> list[int]:
 
     Gives the positions whose content the log has lost, and which only the index may still hold.
     """
-    erased_at = replica.progress.erased_at
+    swept_at = replica.progress.swept_at
     try:
-        with replaying(replica.log.blobs, replica.folder) as replay:
+        with as_a_new_host(replica, replica.progress.sequence) as replay:
             seen, differs_at = replayed_beside(replica, replay)
             lost, truth = replay.view.trouble(seen.position)[1], replay.progress
-    except (Damaged, Unavailable):
+    except (Damaged, Unavailable) as error:
         replica.current()
-        if replica.progress.erased_at == erased_at:
+        if replica.progress.swept_at == swept_at and not isinstance(error, Cut):
             raise
-        return _compare(replica)  # an erasure has deleted the replay
+        return _compare(replica)  # an erasure or a trim has overtaken the replay
     if not differs_at:
         return lost
     view = replica.current()
-    if replica.progress.erased_at != seen.erased_at:  # the past changed under the comparison
+    if replica.progress.swept_at != swept_at:  # the past changed under the comparison
         return _compare(replica)
     if truth.digest != seen.digest:
         raise Corrupt(
@@ -194,7 +197,7 @@ def _compare(replica: Replica) -> list[int]:
 
 def _check_whole(log: Log) -> None:
     """Raise if an entry is missing, before the index that may hold it is given up."""
-    for _ in log.read(0, log.head().sequence):
+    for _ in log.read(log.start().sequence, log.head().sequence):
         pass
 
 

@@ -10,7 +10,7 @@ from pydantic import ConfigDict, Field
 
 from blackboard.kernel.index.tables import progress_of
 from blackboard.kernel.model.frozen import BuiltOnUse, name_publicly
-from blackboard.log.contract import Log
+from blackboard.log.contract import Cut, Log
 from blackboard.log.database import reading
 
 
@@ -67,7 +67,10 @@ def lost_through(index: Path, log: Log) -> int | None:
         return None
     if log.head().sequence < seen.sequence:
         return seen.position
-    [entry] = log.read(seen.sequence - 1, seen.sequence)
+    try:
+        [entry] = log.read(seen.sequence - 1, seen.sequence)
+    except Cut:  # it has only fallen behind a trim
+        return None
     return None if entry.time == seen.stamp else seen.position
 
 

@@ -16,6 +16,7 @@ from blackboard.log.jetstream.wire import Refusal, Reply, Wire
 from .findings import DoctorFinding, note, problem
 
 NEARLY_FULL = 0.9
+_TRIM = "While some room is left, `blackboard trim` can move old history out."
 _LIMITS = ("max_msgs", "max_age", "max_msgs_per_subject")
 _KEEPING = {"storage": "file", "retention": "limits"}
 _SEALING = {"deny_delete": True, "deny_purge": True}
@@ -65,7 +66,8 @@ async def _examine(subjects: Subjects, wire: Wire) -> list[DoctorFinding]:
             problem(
                 "storage",
                 f"The server's storage is full or nearly full, with {used:,} bytes or more in use.",
-                "Free some, or raise its max_file_store. Writes are refused once it is full.",
+                f"Free some, or raise its max_file_store. {_TRIM} Writes are refused once it is "
+                "full.",
             )
         )
     if present is subjects and await listeners(wire, subjects.stored, 2) > 1:
@@ -129,7 +131,7 @@ def _fullness(what: str, used: int, limit: int, remedy: str) -> Iterator[DoctorF
         yield problem(
             "storage",
             f"{what} is full or nearly full: it holds {used:,} of {limit:,} bytes.",
-            f"{remedy} Writes that do not fit are refused.",
+            f"{remedy} {_TRIM} Writes that do not fit are refused.",
         )
 
 

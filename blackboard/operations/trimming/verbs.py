@@ -1,5 +1,6 @@
 """`trim`. Its first half marks what every host is to drop, and `archive` then cuts the log."""
 
+import logging
 from datetime import datetime, timedelta
 from typing import Annotated
 
@@ -27,6 +28,7 @@ from blackboard.log.keys import Signer
 from . import archive, tables
 
 _TRIES = 10
+_logger = logging.getLogger("blackboard.trimming")
 
 
 class Trim(Frozen):
@@ -72,9 +74,11 @@ def trim(session: Session, through: int, cold: str) -> Trim:
             load(feature, target)(session, max(through, floor))
     left_out = tables.store(replica, cold, max(through, floor))
     for _ in range(_TRIES):
+        _logger.info("Finding what is finished.")
         plan = Plan(session.view(), max(through, replica.progress.floor))
         if marked := _Marking(session, plan, cold).run():
             said, digest, kept = marked
+            _logger.info("Copying history to cold storage, and reading it back.")
             archive.archive(replica, said, digest, signer)
             return Trim(
                 through=plan.through,

@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING
 from blackboard.kernel.index.selections import Selection
 from blackboard.kernel.index.view import View
 from blackboard.kernel.model.rules import R
+from blackboard.kernel.write import moments
 from blackboard.kernel.write.pages import Page, page
+from blackboard.kernel.write.session import Session
 
 if TYPE_CHECKING:
     from blackboard.board import Board
@@ -14,6 +16,20 @@ if TYPE_CHECKING:
 
 def view_of(board: "Board") -> View:
     return board._session.view()
+
+
+def with_cold(board: "Board") -> "Board":
+    """The board with all that has been trimmed from it. If anything has, it is read-only."""
+    return _on(board, moments.with_cold(board._session))
+
+
+def holding(board: "Board", ref: str) -> "Board":
+    """The same if this record has been trimmed, and otherwise the board itself."""
+    return _on(board, moments.holding(board._session, ref))
+
+
+def _on(board: "Board", session: Session) -> "Board":
+    return board if session is board._session else type(board)(session)
 
 
 def page_of(

@@ -92,10 +92,12 @@ def _wanted(visit: Visit) -> Wanted:
 
 
 def _span(visit: Visit) -> range:
-    """The positions between the two times."""
+    """The positions between the two times, without those that a trim has thinned."""
     view, (since, until) = visit.view, visit.period()
     first = view.at_time(since - MICROSECOND).position + 1 if since else 1
-    return range(first, (view.at_time(until) if until else view).position + 1)
+    return range(
+        max(first, view.floor() + 1), (view.at_time(until) if until else view).position + 1
+    )
 
 
 def _how_many(shown: int, total: int | None, newest: Found | None) -> str:
@@ -120,6 +122,8 @@ def _unfinished(visit: Visit, position: int) -> Node:
 def _nothing(visit: Visit) -> Node:
     if visit[_BEFORE] or visit[_AFTER]:
         return "There are no more."
+    if visit.view.floor() and not visit.given(*_FILTERS):
+        return "Nothing has been recorded since the part that was trimmed."
     if visit["q"]:
         return f"No event fits these filters. {event_parts.PHRASE_HELP}"
     if visit.given(*_FILTERS):

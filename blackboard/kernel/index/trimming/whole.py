@@ -1,11 +1,12 @@
 """The whole of a trimmed board: a second replica, which reads cold storage and drops nothing.
 
 Whatever reaches into trimmed history runs on it unchanged. It is made on first use, which replays
-that history, and it is deleted at the next trim.
+that history, and a trim deletes it unless it has been used lately.
 """
 
 import logging
 import shutil
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing, suppress
 from pathlib import Path
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 _NEAR = 20_000
 """After an erasure, a whole replica that is within so many entries is brought up to date."""
+_IDLE_SECONDS = 2 * 86_400
 _opening = forks.mutex()
 _logger = logging.getLogger("blackboard.trimming")
 
@@ -47,8 +49,9 @@ class _WholeLog:
                 return
             header = base.current(self._log)
             assert header is not None
-            for segment in header.segments:
+            for number, segment in enumerate(header.segments, 1):
                 if after < segment.last and segment.first <= through:
+                    _logger.info("Reading cold storage: %d of %d.", number, len(header.segments))
                     entries = segments.read(header.store(), segment)
                     yield from (each for each in entries if after < each.sequence <= through)
             after = max(after, header.segments[-1].last)
@@ -78,6 +81,8 @@ def of(replica: "Replica") -> "Replica":
             replica.opened_whole = _opened(replica)
             if replica.opened_whole.is_new:
                 _logger.info("Reading trimmed history from cold storage, once for this host.")
+        with suppress(OSError):
+            _last_use(replica).touch()
         return replica.opened_whole
 
 
@@ -93,15 +98,28 @@ def holds(replica: "Replica", prefix: str) -> bool:
 
 
 def sweep(replica: "Replica", progress: Progress) -> None:
-    """After an erasure, clear the whole replica of it if that is quick. Otherwise delete it."""
+    """Delete the whole replica if it is idle, or if clearing an erasure from it would be slow."""
     if not (folder := folder_of(replica.folder)).exists():
         return
     reached = progress_of(folder / replica.tables.path.name) or Progress()
-    if reached.trims == progress.trims and progress.sequence - reached.sequence < _NEAR:
+    is_wanted = reached.trims == progress.trims or _is_in_use(replica)
+    if is_wanted and reached.purged_at >= progress.erased_at:
+        return
+    if is_wanted and progress.sequence - reached.sequence < _NEAR:
         with suppress(BlackboardError), closing(_opened(replica)) as whole:
             if not whole.unpurged():
                 return
     shutil.rmtree(folder)
+
+
+def _last_use(replica: "Replica") -> Path:
+    return folder_of(replica.folder).with_suffix(".used")
+
+
+def _is_in_use(replica: "Replica") -> bool:
+    with suppress(OSError):
+        return time.time() - _last_use(replica).stat().st_mtime < _IDLE_SECONDS
+    return False
 
 
 def _opened(replica: "Replica") -> "Replica":

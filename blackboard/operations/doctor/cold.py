@@ -1,0 +1,48 @@
+"""What the doctor finds of a trimmed board's cold storage. It lists the files, and replays none."""
+
+from collections.abc import Iterator
+
+from blackboard.common.errors import BlackboardError
+from blackboard.kernel.index.replica import Replica
+from blackboard.kernel.index.trimming import base, marker, whole
+from blackboard.log.cold import segments
+
+from .findings import DoctorFinding, note, problem
+
+
+def cold_findings(replica: Replica) -> Iterator[DoctorFinding]:
+    if not replica.progress.floor:
+        return
+    header, (_, last) = base.current(replica.log), marker.markers(replica.current())[-1]
+    if header is None or header.name != last.name:
+        yield note(
+            "trim",
+            "A trim is running or was stopped, so the log still holds what it was to move.",
+            "If none is running, run the same `blackboard trim` again.",
+        )
+    if header:
+        yield from _segments(header)
+    if (folder := whole.folder_of(replica.folder)).exists():
+        yield note(
+            "cold_storage",
+            f"{folder} is this host's index of the whole history, made to read what was trimmed.",
+            "It is safe to delete. A trim deletes it once it has lain unused for two days.",
+        )
+
+
+def _segments(header: base.Base) -> Iterator[DoctorFinding]:
+    try:
+        store = header.store()
+        store.get(header.segments[-1].ids)  # a place that is not there can list as empty
+        there = set(store.names(segments.PREFIX))
+    except BlackboardError as error:
+        works = "Until then, only what is in force can be read and written."
+        yield problem("cold_storage", error.message, f"{error.hint} {works}")
+        return
+    if missing := [each.name for each in header.segments if each.name not in there]:
+        yield problem(
+            "cold_storage",
+            f"The cold storage at {header.cold} lacks {len(missing):,} of its "
+            f"{len(header.segments):,} segments, such as {missing[0]}.",
+            "Restore them from a backup of that storage, and run `blackboard verify`.",
+        )
