@@ -3,7 +3,8 @@
 import pytest
 from support import specimens
 
-from blackboard import Board
+from blackboard import Board, Team
+from blackboard.features.history.verbs.reading import view_of
 
 from .drawing import drawn, followed, link, read
 from .test_every_screen import addresses
@@ -55,3 +56,18 @@ def test_trimmed_events_are_a_link_away(trimmed):
         assert f" {board.events().total} events" in read(board, "/events", **reaching)
     assert "value 1" in read(board, "/record", id=gone.id[:10], topics=["state.>"])
     assert "No record has" in read(board, "/record", id=gone.id, topics=["other"])
+
+
+def test_a_chain_opens_from_a_record_that_has_outlasted_its_root(still, tmp_path):
+    team = Team("t")
+    team.agent(on="job", name="a")(lambda wake: wake.board.observe("found", "It stays"))
+    team.run(still, until_idle=True)
+    for _ in range(3):
+        still.publish("job", {})
+        team.run(still, until_idle=True)
+    kept = still.events("found")[0]
+    before = read(still, "/chain", id=kept.id)
+    with Board.open(still.location, agent="owner") as owner:
+        owner.trim(still.head() + 1, to=tmp_path / "cold")
+    assert not view_of(still).event(kept.root)
+    assert read(still, "/chain", id=kept.id) == before

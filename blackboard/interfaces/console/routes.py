@@ -9,6 +9,7 @@ from starlette.responses import JSONResponse, Response
 
 from blackboard.common.errors import BlackboardError, Denied, NotFound
 from blackboard.features.history.verbs.reading import last_erasure
+from blackboard.kernel.model.rules import PerhapsTrimmed
 
 from . import parts
 from .visit import Visit, address
@@ -88,8 +89,12 @@ def drawn(visit: Visit) -> str:
         visit.board  # noqa: B018  a bad moment is reported once, not by every panel
         screen = str(fragment[_found(SCREENS, visit)(visit), _trimmed(visit)])
     except BlackboardError as error:
+        if isinstance(error, PerhapsTrimmed) and not visit["cold"]:  # such as a chain's root
+            return drawn(Visit(visit.present, visit.token, visit.here(cold="yes")[1:]))
         back = a(".button", href=address("/", at="now"))["Go to the start"]
-        screen = str(fragment[parts.heading("This cannot be shown"), parts.failure(error), back])
+        onward = _trimmed(visit) if isinstance(error, NotFound) else None
+        heading = parts.heading("This cannot be shown")
+        screen = str(fragment[heading, parts.failure(error), onward, back])
     return screen.encode(errors="replace").decode()
 
 
