@@ -17,4 +17,5 @@ feature = StockFeature(
         120: "briefing:details",
     },
     internal=["verbs.predecessors:last_holder"],
+    finished=["verbs.finished:untold_news"],
 )

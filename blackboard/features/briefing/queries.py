@@ -37,7 +37,7 @@ _DUE = """v.valid_to > ?1 AND v.valid_from <= ?1 AND v.rank BETWEEN ?4 AND ?6
 
 CLAIMS_ENDED = f"""SELECT v.valid_to, v.origin, v.rank {_BY_SLOT}
     WHERE v.valid_to BETWEEN ?4 AND ?1 AND (v.valid_to, v.origin) > (?4, ?5) AND {_HELD}
-    AND NOT {_by_run("v.valid_to")} AND {_set("v", "token")} IS NOT (SELECT {_set("n", "token")}
+    AND NOT {_by_run("v.valid_to")} AND (SELECT {_set("v", "token")} IS NOT {_set("n", "token")}
         FROM versions n
         WHERE n.kind = 'task' AND n.valid_from = v.valid_to AND n.origin = v.origin)"""
 """The run's claims that others ended, each with the time at which its lease would have."""

@@ -15,6 +15,7 @@ feature = StockFeature(
         "graph.value_set",
     ],
     kinds=["graph_checkpoint", "graph_item", "graph_thread", "graph_value", "graph_writes"],
+    finished=["queries.finished:deleted"],
     exports=["model:GraphCheckpoint", "model:GraphItem", "model:GraphThread"],
     internal=[
         "verbs.saves:commit",

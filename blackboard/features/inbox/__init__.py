@@ -10,5 +10,6 @@ feature = StockFeature(
     tools=["mcp:INBOX"],
     briefing={70: "briefing:unread"},
     shared_topics={3: "inbox.>"},
+    finished=["queries.finished:acknowledged"],
     exports=["model:Membership", "model:Message"],
 )

@@ -10,7 +10,7 @@ from blackboard.kernel.index.selections import Selection
 from blackboard.kernel.index.view import View
 from blackboard.kernel.model.rules import Proposal, require
 from blackboard.kernel.model.values import Count, Data, Name, Ref, Refs, Text
-from blackboard.kernel.write.moments import written
+from blackboard.kernel.write.moments import holding, written
 from blackboard.kernel.write.pages import Page, page
 from blackboard.kernel.write.session import command
 from blackboard.kernel.write.verbs import Verbs, plain, verb
@@ -111,7 +111,7 @@ class InboxVerbs(Verbs):
             message = require(view, Message, plain(id))
             return messages.thread(view, require(view, Message, message.thread or message.id))
 
-        return page(self._session, select, limit, cursor)
+        return page(holding(self._session, plain(id)), select, limit, cursor)
 
     @verb
     def list(self, *, limit: Count | None = None, cursor: Name | None = None) -> Page[Message]:

@@ -39,6 +39,7 @@ feature = StockFeature(
     tools=["mcp:OBSERVE", "mcp:READ"],
     readers={"observation": "model.lifecycle:as_seen"},
     internal=["verbs.provenance:write_receipt"],
+    finished=["queries.finished:receipts"],
     exports=[
         "model.beliefs:Belief",
         "model.beliefs:Dispute",

@@ -10,5 +10,6 @@ feature = StockFeature(
     tools=["mcp:TASKS"],
     briefing={35: "briefing:reserved"},
     followers={"run": "model.reservations:follow_run", "task": "model.reservations:follow_task"},
+    finished=["queries:ended"],
     exports=["model.reservations:Reservation"],
 )

@@ -2,9 +2,11 @@
 
 from datetime import timedelta
 from functools import partial
+from typing import TYPE_CHECKING
 
 import msgspec
 
+from blackboard.features.reservations.model.reservations import Holder
 from blackboard.kernel.index.recent import in_slot
 from blackboard.kernel.index.selections import Selection
 from blackboard.kernel.index.view import View
@@ -13,11 +15,17 @@ from .model.patterns import Wanted
 from .model.reservations import HELD, Reservation
 from .model.rules import Holding
 
+if TYPE_CHECKING:
+    from blackboard.kernel.index.trimming.plan import Plan
+
 _JUST_LAPSED = timedelta(minutes=1)
 """Longer than a run's renewal can be under way, or than hosts' ideas of the log's time differ."""
 _ENDING_AFTER = in_slot(f"'{HELD}'", "rank > ?3")
 _HOLDINGS = f"""SELECT origin, e.id, c.author, c.run, e.facts, rank FROM ({_ENDING_AFTER})
     CROSS JOIN events e ON e.position = origin CROSS JOIN commits c ON c.last = e.last ORDER BY 1"""
+_OWN_CHANGES = """SELECT origin, valid_from FROM versions CROSS JOIN events ON position = valid_from
+    WHERE kind = 'reservation' AND valid_from <= ?
+    AND (valid_from = origin OR type = 'reservation.renewed' AND content IS NOT NULL)"""
 
 
 def holdings(view: View, lapsed_within: timedelta = timedelta()) -> list[Holding]:
@@ -48,3 +56,16 @@ def live(view: View, paths: list[str] | None, agent: str | None) -> Selection[Re
     return Selection(
         view, "SELECT value FROM json_each(?)", args, partial(view.records_at, Reservation)
     )
+
+
+def ended(plan: "Plan") -> None:
+    """What a trim may take: reservations that are over, and the moves of the others' ends."""
+    view, live = plan.view, {each.position for each in recent(plan.view)}
+    changes = view.query(_OWN_CHANGES, [plan.through])
+    over = {origin for origin, _ in changes} - live
+    plan.release(Reservation, over)
+    plan.loosen(over)
+    plan.tie(changes)
+    plan.release_unfiled(Holder)
+    plan.forget_versions(Reservation)
+    plan.forget_versions(Holder)

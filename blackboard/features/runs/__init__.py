@@ -13,6 +13,7 @@ feature = StockFeature(
     tools=["mcp:READ"],
     briefing={25: "briefing:last_turns", 130: "briefing:runs"},
     shared_topics={2: "run.>"},
+    finished=["queries.finished:renewals_and_turns"],
     exports=["model:Run", "model:RunReport", "verbs:ActiveRun"],
     internal=["verbs:give_title"],
 )

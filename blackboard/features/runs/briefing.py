@@ -102,7 +102,7 @@ def runs(asked: Gathering) -> Iterator[Section]:
     ]
     heading = "Since your last run, newest first" if last else "Latest events, newest first"
     more = len(lines) > _MOST_EVENTS or len(events) == _EVENTS_READ
-    more |= view.position - after > WINDOW
+    more |= view.position - after > WINDOW or after < view.floor()
     call, first = f"events --after {after}", 2 if last else 0
     yield Section("events", call, f"## {heading}", lines[:_MOST_EVENTS], first, more)
 

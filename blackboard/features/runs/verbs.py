@@ -17,7 +17,8 @@ from blackboard.kernel.model.values import Count, Name, Prose, Text, checked_nam
 from blackboard.kernel.write.commits import new_id
 from blackboard.kernel.write.internal import internal
 from blackboard.kernel.write.leases import DEFAULT_LEASE_SECONDS, Lease, Leased
-from blackboard.kernel.write.pages import Page, page
+from blackboard.kernel.write.moments import with_cold
+from blackboard.kernel.write.pages import Page, page, say_trimmed
 from blackboard.kernel.write.places import caller_place
 from blackboard.kernel.write.session import Session
 from blackboard.kernel.write.verbs import Verbs, plain, taking, verb
@@ -237,7 +238,12 @@ class RunVerbs(Verbs):
             blackboard runs show friday
         """
         view = self._session.view()
-        return queries.report(view, model.find(view, self._named(name)))
+        run = model.find(view, self._named(name))
+        if run.position <= view.floor() and run._as_of(view.now).status != model.RUNNING:
+            view = with_cold(self._session).view()
+        elif run.position <= view.floor():
+            say_trimmed(view, "Events of finished work")
+        return queries.report(view, run)
 
     @verb
     def list(
@@ -264,7 +270,14 @@ class RunVerbs(Verbs):
             above = model.find(view, plain(parent)).name if parent else None
             return queries.listed(view, status, by, above)
 
-        return page(self._session, select, limit, cursor)
+        found = page(self._session, select, limit, cursor)
+        view = found._selection.view
+        if (floor := view.floor()) and any(
+            run.position <= floor and run.status != model.RUNNING and not run.summary
+            for run in found
+        ):
+            say_trimmed(view, "Summaries that are made from turns")
+        return found
 
     def _named(self, name: RunName | None) -> str:
         if chosen := name or self._session.author.run:

@@ -43,6 +43,7 @@ feature = StockFeature(
         110: "briefing.sections:others_work",
     },
     shared_topics={0: "task.>", 1: "checkpoint.>"},
+    finished=["queries.finished:closed_tasks"],
     exports=[
         "model.checkpoints:Checkpoint",
         "model.checkpoints:CheckpointDiff",

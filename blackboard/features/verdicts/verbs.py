@@ -10,7 +10,7 @@ from blackboard.kernel.index.selections import Selection
 from blackboard.kernel.index.view import View
 from blackboard.kernel.model.values import Count, Duration, Name, Prose, Ref, Text
 from blackboard.kernel.write.moments import written
-from blackboard.kernel.write.pages import Page, page
+from blackboard.kernel.write.pages import Page, page, say_trimmed
 from blackboard.kernel.write.session import Session, command
 from blackboard.kernel.write.verbs import Verbs, deferring, later, plain, verb
 from blackboard.kernel.write.waits import Again, Shared, Wait
@@ -110,6 +110,8 @@ class ApprovalVerbs(Verbs):
         """
 
         def select(view: View) -> Selection[Approval]:
+            if status != "pending" and cursor is None:
+                say_trimmed(view, "Requests on closed tasks")
             return listed(view, status, approver, groups(view, approver) if approver else [])
 
         return page(self._session, select, limit, cursor)

@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar, overload
 from pydantic import BaseModel
 
 from blackboard.common.caching import cached_property
+from blackboard.common.delivery import caution
 from blackboard.common.errors import Conflict, Invalid
 from blackboard.kernel.index.selections import Selection
 from blackboard.kernel.index.view import View, overtaken
@@ -205,6 +206,15 @@ def history(
         position, offset = read_cursor(view, cursor, 1)
         view = as_of(session, position).view()
     return Page(Steady(session, view, select, after), offset, limit)
+
+
+def say_trimmed(view: View, what: str) -> None:
+    """On a trimmed board, tell the caller of a list what it lacks, and how to list that."""
+    if floor := view.floor():
+        caution(
+            f"{what} through position {floor} may be in cold storage, and so left out here. "
+            f"`--at {floor}` includes them."
+        )
 
 
 def listing(

@@ -1,5 +1,7 @@
 """Which of a store's items are live, expired or gone, without decoding any of them."""
 
+import json
+from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from blackboard.kernel.index.tables import COMMONEST_TYPE, ERASED
@@ -32,6 +34,14 @@ def removed(view: View, after: int) -> list[int]:
 
 def erased(view: View) -> list[int]:
     return [position for (position,) in view.query(_ERASED)]
+
+
+def trimmed(view: View, after: int, items: Iterable[int]) -> list[int]:
+    """Those of the items that a trim has taken, if there has been one since a position."""
+    if view.trimmed_at() <= after:
+        return []
+    sql = "SELECT value FROM json_each(?) WHERE value NOT IN (SELECT position FROM events)"
+    return [position for (position,) in view.query(sql, [json.dumps([*items])])]
 
 
 def _under(view: View, prefix: str, now: datetime, *, have_expired: bool) -> list[int]:

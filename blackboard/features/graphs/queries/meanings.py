@@ -16,6 +16,7 @@ from langgraph.store.base import get_text_at_path
 from blackboard.common import forks
 from blackboard.common.errors import Invalid, Unavailable
 from blackboard.features.graphs.model import GraphItem, GraphItemPut
+from blackboard.features.graphs.queries import item_positions
 from blackboard.kernel.index.view import View
 
 from .items import Scored, StoredItems, passes
@@ -151,6 +152,7 @@ class Meanings:
         with self._mutex:
             if self._tidied is not None:
                 gone, view = self._file.gone_since(self._tidied)
+                gone += item_positions.trimmed(view, self._tidied, self._vectors)
                 self._tidied = view.position
                 for position in gone:
                     self._vectors.pop(position, None)

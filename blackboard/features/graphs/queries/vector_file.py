@@ -10,7 +10,7 @@ Invariant: no item in `uses` was gone by the position in `tidied`.
 import json
 import logging
 import sqlite3
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -141,6 +141,8 @@ class VectorFile:
             freed = db.execute(sql, [json.dumps(gone)]).fetchall()
             if heirs and freed:
                 _note_uses(db, _INHERITED, heirs(view, sorted({item for item, _ in freed})))
+            trimmed = item_positions.trimmed(view, since, _items(db))
+            freed += db.execute(sql, [json.dumps(trimmed)]).fetchall()
             db.execute(
                 f"DELETE FROM vectors WHERE digest {_AMONG}"
                 " AND NOT EXISTS (SELECT 1 FROM uses WHERE uses.digest = vectors.digest)",
@@ -203,6 +205,10 @@ class VectorFile:
             self._database.connection.executescript(_SCHEMA)
         self._database.check()
         return self._database
+
+
+def _items(db: sqlite3.Connection) -> Iterator[int]:
+    yield from (item for (item,) in db.execute("SELECT DISTINCT item FROM uses"))
 
 
 def _note_uses(db: sqlite3.Connection, recipe: str, items: Mapping[int, Sequence[str]]) -> None:

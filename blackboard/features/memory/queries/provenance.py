@@ -15,12 +15,15 @@ from blackboard.kernel.model.evidence import outside_kind
 from blackboard.kernel.model.frozen import Frozen
 from blackboard.kernel.model.quoting import byline, name, quoted
 from blackboard.kernel.model.records import Event
+from blackboard.kernel.model.rules import could_be_id
 
 from . import beliefs, links
 from .receipts import receipts_before
 
 _TEXT_CHARS = 200
-_RECEIPTS = 20
+RECEIPTS = 20
+KEEP_RECEIPTS = ("observation.recorded", "decision.made", "lesson.added")
+"""A trim keeps the receipts that came before events of these types."""
 _FOLLOWED = ("because", "supports", "supported by", "caused by", "concerns")
 """The relations that are followed further, from the records that they lead to."""
 
@@ -79,16 +82,20 @@ class Provenance(Frozen):
         return "\n".join(lines)
 
 
-def walk(view: View, id: str, depth: int, most: int) -> Provenance:
-    start = view.event(id)
+def walk(view: View, id: str, depth: int, most: int) -> tuple[Provenance, bool]:
+    """What was found, and whether a trim may have taken something that belongs there."""
+    floor, start = view.floor(), view.event(id)
     assert start is not None
     found = {id: _link(view, start, "itself", None)}
-    followed, complete = [start], True
+    followed, complete, has_gaps = [start], True, False
 
     def reach(event: Event, relation: str, other: str) -> Event | None:
-        nonlocal complete
+        nonlocal complete, has_gaps
         kind, reached = outside_kind(other), view.event(other)
         if other in found or not (kind or reached):
+            has_gaps |= (
+                bool(floor) and other not in found and len(other) == 20 and could_be_id(other)
+            )
             return None
         if len(found) >= most or found[event.id].depth >= depth:
             complete = False
@@ -113,15 +120,16 @@ def walk(view: View, id: str, depth: int, most: int) -> Provenance:
                 followed.append(reached)
     shown: list[str] = []
     for event in followed:  # last, so that records which were only shown never crowd out evidence
-        receipts = receipts_before(view, event, _RECEIPTS + 1)
-        complete &= len(receipts) <= _RECEIPTS
-        for receipt in receipts[:_RECEIPTS]:
+        has_gaps |= bool(event.run) and event.position <= floor and event.type not in KEEP_RECEIPTS
+        receipts = receipts_before(view, event, RECEIPTS + 1)
+        complete &= len(receipts) <= RECEIPTS
+        for receipt in receipts[:RECEIPTS]:
             for other in receipt.shown:
                 reach(event, "shown", other)
                 shown += [other] * (other in found)
     record = view.record(Observation, id)
     stands = record and links.stands(view, record)
-    return Provenance(
+    provenance = Provenance(
         id=id,
         confidence=beliefs.belief_in(view, record).confidence if record and stands else None,
         evidence=[each.id for each in found.values() if each.relation in _FOLLOWED[:3]],
@@ -131,6 +139,7 @@ def walk(view: View, id: str, depth: int, most: int) -> Provenance:
         links=list(found.values()),
         complete=complete,
     )
+    return provenance, has_gaps
 
 
 def _near(view: View, event: Event, most: int) -> Iterator[tuple[str, str]]:

@@ -91,7 +91,7 @@ class _Tallies:
 
 
 _cache: WeakKeyDictionary[Tables, _Tallies] = WeakKeyDictionary()
-"""Each index's tallies, kept until a new link is written or something is erased."""
+"""Each index's tallies, kept until a new link is written or something is erased or trimmed."""
 
 
 class TrustReader:
@@ -130,7 +130,7 @@ def _tallies_for(view: View) -> tuple[_Tallies, View]:
     if last is None:
         return _Tallies(None), view
     tables = view._tables
-    version = view.commit_at(last).digest, tables.progress().erased_at
+    version = view.commit_at(last).digest, tables.progress().swept_at
     known = _cache.get(tables)
     if known is None or known.version != version:
         known = _cache[tables] = _Tallies(version)

@@ -8,8 +8,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from blackboard.common.delivery import once_shown
-from blackboard.common.errors import BlackboardError, Invalid, NotFound
+from blackboard.common.delivery import caution, once_shown
+from blackboard.common.errors import BlackboardError, Invalid, NotFound, Unavailable
 from blackboard.features.memory.model import provenance
 from blackboard.features.memory.model.provenance import Retraction
 from blackboard.features.memory.queries.provenance import Provenance, walk
@@ -18,6 +18,7 @@ from blackboard.kernel.index.view import View
 from blackboard.kernel.model.rules import Proposal
 from blackboard.kernel.model.values import Name, Ref, Text
 from blackboard.kernel.write.internal import internal
+from blackboard.kernel.write.moments import holding, with_cold
 from blackboard.kernel.write.session import Session, command
 from blackboard.kernel.write.verbs import Verbs, plain, verb
 
@@ -64,8 +65,16 @@ class ProvenanceVerbs(Verbs):
         Example:
             blackboard why 3fa9c1
         """
-        view = self._session.view()
-        return walk(view, view.resolve(plain(id)), depth, max_records)
+        session = holding(self._session, plain(id))
+        view = session.view()
+        found, has_gaps = walk(view, view.resolve(plain(id)), depth, max_records)
+        if not has_gaps:
+            return found
+        try:
+            return walk(with_cold(session).view(), found.id, depth, max_records)[0]
+        except Unavailable as error:
+            caution(f"What has been trimmed is left out. {error}")
+            return found.model_copy(update={"complete": False})
 
     @verb(writes=True)
     def retract(self, id: Ref, *, reason: Text, idempotency_key: Name | None = None) -> Retraction:

@@ -1,7 +1,7 @@
-"""Carrying the search index and the vectors over an erasure, without the records that it touched.
+"""Carrying the search index and the vectors over an erasure or a trim, without what that took.
 
 The work is done on private copies, and each is then written afresh, so no freed page comes along.
-Memories keep their numbers, because those place their vectors.
+Memories keep their numbers, because those place their vectors, until many numbers are unused.
 """
 
 import errno
@@ -24,6 +24,10 @@ from . import search_index, vectors
 _TOUCHED = f"""SELECT DISTINCT v.kind, v.origin FROM events e CROSS JOIN json_each(?) k
     CROSS JOIN versions v ON v.kind = k.value AND v.valid_from = e.position
     WHERE e.fate = {ERASED} ORDER BY v.origin"""
+_TRIMMED = "SELECT value FROM json_each(?) WHERE value NOT IN (SELECT position FROM events)"
+_MOST_UNUSED = 0.2
+"""The share of numbers that may stand for no memory. Past it, the memories are numbered afresh."""
+_NUMBERED = ("data", "shelf", "mentions", "edges")
 _WORD_TABLES = ("words", "shelved")
 _STEMMING, _VERBATIM = "'porter ascii'", "'ascii'"
 
@@ -32,6 +36,7 @@ def salvage(view: View, old: Path, new: Path) -> None:
     ending = f"-{revision_with(Path(__file__).parent)}.db"
     if not (index := old / f"{search_index.NAME}{ending}").exists():
         return
+    staying = None
     with _copied(index, new) as db:
         numbering = search_index.numbering(db)
         [(most,)] = db.execute("SELECT coalesce(max(number), 0) FROM memories")
@@ -42,15 +47,21 @@ def salvage(view: View, old: Path, new: Path) -> None:
             if (found := db.execute(of_record, record).fetchall())
         }
         numbers = [number for found in touched.values() for (number,) in found]
+        numbers += _trimmed(db, view)
         if numbers:
             _remove(db, numbers)
             search_index.index_again(db, view, touched)
             db.execute("DELETE FROM sources WHERE source NOT IN (SELECT source FROM memories)")
+            if view.floor():
+                staying = _renumber(db)
             for table in _WORD_TABLES:  # until then, a deleted term is only marked as deleted
                 db.execute(f"INSERT INTO {table} ({table}) VALUES ('optimize')")
     for file in old.glob(f"vectors-*{ending}"):
         with _copied(file, new) as db:
-            vectors.blank(db, numbers, most if search_index.numbering(db) == numbering else 0)
+            fitting = most if search_index.numbering(db) == numbering else 0
+            vectors.blank(db, numbers if staying is None else (), fitting)
+            if staying is not None:
+                vectors.close_up(db, staying)
             db.execute(f"PRAGMA user_version = {numbering}")
 
 
@@ -70,12 +81,49 @@ def _copied(file: Path, folder: Path) -> Iterator[sqlite3.Connection]:
     (folder.parent / file.name).unlink()
 
 
+def _trimmed(db: sqlite3.Connection, view: View) -> list[int]:
+    """The numbers of the memories whose records are no longer in the board's index."""
+    old = db.execute("SELECT number, origin FROM memories WHERE origin <= ?", [view.floor()])
+    origins = dict(old.fetchall())
+    gone = {origin for (origin,) in view.query(_TRIMMED, [json.dumps([*origins.values()])])}
+    return [number for number, origin in origins.items() if origin in gone]
+
+
+def _renumber(db: sqlite3.Connection) -> list[int] | None:
+    """If many numbers are unused, close the gaps, and give the memories' old numbers in order."""
+    used = f"SELECT number FROM memories WHERE position != {OPEN} ORDER BY 1"
+    staying = [number for (number,) in db.execute(used)]
+    if (
+        len(staying)
+        >= (1 - _MOST_UNUSED) * db.execute("SELECT count(*) FROM memories").fetchone()[0]
+    ):
+        return None
+    db.execute("CREATE TEMP TABLE numbers (new INTEGER PRIMARY KEY, old INTEGER UNIQUE)")
+    db.executemany("INSERT INTO numbers VALUES (?, ?)", enumerate(staying, 1))
+    for table in ("memories", *_NUMBERED):
+        db.executescript(
+            f"""CREATE TEMP TABLE moved AS
+                SELECT * FROM {table} WHERE number IN (SELECT old FROM numbers);
+            UPDATE moved SET number = (SELECT new FROM numbers WHERE old = number);
+            DELETE FROM {table};
+            INSERT INTO {table} SELECT * FROM moved;
+            DROP TABLE moved;"""
+        )
+    for table, columns in _with_stems(db, "TRUE"):
+        db.executescript(
+            f"""INSERT INTO {table} ({table}) VALUES ('delete-all');
+            INSERT INTO {table} (rowid, {columns})
+                SELECT new, {columns} FROM numbers CROSS JOIN stems ON doc = old ORDER BY new;"""
+        )
+    return staying
+
+
 def _remove(db: sqlite3.Connection, numbers: list[int]) -> None:
     """Leave of each memory only its number, at a position that no view reaches."""
     db.execute("CREATE TEMP TABLE gone (number INTEGER PRIMARY KEY)")
     db.execute("INSERT INTO gone SELECT value FROM json_each(?)", [json.dumps(numbers)])
     _remove_words(db)
-    for table in ("data", "shelf", "mentions", "edges"):
+    for table in _NUMBERED:
         db.execute(f"DELETE FROM {table} WHERE number IN gone")
     db.execute(
         "REPLACE INTO memories (number, position, source, fingerprint)"
@@ -84,22 +132,28 @@ def _remove(db: sqlite3.Connection, numbers: list[int]) -> None:
 
 
 def _remove_words(db: sqlite3.Connection) -> None:
-    """FTS5 deletes a row only when it is told the row's words, and those are erased.
+    """FTS5 deletes a row only when it is told the row's words, and those are erased."""
+    for table, columns in _with_stems(db, "doc IN gone"):
+        db.execute(f"INSERT INTO {table} ({table}, rowid, {columns}) SELECT 'delete', * FROM stems")
 
-    So it is told the stems that it holds. Stemming is off meanwhile, or it would cut them again.
+
+def _with_stems(db: sqlite3.Connection, test: str) -> Iterator[tuple[str, str]]:
+    """Each table of words and its columns, while the table `stems` has what some of its rows hold.
+
+    Stemming is off meanwhile, or it would cut them again.
     """
     _swap_tokenizer(db, _STEMMING, _VERBATIM)
     for table in _WORD_TABLES:
         columns = [name for _, name, *_ in db.execute(f"PRAGMA table_info({table})")]
-        stems = ", ".join(f"group_concat(iif(col = '{each}', term, NULL), ' ')" for each in columns)
+        stems = (f"group_concat(iif(col = '{c}', term, NULL), ' ') AS {c}" for c in columns)
         db.executescript(
             f"""CREATE VIRTUAL TABLE temp.held USING fts5vocab(main, {table}, instance);
-            CREATE TEMP TABLE stems AS SELECT doc, {stems} FROM held WHERE doc IN gone GROUP BY doc;
-            DROP TABLE held;
-            INSERT INTO {table} ({table}, rowid, {", ".join(columns)})
-                SELECT 'delete', * FROM stems;
-            DROP TABLE stems;"""
+            CREATE TEMP TABLE stems AS SELECT doc, {", ".join(stems)}
+                FROM (SELECT * FROM held WHERE {test} ORDER BY doc, offset LIMIT -1) GROUP BY doc;
+            DROP TABLE held;"""
         )
+        yield table, ", ".join(columns)
+        db.execute("DROP TABLE stems")
     _swap_tokenizer(db, _VERBATIM, _STEMMING)
 
 

@@ -2,7 +2,7 @@
 
 Invariant: the rows reflect every version up to the saved position. Memories are numbered in the
 log's order, so a number means the same in every process and after a rebuild. The exception is a
-file that was salvaged after an erasure: it keeps its old numbers, and `numbering` tells so.
+file that was salvaged after an erasure or a trim: it has its own, and `numbering` tells so.
 """
 
 import heapq

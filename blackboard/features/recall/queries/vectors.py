@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -151,6 +152,18 @@ def blank(db: sqlite3.Connection, numbers: Iterable[int], most: int) -> None:
                 at = (number - first) * size
                 blanked = data[:at] + bytes(size) + data[at + size :]
                 db.execute("UPDATE vectors SET data = ? WHERE first = ?", (blanked, first))
+
+
+def close_up(db: sqlite3.Connection, staying: Sequence[int]) -> None:
+    """Keep only the vectors of these memories, which are in order, and number them from 1."""
+    for first, last in db.execute("SELECT first, last FROM vectors ORDER BY first").fetchall():
+        [(data,)] = db.execute("DELETE FROM vectors WHERE first = ? RETURNING data", [first])
+        start, end = bisect_left(staying, first), bisect_left(staying, last + 1)
+        size = len(data) // (last - first + 1)
+        if kept := [data[(n - first) * size : (n - first + 1) * size] for n in staying[start:end]]:
+            db.execute("INSERT INTO vectors VALUES (?, ?, ?)", (start + 1, end, b"".join(kept)))
+    db.execute(f"DELETE FROM word_vectors WHERE NOT {_LISTED}", [json.dumps(staying)])
+    db.executemany("UPDATE word_vectors SET number = ? WHERE number = ?", enumerate(staying, 1))
 
 
 def _count(db: sqlite3.Connection) -> int:

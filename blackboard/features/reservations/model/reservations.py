@@ -69,7 +69,9 @@ def follow_run(change: Change, event: Stamp, state: State) -> Iterator[Change]:
                 yield Change.to(each, lease_ends_at=ends)
         elif each.status == HELD:
             yield _lapse(each, now)
-    if live != holder.reservations:
+    if not run_ends:  # a run that is resumed gets a new holder, so a trim can take this one
+        yield Change.to(holder, reservations=[]).moved(None)
+    elif live != holder.reservations:
         yield Change.to(holder, reservations=live)
 
 

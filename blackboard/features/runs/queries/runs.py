@@ -134,7 +134,7 @@ def last_run(view: View, agent: str, besides: str | None, worktree: str | None) 
 def last_write(view: View, run: str) -> int:
     sql = (
         "SELECT max(last) FROM commits INDEXED BY commits_by_run WHERE run = ? AND last <= ?"
-        " AND (SELECT type FROM events WHERE position = commits.last) != 'receipt.left'"
+        " AND (SELECT type FROM events WHERE position = commits.last) IS NOT 'receipt.left'"
     )
     return int(view.query(sql, (run, view.position))[0][0] or 0)
 

@@ -34,7 +34,7 @@ from . import claims
 from .claims import Claimant
 from .tasks import Task
 
-_LIKE_AN_ID = re.compile(r"[0-9a-f]{6,}")
+LIKE_AN_ID = re.compile(r"[0-9a-f]{6,}")
 _LISTS = ("done", "pending", "constraints", "decisions")
 _VALUES = ("objective", "resume", "json_schema", "successor")
 
@@ -125,7 +125,7 @@ class CheckpointSaved(Payload, type="checkpoint.saved"):
 
 def task_of(state: State, work: str) -> Task | None:
     """The task with this id, prefix or old id, unless `work` already names other checkpoints."""
-    if (_LIKE_AN_ID.fullmatch(work) or "-" in work) and not state.filed(
+    if (LIKE_AN_ID.fullmatch(work) or "-" in work) and not state.filed(
         Checkpoint, slot_of(work, False), 1
     ):
         with suppress(NotFound):

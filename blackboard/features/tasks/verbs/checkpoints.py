@@ -1,11 +1,13 @@
 """Saving checkpoints, reading them, and handing work to another agent."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any
 
 from pydantic import PlainValidator
 
+from blackboard.common.errors import NotFound
 from blackboard.features.tasks.model import checkpoints
 from blackboard.features.tasks.model.checkpoints import Checkpoint, CheckpointDiff, WorkList
 from blackboard.features.tasks.model.claims import Claimant
@@ -16,8 +18,9 @@ from blackboard.kernel.model.records import Record
 from blackboard.kernel.model.rules import Proposal, State
 from blackboard.kernel.model.values import Count, Json, Name, Prose, Ref, Refs, Texts, checked_name
 from blackboard.kernel.write.commits import new_id
+from blackboard.kernel.write.moments import holding
 from blackboard.kernel.write.pages import Page, page
-from blackboard.kernel.write.session import command
+from blackboard.kernel.write.session import Session, command
 from blackboard.kernel.write.verbs import Verbs, plain, verb
 
 from .claim_handle import Claim
@@ -134,7 +137,7 @@ class CheckpointVerbs(Verbs):
         Example:
             blackboard checkpoints heads migration
         """
-        return page(self._session, partial(heads, work=_name(work)), limit, cursor)
+        return page(self._holding(work), partial(heads, work=_name(work)), limit, cursor)
 
     @verb
     def history(
@@ -145,7 +148,7 @@ class CheckpointVerbs(Verbs):
         Example:
             blackboard checkpoints history migration
         """
-        return page(self._session, partial(history, work=_name(work)), limit, cursor)
+        return page(self._holding(work), partial(history, work=_name(work)), limit, cursor)
 
     @verb
     def diff(self, id: Ref, *, since: Ref | None = None) -> CheckpointDiff:
@@ -157,7 +160,17 @@ class CheckpointVerbs(Verbs):
         Example:
             blackboard checkpoints diff 7be204
         """
-        return checkpoints.diff(self._session.view(), id=plain(id), since=plain(since))
+        session = holding(self._session, plain(id))
+        session = holding(session, plain(since)) if since else session
+        return checkpoints.diff(session.view(), id=plain(id), since=plain(since))
+
+    def _holding(self, work: Work) -> Session:
+        """The session that has the work's checkpoints, even if it is a task that was trimmed."""
+        session, name = self._session, _name(work)
+        if checkpoints.LIKE_AN_ID.fullmatch(name) and not heads(session.view(), name).count():
+            with suppress(NotFound):
+                return holding(session, name)
+        return session
 
     def _write(
         self,

@@ -25,6 +25,7 @@ from blackboard.kernel.model.values import (
 )
 from blackboard.kernel.write.evidence import located
 from blackboard.kernel.write.leases import DEFAULT_LEASE_SECONDS, Lease
+from blackboard.kernel.write.moments import holding
 from blackboard.kernel.write.pages import Page, page
 from blackboard.kernel.write.places import caller_place
 from blackboard.kernel.write.verbs import Verbs, deferring, later, plain, taking, verb
@@ -241,4 +242,4 @@ class ClaimVerbs(Verbs):
             task = require(view, Task, plain(id))
             return selections.under(view, TaskStep, claims.step_slot(task.id, task.round))
 
-        return page(self._session, select, limit, cursor)
+        return page(holding(self._session, plain(id)), select, limit, cursor)

@@ -39,7 +39,7 @@ class NextTask(Wait[Claim | None]):
             return bool(shared[key])
 
         agent, live = self.session.author.agent, self.session.replica.progress.phase == "live"
-        if not live or (self._key and view.commit_by_key(agent, self._key)):
+        if not live or (self._key and _is_used(view, agent, self._key)):
             return self.look_alone()  # the write is refused, or repeats the first result
         if not any_ready(None):
             return Again.ALL_LATER
@@ -75,3 +75,7 @@ class NextTask(Wait[Claim | None]):
         view = session.after(accepted)
         task = view.record(Task, view.events_at([accepted.first])[0].details["task"])
         return Claim(session, plain(task), lease)
+
+
+def _is_used(view: View, agent: str, key: str) -> bool:
+    return bool(view.commit_by_key(agent, key) or (view.floor() and view.is_cold_key(agent, key)))

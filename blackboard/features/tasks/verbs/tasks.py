@@ -7,7 +7,7 @@ from pydantic import Field
 
 from blackboard.features.approvals.model import check_expiry
 from blackboard.features.tasks.model import diagrams, edits
-from blackboard.features.tasks.model.tasks import Task, TaskNote
+from blackboard.features.tasks.model.tasks import CANCELLED, DONE, Task, TaskNote
 from blackboard.features.tasks.queries import lists
 from blackboard.kernel.index import selections
 from blackboard.kernel.index.view import View
@@ -26,7 +26,8 @@ from blackboard.kernel.model.values import (
     When,
 )
 from blackboard.kernel.write.commits import new_id
-from blackboard.kernel.write.pages import Page, page
+from blackboard.kernel.write.moments import holding
+from blackboard.kernel.write.pages import Page, page, say_trimmed
 from blackboard.kernel.write.session import command
 from blackboard.kernel.write.verbs import plain, verb
 
@@ -37,6 +38,7 @@ TaskStatus = Literal[
     "open", "blocked", "claimed", "awaiting_approval", "done", "failed", "cancelled"
 ]
 Priority = Annotated[float, Field(ge=-1e9, le=1e9)]
+_CLOSED = "Done and cancelled tasks"
 
 
 class TaskVerbs(ClaimVerbs):
@@ -184,7 +186,7 @@ class TaskVerbs(ClaimVerbs):
             blackboard tasks notes 3fa9c1
         """
         return page(
-            self._session,
+            holding(self._session, plain(id)),
             lambda view: selections.slot(view, TaskNote, require(view, Task, plain(id)).id),
             limit,
             cursor,
@@ -211,6 +213,8 @@ class TaskVerbs(ClaimVerbs):
             blackboard tasks graph --format mermaid
         """
         view = self._session.view()
+        if not unfinished:
+            say_trimmed(view, _CLOSED)
         chosen = lists.listed(view, lists.UNFINISHED if unfinished else None, None, None, labels)
         tasks = [task._as_of(view.now) for task in chosen.first(max_tasks)]
         draw = diagrams.as_mermaid if format == "mermaid" else diagrams.as_text
@@ -289,7 +293,11 @@ class TaskVerbs(ClaimVerbs):
         """
 
         def select(view: View) -> selections.Selection[Task]:
-            whole = require(view, Task, plain(parent)).id if parent else None
-            return lists.listed(view, status, holder, whole, labels)
+            whole = require(view, Task, plain(parent)) if parent else None
+            has_all = holder or (whole and whole.status not in (DONE, CANCELLED))
+            if status in (None, DONE, CANCELLED) and not (has_all or cursor):
+                say_trimmed(view, _CLOSED)
+            return lists.listed(view, status, holder, whole.id if whole else None, labels)
 
-        return page(self._session, select, limit, cursor)
+        session = holding(self._session, plain(parent)) if parent else self._session
+        return page(session, select, limit, cursor)

@@ -20,7 +20,7 @@ from blackboard.kernel.model.secrets import scrub
 from blackboard.kernel.model.values import MAX_LIST_ITEMS, Count, Name, Prose, Ref, Text, Texts
 from blackboard.kernel.write.commits import new_id
 from blackboard.kernel.write.internal import internal
-from blackboard.kernel.write.pages import Page, page
+from blackboard.kernel.write.pages import Page, page, say_trimmed
 from blackboard.kernel.write.session import Session, command
 from blackboard.kernel.write.verbs import Verbs, plain, verb
 from blackboard.log import locate
@@ -106,7 +106,11 @@ class TurnVerbs(Verbs):
         Example:
             blackboard turns list --limit 5
         """
-        return page(self._session, queries.newest_first, limit, cursor)
+        found = page(self._session, queries.newest_first, limit, cursor)
+        view = found._selection.view
+        if not (found.cursor and found and found[-1].position > view.floor()):
+            say_trimmed(view, "Turns of ended runs")
+        return found
 
     @verb(writes=True, local=True)
     def rewind(self, id: Ref, *, apply: bool = False, folder: LocalPath | None = None) -> Rewind:

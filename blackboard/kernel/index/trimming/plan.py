@@ -44,6 +44,11 @@ class Plan:
         """These records are finished. Each goes with all its versions, if they are old enough."""
         self._released[kind._KIND].update(origins)
 
+    def release_unfiled(self, kind: type[Record]) -> None:
+        """The records of this kind that are in no slot are finished."""
+        sql = f"SELECT origin FROM versions WHERE kind = ? AND valid_to = {OPEN} AND slot IS NULL"
+        self.release(kind, (origin for (origin,) in self.view.query(sql, [kind._KIND])))
+
     def forget_versions(self, kind: type[Record]) -> None:
         """Nothing but the past reads the versions of this kind that have been replaced."""
         self._forgetful.add(kind._KIND)
