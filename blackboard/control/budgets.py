@@ -15,8 +15,10 @@ from blackboard.common.errors import Invalid
 from blackboard.features.agenda.verbs.options import Cost
 from blackboard.kernel.index import selections
 from blackboard.kernel.model.numbers import LARGEST
-from blackboard.kernel.model.values import Duration, Pattern
-from blackboard.kernel.write.verbs import Verb
+from blackboard.kernel.model.values import Duration, Pattern, Position
+from blackboard.kernel.write.internal import internal
+from blackboard.kernel.write.session import Session
+from blackboard.kernel.write.verbs import Verb, given_topic
 
 
 class Limits(TypedDict, total=False):
@@ -89,10 +91,15 @@ class Budget:
     def _reached(self) -> bool:
         if callable(self._goal):
             return bool(self._goal(self._board))
-        view = self._board._session.view()
-        found = selections.events(view, [str(self._goal)], after=self._looked).positions(0, 1)
-        self._looked = view.position
-        return bool(found)
+        found, self._looked = has_event(self._board._session, str(self._goal), self._looked)
+        return found
+
+
+@internal(topics=given_topic)
+def has_event(session: Session, topic: Pattern, after: Position) -> tuple[bool, int]:
+    """Whether a topic has an event after a position, and how far that has been looked for."""
+    view = session.view()
+    return bool(selections.events(view, [topic], after=after).positions(0, 1)), view.position
 
 
 def _or_endless(limit: Any) -> float:

@@ -17,6 +17,8 @@ from blackboard.kernel.write.calls import threads_of
 from blackboard.kernel.write.session import Session
 from blackboard.kernel.write.writer import Command
 
+from .port import Port
+
 T = TypeVar("T")
 OUTAGE_SECONDS = 300
 """A worker gives up on a log that has been out of reach for this long."""
@@ -38,14 +40,14 @@ def retrying(work: Callable[[], T], give_up: Callable[[], bool] = lambda: False)
     )(work)
 
 
-def submit(session: Session, command: Command) -> Future[Accepted | None]:
+def submit(port: Port, session: Session, command: Command) -> Future[Accepted | None]:
     """Write with the same patience as `retrying`, but hold no thread: thousands may be waiting."""
     outcome, context = Future[Accepted | None](), copy_context()
     outcome.set_running_or_notify_cancel()
-    give_up_at = time.monotonic() + OUTAGE_SECONDS
+    give_up_at, sending = time.monotonic() + OUTAGE_SECONDS, port.submit(session, command)
 
     def send() -> None:
-        session.writer.submit(session.author, command).add_done_callback(settle)
+        sending().add_done_callback(settle)
 
     def settle(sent: Future[Accepted | None]) -> None:
         if (error := sent.exception()) is None:

@@ -10,7 +10,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import Context, copy_context
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 
 from blackboard.board import Board
 from blackboard.common import tracing
-from blackboard.common.errors import BlackboardError, LeaseLost
+from blackboard.common.errors import LeaseLost
 from blackboard.features.agenda.model import endings, retries
 from blackboard.features.agenda.model.breakers import deepest
 from blackboard.features.agenda.model.cancellations import CANCELLED, give_up
@@ -27,12 +27,9 @@ from blackboard.features.agenda.model.joins import missing
 from blackboard.features.agenda.model.partitions import partition_of
 from blackboard.features.agenda.model.retries import Setback
 from blackboard.features.agenda.model.subscriptions import SubscriptionTerms
-from blackboard.features.agenda.queries.steps import results_of
-from blackboard.features.agenda.queries.triggers import cancelled
 from blackboard.features.agenda.verbs import turns
-from blackboard.features.agenda.verbs.housekeeping import Ledger, logger
+from blackboard.features.agenda.verbs.housekeeping import logger
 from blackboard.features.agenda.verbs.turns import HeldActivation
-from blackboard.kernel.index.view import Accepted
 from blackboard.kernel.model.numbers import glimpse, is_number, total
 from blackboard.kernel.model.quoting import both_ends, escaped
 from blackboard.kernel.model.records import Event
@@ -46,12 +43,12 @@ from .event_loop import Awaiter
 from .journal import SCOPE, Journal, PutDown
 from .messages import Message, Misfit
 from .permits import PermitDesk
+from .port import Port, Written
 from .steps import Workplace
-from .waits import WaitDesk, known_waits
+from .waits import WaitDesk
 from .wake import Wake
 
 MAX_TRACEBACK_CHARS = 20_000
-_Written = Future[Accepted | None]
 
 
 @dataclass(frozen=True)
@@ -83,7 +80,7 @@ class Agent:
 class Site(NamedTuple):
     """What the activations of one worker share."""
 
-    ledger: Ledger
+    port: Port
     desk: PermitDesk
     wait_desk: WaitDesk
     awaiter: Awaiter
@@ -96,12 +93,10 @@ class Invocation:
 
     def __init__(self, agent: Agent, held: HeldActivation, site: Site) -> None:
         self.agent, self.held, self._site = agent, held, site
-        self._session = session = replace(site.ledger.session, author=held.author, owns=False)
-        replica, call = session.writer.replica, held.start.call
-        view = replica.view(replica.progress)
-        results, waits = (results_of(view, call), known_waits(view, call)) if call else ([], {})
+        self._session = session = replace(site.port.ledger.session, author=held.author, owns=False)
+        results, waits = site.port.past(held)
         cause, partition = deepest(held.events), partition_of(agent.terms, held.events[-1])
-        self._journal = journal = Journal(session, cause, {step.name: step for step in results})
+        self._journal = journal = Journal(site.port, session, cause, {s.name: s for s in results})
         place = Workplace(
             held,
             journal,
@@ -203,16 +198,12 @@ class Invocation:
             self._journal.cancel()
 
     def _is_cancelled(self) -> bool:
-        """Whether every chain that it serves has been cancelled, as far as this process knows."""
-        replica, events = self._session.writer.replica, self.held.events
-        with suppress(BlackboardError):
-            return len(cancelled(replica.view(replica.progress), events)) == len(events)
-        return False
+        return self._site.port.is_cancelled(self.held.events)
 
     def _spend(self, amount: float) -> None:
         scope = self._journal.sure_scope
         scope.costs.append(amount)
-        self._site.ledger.spend(amount)
+        self._site.port.ledger.spend(amount)
         metrics.record_cost(self.agent.terms, scope.quota, amount)
 
     def _end(self, error: BaseException | None, called: bool, overdue: bool = False) -> None:
@@ -262,15 +253,15 @@ class Invocation:
     ) -> None:
         ways = {"blind": True, "uncontended": bool(self.held.start.partition_key)}
         ending = command(outcome, rule, None, id=self.held.id, **ways, **request)
-        written = self._context.copy().run(commits.submit, self._session, ending)
+        written = self._context.copy().run(commits.submit, self._site.port, self._session, ending)
         written.add_done_callback(partial(self._written, outcome, shown))
 
     def _log_failure(self, shown: object) -> None:
         author = self.held.author
         logger.warning("%s failed on event %s. %s", author.agent, author.cause, shown)
 
-    def _written(self, outcome: str, shown: object, written: _Written) -> None:
-        error, held, ledger = written.exception(), self.held, self._site.ledger
+    def _written(self, outcome: str, shown: object, written: Written) -> None:
+        error, held, ledger = written.exception(), self.held, self._site.port.ledger
         if isinstance(error, LeaseLost) and outcome != CANCELLED and self._is_cancelled():
             self._write(CANCELLED, give_up, permits=self._journal.permits)
             return

@@ -19,9 +19,10 @@ from blackboard.features.agenda.model.steps import Step
 from blackboard.kernel.model.records import Event
 from blackboard.kernel.model.rules import R
 from blackboard.kernel.write.session import Session
-from blackboard.kernel.write.staged import Stage
 from blackboard.kernel.write.steps import running_loop
 from blackboard.kernel.write.writer import Command
+
+from .port import Port
 
 _LOOP_TURNS = 8
 _GRACE_SECONDS = 0.02
@@ -39,7 +40,7 @@ class Scope:
 
     def __init__(self, journal: "Journal", parent: "Scope | None", quota: str | None) -> None:
         self.journal, self.parent, self.quota = journal, parent, quota
-        self.stage = Stage(journal.session, journal.cause)
+        self.stage = journal.port.stage(journal.session, journal.cause)
         self.costs: list[float] = []
         self.needs = 0
         """How many needs of the code inside it are unmet."""
@@ -86,8 +87,10 @@ class Need:
 
 
 class Journal:
-    def __init__(self, session: Session, cause: Event, results: Mapping[str, Step]) -> None:
-        self.session, self.cause, self.results = session, cause, results
+    def __init__(
+        self, port: Port, session: Session, cause: Event, results: Mapping[str, Step]
+    ) -> None:
+        self.port, self.session, self.cause, self.results = port, session, cause, results
         self.own = Scope(self, None, None)
         self.task: asyncio.Task[Any] | None = None
         """An async handler's."""

@@ -21,6 +21,8 @@ from blackboard.features.agenda.queries.tracker import TriggerTracker
 from blackboard.features.agenda.queries.triggers import everyone
 from blackboard.kernel.index.view import View
 from blackboard.kernel.model.times import from_micros
+from blackboard.kernel.model.values import Name
+from blackboard.kernel.write.internal import internal
 
 if TYPE_CHECKING:
     from opentelemetry.metrics import Counter as Sum
@@ -66,8 +68,8 @@ def observing(team: str, board: "Board") -> Iterator[None]:
 @cache
 def _instruments(meter: "Meter") -> "tuple[Histogram, Sum]":
     """A gauge cannot be withdrawn, so each is made once and reads whichever teams are running."""
-    for name, unit, description, read in _GAUGES:
-        meter.create_observable_gauge(name, [partial(_observe, read)], unit, description)
+    for name, unit, description, _ in _GAUGES:
+        meter.create_observable_gauge(name, [partial(_observe, name)], unit, description)
     durations = meter.create_histogram(
         "blackboard.handler.duration",
         "s",
@@ -77,12 +79,17 @@ def _instruments(meter: "Meter") -> "tuple[Histogram, Sum]":
     return durations, meter.create_counter("blackboard.cost", "", "What handlers report spending")
 
 
-def _observe(read: _Reading, _options: object) -> Iterator["Observation"]:
+@internal()
+def gauge(board: "Board", name: Name, team: Name) -> list[tuple[float, dict[str, str]]]:
+    return [each for known, _, _, read in _GAUGES if known == name for each in read(team, board)]
+
+
+def _observe(name: str, _options: object) -> Iterator["Observation"]:
     from opentelemetry.metrics import Observation
 
     for team, board in _observed.copy():
         try:
-            readings = list(read(team, board))
+            readings = gauge(board, name, team)
         except BlackboardError:
             continue  # a board that is closed or out of reach leaves a gap
         for value, names in readings:

@@ -8,13 +8,11 @@ from contextlib import suppress
 from threading import Lock
 
 from blackboard.common.errors import LeaseLost, Unavailable
-from blackboard.features.agenda.model import endings
-from blackboard.features.agenda.queries.chain_calls import any_cancelled_since
-from blackboard.features.agenda.verbs.housekeeping import Ledger
 from blackboard.features.agenda.verbs.starts import Load
 from blackboard.features.agenda.verbs.turns import HeldActivation
 
 from .invocation import Agent, Invocation
+from .port import Port
 
 RENEWALS_PER_LEASE = 4
 SWEEP_SECONDS = 0.2
@@ -26,8 +24,8 @@ class Running:
     Agents with no concurrency or partitions of their own share `slots` between them.
     """
 
-    def __init__(self, ledger: Ledger, agents: Mapping[str, Agent], slots: int) -> None:
-        self._ledger, self._slots = ledger, slots
+    def __init__(self, port: Port, agents: Mapping[str, Agent], slots: int) -> None:
+        self._port, self._slots = port, slots
         self._own_slots = {
             name: agent.terms.agent_concurrency or 1
             for name, agent in agents.items()
@@ -39,10 +37,14 @@ class Running:
         self._companies: Counter[int] = Counter()
         self._renewals: dict[str, tuple[float, HeldActivation]] = {}
         """When each lease is due: a serial activation's by its id, and the others' by agent."""
-        self._swept_through, self._sweep_at = ledger.session.replica.progress.position, 0.0
+        self._sweep_at = 0.0
 
     def __len__(self) -> int:
         return len(self._calls)
+
+    def ids(self) -> list[str]:
+        with self._lock:
+            return list(self._calls)
 
     def add(self, call: Invocation) -> None:
         """Starting it has renewed the lease that it shares."""
@@ -80,7 +82,7 @@ class Running:
             elif due <= time.monotonic():
                 self._renew_later(name, held)
                 with suppress(LeaseLost, Unavailable):  # a loss is reported when the call ends
-                    self._renew(held)
+                    self._port.renew(held.author, None if held.start.partition_key else held.id)
         if not self._calls:
             return math.inf
         if self._sweep_at <= time.monotonic():
@@ -90,19 +92,11 @@ class Running:
         return min([self._sweep_at, *(at for at, _ in self._renewals.values())]) - time.monotonic()
 
     def _renew_later(self, name: str, held: HeldActivation) -> None:
-        self._renewals[name] = time.monotonic() + self._ledger.lease / RENEWALS_PER_LEASE, held
-
-    def _renew(self, held: HeldActivation) -> None:
-        ledger, (agent, _, cause) = self._ledger, held.author
-        if held.start.partition_key:
-            ledger.renew(agent)
-        else:
-            ledger.write(agent, endings.renew, cause, id=held.id, lease=ledger.lease)
+        due = time.monotonic() + self._port.ledger.lease / RENEWALS_PER_LEASE
+        self._renewals[name] = due, held
 
     def _sweep(self) -> None:
         """Interrupt the calls whose chains have been cancelled."""
-        view = self._ledger.session.view()
-        if any_cancelled_since(view, self._swept_through):
+        if self._port.any_cancelled():
             for call in self._calls.copy().values():
                 call.cancel_if_unwanted()
-        self._swept_through = view.position

@@ -15,6 +15,7 @@ from blackboard.common import tracing
 from blackboard.common.errors import BlackboardError, Invalid
 from blackboard.features.agenda.model.partitions import as_text
 from blackboard.features.agenda.verbs import turns
+from blackboard.features.agenda.verbs.call_waits import Known
 from blackboard.features.agenda.verbs.turns import Granted, HeldActivation
 from blackboard.kernel.model.numbers import total
 from blackboard.kernel.model.values import plain_json
@@ -30,7 +31,7 @@ from .event_loop import Awaiter
 from .journal import SCOPE, Journal, Need, Scope
 from .messages import faults
 from .permits import PermitDesk
-from .waits import Known, WaitDesk
+from .waits import WaitDesk
 
 _MOST_ASKS = 4
 """A worker that is too busy to use any permit in time must still get on."""
@@ -56,7 +57,7 @@ class StepRun(Deferred[Any]):
         self, place: Workplace, name: str, fn: Callable[[], Any], returns: Any, quota: str | None
     ) -> None:
         self._place, self._journal, self._name, self._fn = place, place.journal, name, fn
-        self._session, self._quota = place.journal.session, quota
+        self._port, self._session, self._quota = place.journal.port, place.journal.session, quota
         self._shape = None if returns is None else _shape(returns)
         self._permit: Granted | None = None
         self._asks = self._after = 0
@@ -94,13 +95,13 @@ class StepRun(Deferred[Any]):
                 with self._inside(scope):
                     stored, result = self._checked(await steps.call_aio(self._session, self._fn))
                 last = commits.submit(
-                    self._session, self._recording(scope, scope.stage, result=stored)
+                    self._port, self._session, self._recording(scope, scope.stage, result=stored)
                 )
                 await steps.recorded(self._session, last)
             except BaseException as error:
                 is_stored = last and not (last.done() and last.exception())
                 if not is_stored and (recording := self._failure(scope, error)):
-                    last = commits.submit(self._session, recording)
+                    last = commits.submit(self._port, self._session, recording)
                 raise
             finally:
                 _after(last, lambda: self._journal.end(scope))
@@ -133,7 +134,7 @@ class StepRun(Deferred[Any]):
 
     def _begin(self) -> Scope:
         """A step that names no quota is charged to that of the step which it is inside."""
-        self._after = self._session.writer.replica.progress.position
+        self._after = self._port.position
         return self._journal.begin(
             self._quota or self._journal.scope.quota, self._permit.permit if self._permit else None
         )
@@ -205,7 +206,7 @@ class StepRun(Deferred[Any]):
         return Command("step", {}, record, blind=True, uncontended=not (scope.quota and cost))
 
     def _write(self, recording: Command) -> None:
-        commits.retrying(lambda: self._session.writer.write(self._session.author, recording))
+        commits.retrying(self._port.write(self._session, recording))
 
 
 def _after(future: Future[Any] | None, then: Callable[[], object]) -> None:

@@ -3,7 +3,7 @@
 import inspect
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any, Literal, TypeVar
 
@@ -29,6 +29,7 @@ from .budgets import Budget, Limits
 from .event_loop import Awaiter
 from .invocation import Agent
 from .messages import message_of
+from .port import LocalPort, Port
 from .replay.replayer import Replayer
 from .runner import Runner
 from .worker import Worker
@@ -202,30 +203,51 @@ class Team:
             raise Denied("A view of the past is read-only.", "Run the team on the board itself.")
         if not self._agents:
             raise Invalid(f"The team {self.name} has no agents.", "Add one with `@team.agent`.")
-        session, agents = replace(board._session, owns=False), dict(self._agents)
-        budget = Budget(board, limits)
-        for quota in self._quotas:
-            board.quotas.define(**quota)
+        agents, budget = dict(self._agents), Budget(board, limits)
+        with ExitStack() as stack:
+            port = self._open_port(board, agents, stack, tick_once=budget.until_idle)
+            for quota in self._quotas:
+                board.quotas.define(**quota)
+            slots = self._concurrency or 1
+            worker = Worker(self.name, agents, port, awaiter, slots=slots, budget=budget)
+            self._workers.append(worker)
+            try:
+                yield worker
+            finally:
+                worker.stop("stopped")
+                self._workers.remove(worker)
+
+    def _open_port(
+        self, board: Board, agents: Mapping[str, Agent], stack: ExitStack, *, tick_once: bool
+    ) -> Port:
+        session, run = replace(board._session, owns=False), board.run or new_id()
+        bids = {name: agent.bid_for for name, agent in agents.items() if agent.bid}
+        if session.remote:
+            from .thin.port import Crew, ThinPort
+
+            if bids or not self._shared["policy"]:
+                raise Invalid(
+                    f"{'`bid`' if bids else 'A `policy` of your own'} cannot be used through a "
+                    "server, which chooses who runs next and cannot call this host's functions.",
+                    "Use `priority` and a stock policy, or run the team on the board's log itself.",
+                )
+            terms = [agent.terms for agent in agents.values()]
+            crew = Crew(terms=terms, run=run, worker=new_id(), lease=self._lease, once=tick_once)
+            stack.callback((thin := ThinPort(session, crew)).close)
+            return thin
         scheduler = Scheduler(
             session,
             agents,
-            run=board.run or new_id(),
+            run=run,
             worker=new_id(),
             policy=self._policy,
             lease=self._lease,
             concurrency=self._concurrency,
-            bids={name: agent.bid_for for name, agent in agents.items() if agent.bid},
-            tick_once=budget.until_idle,
+            bids=bids,
+            tick_once=tick_once,
         )
-        slots = self._concurrency or 1
-        worker = Worker(self.name, agents, scheduler, awaiter, slots=slots, budget=budget)
-        self._workers.append(worker)
-        try:
-            with keeping_current(board):
-                yield worker
-        finally:
-            worker.stop("stopped")
-            self._workers.remove(worker)
+        stack.enter_context(keeping_current(board))
+        return LocalPort(scheduler)
 
 
 _TEAM = Verb(Team.__init__)

@@ -4,65 +4,36 @@ import asyncio
 import re
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
-from dataclasses import replace
 from datetime import datetime
 from threading import Lock
-from typing import Any, NamedTuple
+from typing import Any
 
-from blackboard.common.errors import Invalid, NotFound
-from blackboard.features.agenda.model import activations, waits
+from blackboard.common.errors import Invalid
+from blackboard.features.agenda.model import waits
 from blackboard.features.agenda.model.activations import WAITING
-from blackboard.features.agenda.model.waits import ABANDONED, CallWait, WaitStarted
-from blackboard.features.agenda.queries.replies import is_only_listener
-from blackboard.features.agenda.queries.steps import lost_content
-from blackboard.features.agenda.verbs.scheduler import Scheduler
-from blackboard.features.observations.model import publish
-from blackboard.kernel.index.view import View
+from blackboard.features.agenda.verbs import call_waits
+from blackboard.features.agenda.verbs.call_waits import Known
 from blackboard.kernel.model.records import Record
-from blackboard.kernel.model.rules import Draft, Proposal
 from blackboard.kernel.write.calls import GiveBack
 from blackboard.kernel.write.commits import new_id
+from blackboard.kernel.write.session import command
 from blackboard.kernel.write.verbs import Deferred
-from blackboard.kernel.write.writer import Command
 
 from . import commits
 from .journal import Journal, Need
+from .port import Port
 from .wait_gate import WaitGate
 
 _ID = re.compile(r"[0-9a-f]{20}")
-_SETTLING = ("task", "decision", "approval")
-Terms = Callable[[View], tuple[dict[str, Any], Proposal]]
-"""Gives a wait's facts, and what is to be written with it."""
-
-
-class Known(NamedTuple):
-    """A wait that an earlier activation began."""
-
-    wait: CallWait
-    outcome: Record | None
-
-
-def known_waits(view: View, call: str) -> dict[str, Known]:
-    found = [each for each in waits.waits_of(view, call) if each.status != ABANDONED]
-    return {wait.name: Known(wait, _outcome(view, wait)) for wait in found}
-
-
-def _outcome(view: View, wait: CallWait) -> Record | None:
-    """A record is given as it was when it was settled, so that every run sees the same."""
-    if not wait.answer:
-        return None
-    return (
-        view.at(wait.settled or wait.ended).get(wait.answer)
-        if wait.kind == waits.RECORD
-        else view.event(wait.answer)
-    )
+Terms = dict[str, Any]
+"""What a wait is for, as `call_waits.begin` takes it."""
 
 
 class WaitDesk:
     """Watches the waits of calls that are still running. The worker's thread answers."""
 
-    def __init__(self, scheduler: Scheduler, alert: Callable[[], object]) -> None:
-        self._scheduler, self.alert = scheduler, alert
+    def __init__(self, port: Port, alert: Callable[[], object]) -> None:
+        self._port, self.alert = port, alert
         self._lock = Lock()
         self._watched: dict[Need, WaitGate] = {}
 
@@ -75,23 +46,29 @@ class WaitDesk:
 
     def answer(self) -> datetime | None:
         """Tell each whether its wait has ended, and say when the next deadline is."""
-        view, book = self._scheduler.settled(), self._scheduler.tracker.waits
-        with self._lock:  # after the view, so that no wait which has ended in it is left out
-            watched = {need: gate for need, gate in self._watched.items() if not need.is_over}
-            self._watched = dict(watched)
-        ended = []
-        for need in watched:
-            wait = None if need.wait in book.open else view.record(CallWait, need.wait or "")
-            if wait and wait.status not in (WAITING, ABANDONED):
-                ended.append((need, Known(wait, _outcome(view, wait))))
-        for need, known in sorted(ended, key=lambda each: each[1].wait.ended):
+        watched: dict[Need, WaitGate] = {}
+
+        def ids() -> list[str]:
+            with self._lock:
+                self._watched = {n: gate for n, gate in self._watched.items() if not n.is_over}
+                watched.update(self._watched)
+            return [need.wait or "" for need in watched]
+
+        ended, still_open, deadline = self._port.waits(ids)
+        with self._lock:  # a call's wait that began meanwhile may have ended before these
+            behind = {gate for need, gate in self._watched.items() if need not in watched}
+        found = [(need, known) for need in watched if (known := ended.get(need.wait or ""))]
+        for need, known in sorted(found, key=lambda each: each[1].wait.ended):
+            if watched[need] in behind:
+                self.alert()
+                continue
             with self._lock:
                 gate = self._watched.pop(need)
             gate.offer(need, known.wait.ended, known)
         for need in watched:
-            if need.wait in book.open:
+            if need.wait in still_open:
                 need.put_off()
-        return book.next_deadline
+        return deadline
 
 
 class WaitRun(Deferred[Any]):
@@ -130,20 +107,10 @@ class WaitRun(Deferred[Any]):
         need = self._journal.need(wait=id, is_async=is_async)
 
         def begun(written: Future[Any]) -> None:
-            need.refuse(error) if (error := written.exception()) else self._desk.alert()
-
-        def begin(view: View) -> Proposal:
-            if view.record(CallWait, id):  # an earlier try has landed
-                return Proposal()
-            holder = activations.running(view, self._activation)
-            if lost_content(view, self._activation):  # its terms may quote what was erased
-                raise self._journal.parks("An event of this call was erased while it ran.")
-            facts, beside = self._terms(view)
-            started = WaitStarted(name=self._name, call=holder._call(), **facts)
-            starting = Proposal(
-                [Draft(started, id=id)], advances=[f"wait:{id}"], rests_on=[holder._stream()]
-            )
-            return Proposal.joined([beside, starting])
+            error = written.exception()
+            if isinstance(error, Invalid) and error.message == call_waits.ERASED:
+                error = self._journal.parks(error.message)
+            need.refuse(error) if error else self._desk.alert()
 
         if self._known and self._known.wait.status != WAITING:
             self._gate.offer(need, self._known.wait.ended, self._known)
@@ -152,14 +119,16 @@ class WaitRun(Deferred[Any]):
         if self._known:
             self._desk.alert()
         else:
-            commits.submit(
-                self._journal.session, Command("wait", {}, begin, blind=True, uncontended=True)
-            ).add_done_callback(begun)
+            facts = {"id": self._activation, "wait": id, "name": self._name, **self._terms}
+            begin = command("wait", call_waits.begin, None, blind=True, uncontended=True, **facts)
+            commits.submit(self._journal.port, self._journal.session, begin).add_done_callback(
+                begun
+            )
         return need
 
 
 def sleeping(seconds: float) -> Terms:
-    return lambda view: ({"kind": waits.SLEEP, "seconds": seconds}, Proposal())
+    return {"kind": waits.SLEEP, "seconds": seconds}
 
 
 def is_record(on: object) -> bool:
@@ -169,39 +138,13 @@ def is_record(on: object) -> bool:
 def for_event(on: str, where: Mapping[str, Any], after: int, seconds: float | None) -> Terms:
     waits.check_where(where)
     facts = {"kind": waits.EVENT, "on": on, "after": after, "seconds": seconds}
-    return lambda view: ({**facts, **({"where": where} if where else {})}, Proposal())
+    return {**facts, "where": where} if where else facts
 
 
 def for_record(id: str, seconds: float | None) -> Terms:
-    def terms(view: View) -> tuple[dict[str, Any], Proposal]:
-        try:
-            record = view.get(id)
-        except NotFound:
-            raise Invalid(
-                f"{id} is not on the board. A write that is only staged cannot be waited for.",
-                'Make it in a step: `id = wake.step("propose", lambda: wake.decide(...).id)`.',
-            ) from None
-        if record._KIND not in _SETTLING:
-            raise Invalid(
-                f"{id} is not a task or a decision, so it is never settled.",
-                "To wait for an event, give a pattern of topics.",
-            )
-        return {"kind": waits.RECORD, "subject": id, "seconds": seconds}, Proposal()
-
-    return terms
+    return {"kind": waits.RECORD, "subject": id, "seconds": seconds}
 
 
-def for_reply(agent: str, topic: str, data: dict[str, Any], seconds: float) -> Terms:
-    id = new_id()
-
-    def terms(view: View) -> tuple[dict[str, Any], Proposal]:
-        if is_only_listener(view, agent, topic):
-            raise Invalid(
-                f"Only {agent} itself hears {topic}, and no agent is woken by its own events.",
-                "Have another agent answer, or call the code directly in a step.",
-            )
-        asking = publish(view, topic=topic, data=data)
-        facts = {"kind": waits.REPLY, "subject": id, "after": view.position, "seconds": seconds}
-        return facts, replace(asking, drafts=[draft._replace(id=id) for draft in asking.drafts])
-
-    return terms
+def for_reply(topic: str, data: dict[str, Any], seconds: float) -> Terms:
+    facts = {"kind": waits.REPLY, "subject": new_id(), "seconds": seconds}
+    return {**facts, "topic": topic, "data": data}

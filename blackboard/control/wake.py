@@ -12,7 +12,6 @@ from blackboard.common.errors import Invalid
 from blackboard.kernel.model.numbers import glimpse, is_number
 from blackboard.kernel.model.records import Event, Record
 from blackboard.kernel.model.values import Data, Duration, Name, Pattern, Position, Ref, Topic
-from blackboard.kernel.write.staged import StagingSession
 from blackboard.kernel.write.verbs import Deferred, Verb, Verbs, deferring, later, plain, verb
 
 from . import waits
@@ -42,6 +41,8 @@ class Wake(Verbs):
         agent: The agent's name.
     """
 
+    _here = True
+
     def __init__(self, place: Workplace, spend: Callable[[float], None]) -> None:
         super().__init__(session := place.journal.session)
         self._place, self._spend, self._cause = place, spend, place.journal.cause
@@ -51,9 +52,7 @@ class Wake(Verbs):
         self.missing = place.missing
         self.board = Board(session)
         self.agent = session.author.agent
-        self._staged = staged = Board(
-            StagingSession(session.writer, session.author, stage=place.journal)
-        )
+        self._staged = staged = Board(place.journal.port.staging(session, place.journal))
         self.observe = staged.observe
         self.publish = staged.publish
         self.decide = staged.decide
@@ -131,7 +130,7 @@ class Wake(Verbs):
             name: Its name, which no other step or wait of this call has.
             topic: A topic that wakes the agent which is to answer.
         """
-        terms = waits.for_reply(self.agent, topic, plain(data), plain(timeout))
+        terms = waits.for_reply(topic, plain(data), plain(timeout))
         asking: Deferred[Event | None] = self._wait(name, terms)
         return later(asking)
 

@@ -17,11 +17,9 @@ from blackboard.board import Board
 from blackboard.common.errors import BlackboardError
 from blackboard.features.agenda.model.partitions import partition_of
 from blackboard.features.agenda.model.subscriptions import SubscriptionTerms
-from blackboard.features.agenda.queries.pending import unhandled
 from blackboard.features.agenda.verbs.housekeeping import logger
-from blackboard.features.agenda.verbs.scheduler import NothingReady, Scheduler
+from blackboard.features.agenda.verbs.scheduler import NothingReady
 from blackboard.features.agenda.verbs.turns import HeldActivation
-from blackboard.kernel.index.view import View
 from blackboard.kernel.model import records
 from blackboard.kernel.model.frozen import Frozen
 
@@ -32,6 +30,7 @@ from .event_loop import Awaiter
 from .invocation import Agent, Invocation, Site
 from .metrics import observing
 from .permits import PermitDesk
+from .port import Look, Port
 from .running import Running
 from .waits import WaitDesk
 
@@ -67,20 +66,19 @@ class Worker:
         self,
         team: str,
         agents: Mapping[str, Agent],
-        scheduler: Scheduler,
+        port: Port,
         awaiter: Awaiter,
         *,
         slots: int,
         budget: Budget,
     ) -> None:
-        self._team, self._agents, self._scheduler = team, agents, scheduler
-        self._ledger, self._session = scheduler.ledger, scheduler.ledger.session
-        self._budget, self._replica = budget, self._session.replica
-        self._desk = PermitDesk(self._ledger, self._alert, scheduler.line_for)
-        self._wait_desk = WaitDesk(scheduler, self._alert)
+        self._team, self._agents, self._port = team, agents, port
+        self._ledger, self._session, self._budget = port.ledger, port.ledger.session, budget
+        self._desk = PermitDesk(port, self._alert)
+        self._wait_desk = WaitDesk(port, self._alert)
         self._clock = GivenClock(self._session.writer.clock)
-        self._site = Site(self._ledger, self._desk, self._wait_desk, awaiter, self._ended)
-        self._running = Running(self._ledger, agents, slots)
+        self._site = Site(port, self._desk, self._wait_desk, awaiter, self._ended)
+        self._running = Running(port, agents, slots)
         self._checked: set[str] = set()
         self._news = Event()
         self._busy_at: int | None = None
@@ -99,7 +97,7 @@ class Worker:
     def _run(self) -> Outcome:
         try:
             for agent in self._agents.values():
-                self._scheduler.declare(agent.terms, from_now=agent.from_now)
+                self._port.declare(agent.terms, from_now=agent.from_now)
         except BaseException as error:
             self._abort(error)
         while not self._reason or self._running:
@@ -132,11 +130,11 @@ class Worker:
         if self._reason and not running:
             return
         if self._desk.is_pressed:
-            self._retrying(lambda: self._desk.answer(self._session.view(), pressed_only=True))
+            self._retrying(lambda: self._desk.answer(self._port.look(), pressed_only=True))
         load = self._running.load(budget.calls_left)
         if not self._reason and any(map(load.room, self._agents)):
-            last, self._busy_at, position = self._busy_at, None, self._replica.progress.position
-            turn = self._retrying(lambda: self._scheduler.next(load))
+            last, self._busy_at, position = self._busy_at, None, self._port.position
+            turn = self._retrying(lambda: self._port.next(load, self._running.ids))
             if not isinstance(turn, NothingReady):
                 self._begin(turn)
                 self._busy_at = position
@@ -151,10 +149,10 @@ class Worker:
                 if due := [each for each in (turn.seconds, turn.alarm) if each is not None]:
                     patience = min(patience, *due, _CLOCK_CHECK_SECONDS)
         if self._desk or self._wait_desk:  # after the scheduler, so that older calls go first
-            view = self._retrying(self._session.view)
-            sequence, times = sequence or view.sequence, self._retrying(partial(self._answer, view))
+            look = self._retrying(self._port.look)
+            sequence, times = sequence or look.sequence, self._retrying(partial(self._answer, look))
             for until in filter(None, times):
-                patience = min(patience, (until - view.now).total_seconds(), _CLOCK_CHECK_SECONDS)
+                patience = min(patience, (until - look.now).total_seconds(), _CLOCK_CHECK_SECONDS)
         self._sleep(patience, sequence, rest=bool(running))
 
     def _ends_wait(self, seconds: float | None) -> bool:
@@ -165,9 +163,9 @@ class Worker:
             self._reason = self._reason or "idle"
         return is_idle
 
-    def _answer(self, view: View) -> list[datetime | None]:
+    def _answer(self, look: Look) -> list[datetime | None]:
         """Serve the running calls that need something, and say when to do so again."""
-        return [self._desk.answer(view), self._wait_desk.answer() if self._wait_desk else None]
+        return [self._desk.answer(look), self._wait_desk.answer() if self._wait_desk else None]
 
     def _sleep(self, seconds: float, sequence: int | None, *, rest: bool) -> None:
         """Until a call ends or, if a `sequence` is given, the log passes it."""
@@ -176,7 +174,7 @@ class Worker:
         if sequence is None:
             self._news.wait(seconds)
         elif not (rest and self._news.wait(min(seconds, _REST_SECONDS))):
-            self._replica.log.wait(sequence, seconds - rest * _REST_SECONDS, self._news)
+            self._port.wait(sequence, seconds - rest * _REST_SECONDS, self._news)
 
     def _retrying(self, work: Callable[[], T]) -> T:
         return retrying(work, lambda: self._reason is not None)
@@ -214,9 +212,7 @@ class Worker:
 
     def _pending(self) -> int:
         with suppress(BlackboardError):  # the board may have been closed
-            view, tracker = self._scheduler.view(), self._scheduler.tracker
-            count = len(set().union(*unhandled(view, tracker).values()))
-            is_waiting = tracker.waits.open and not any(s.breaker for s in tracker.subscriptions)
+            count, is_waiting = self._port.pending()
             if count and self._reason == "idle" and not is_waiting:
                 logger.warning(
                     "The team %s is idle, but %s events are held up. `agenda list` says why.",
@@ -226,14 +222,14 @@ class Worker:
         return 0
 
     def _abort(self, error: BaseException) -> None:
-        if not self._replica.closed:
+        if not self._session.writer.replica.closed:
             self._fault = self._fault or error
         self.stop("closed")
 
     def _alert(self) -> None:
         if not self._news.is_set():
             self._news.set()
-            self._replica.log.nudge()
+            self._port.nudge()
 
 
 def _is_stream(started: list[HeldActivation], since: int) -> bool:

@@ -41,6 +41,18 @@ if TYPE_CHECKING:
     from blackboard.board import Board
 
 OUTSIDE_FEATURES = [
+    "blackboard.control.budgets:has_event",
+    "blackboard.control.metrics:gauge",
+    "blackboard.control.thin.commits:commit",
+    "blackboard.control.thin.staged:decide",
+    "blackboard.control.thin.turns:declare",
+    "blackboard.control.thin.turns:grant",
+    "blackboard.control.thin.turns:join",
+    "blackboard.control.thin.turns:news",
+    "blackboard.control.thin.turns:pending",
+    "blackboard.control.thin.turns:renew",
+    "blackboard.control.thin.turns:take",
+    "blackboard.control.thin.turns:watch",
     "blackboard.remote.bulk:check",
     "blackboard.remote.bulk:store",
     "blackboard.remote.forms:pin",

@@ -11,6 +11,7 @@ from blackboard.common.errors import Unavailable
 from blackboard.control.event_loop import Awaiter
 from blackboard.control.invocation import Agent, Invocation, Site
 from blackboard.control.permits import PermitDesk
+from blackboard.control.port import LocalPort
 from blackboard.control.waits import WaitDesk
 from blackboard.features.agenda.verbs.scheduler import Scheduler
 from blackboard.features.agenda.verbs.turns import HeldActivation
@@ -55,9 +56,10 @@ class Cast:
     ) -> None:
         self._agents, self._script, self._ledger = agents, script, scheduler.ledger
         self._news, self._stop = Event(), stop
-        self._desk = PermitDesk(self._ledger, self._news.set)
-        self._wait_desk = WaitDesk(scheduler, self._news.set)
-        self._site = Site(self._ledger, self._desk, self._wait_desk, awaiter, self._ended)
+        port = LocalPort(scheduler, is_fair=False)
+        self._desk = PermitDesk(port, self._news.set)
+        self._wait_desk = WaitDesk(port, self._news.set)
+        self._site = Site(port, self._desk, self._wait_desk, awaiter, self._ended)
         self.actors: dict[str, Actor] = {}
         self._by_trigger: dict[tuple[str, str], Actor] = {}
         self._patience: dict[str, float] = defaultdict(lambda: _FIRST_PATIENCE_SECONDS)

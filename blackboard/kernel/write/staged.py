@@ -46,14 +46,20 @@ class Stage:
         with self._lock:
             if self._closed:
                 raise Invalid("The handler has returned, so nothing more can be staged.", _AT_ONCE)
-            overlay, drafts = self._decided(command)
-            if self._count + len(drafts) > MAX_STAGED:
-                raise Invalid(f"A handler may stage {MAX_STAGED:,} events at most.", _AT_ONCE)
-            ids = [draft.id or new_id() for draft in drafts]
-            stamps = [self._apply(overlay, *each) for each in zip(drafts, ids, strict=True)]
-            self._staged.append((command, ids))
-            self._count += len(ids)
-            return overlay.record(kind, ids[0]) or self._event(kind, drafts[0], stamps[0])
+            return self._take(kind, command)
+
+    def _take(self, kind: type[R], command: Command) -> R:
+        overlay, drafts = self._decided(command)
+        self._make_room(len(drafts))
+        ids = [draft.id or new_id() for draft in drafts]
+        stamps = [self._apply(overlay, *each) for each in zip(drafts, ids, strict=True)]
+        self._staged.append((command, ids))
+        return overlay.record(kind, ids[0]) or self._event(kind, drafts[0], stamps[0])
+
+    def _make_room(self, count: int) -> None:
+        if self._count + count > MAX_STAGED:
+            raise Invalid(f"A handler may stage {MAX_STAGED:,} events at most.", _AT_ONCE)
+        self._count += count
 
     def close(self) -> None:
         with self._lock:

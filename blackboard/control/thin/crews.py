@@ -1,0 +1,197 @@
+"""The scheduler that a server runs for a thin worker.
+
+It is kept between requests only to save reading. Any server can make it anew from a request.
+"""
+
+import logging
+import time
+from collections.abc import Callable, Container, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from threading import Lock
+from typing import Annotated, Any, cast
+from weakref import WeakKeyDictionary
+
+from pydantic import BaseModel, Field, ValidationError
+
+from blackboard.common.errors import Invalid
+from blackboard.control.team import _AGENT, _TEAM
+from blackboard.features.agenda.model.activations import Activation, Start
+from blackboard.features.agenda.model.breakers import deepest
+from blackboard.features.agenda.model.quotas import permits_of
+from blackboard.features.agenda.model.ratings import POLICIES
+from blackboard.features.agenda.model.subscriptions import SubscriptionTerms, subscribed
+from blackboard.features.agenda.queries.triggers import fetched
+from blackboard.features.agenda.verbs import turns
+from blackboard.features.agenda.verbs.housekeeping import Housekeeper, Ledger, logger
+from blackboard.features.agenda.verbs.options import check_lease, terms_of
+from blackboard.features.agenda.verbs.scheduler import Scheduler
+from blackboard.features.agenda.verbs.turns import Granted, HeldActivation
+from blackboard.kernel.index.replica import Replica
+from blackboard.kernel.index.view import Accepted, View
+from blackboard.kernel.model.rules import Proposal, require
+from blackboard.kernel.model.times import to_micros
+from blackboard.kernel.model.values import Duration, Name
+from blackboard.kernel.write.commits import new_id
+from blackboard.kernel.write.session import Session, command
+from blackboard.kernel.write.verbs import plain, refusal
+from blackboard.kernel.write.writer import Author
+
+from .limits import check_team, plain_session, token_of
+
+Id = Annotated[str, Field(pattern="^[0-9a-f]{20}$")]
+MAX_AGENTS = 10_000
+_MOST_KEPT, _KEPT_SECONDS = 256, 300
+_KEY = "SELECT idempotency_key FROM commits WHERE last >= ? ORDER BY last LIMIT 1"
+
+
+class Crew(BaseModel):
+    """A worker, and the agents that it runs."""
+
+    terms: Annotated[list[SubscriptionTerms], Field(min_length=1, max_length=MAX_AGENTS)]
+    run: Name
+    worker: Id
+    lease: Duration
+    once: bool
+    """Whether each timer fires at most once."""
+
+
+class _Ledger(Ledger):
+    def write(
+        self,
+        agent: str,
+        rule: Callable[..., Proposal],
+        cause: str | None = None,
+        /,
+        **request: Any,
+    ) -> Accepted | None:
+        """A start's key says whose it is. A grant's keeps it from being made twice."""
+        key = f"{self.worker}/{new_id()}" if rule is turns.begin else None
+        if rule is turns.grant:
+            key = f"permit/{request['requests'][0].permit}"
+        writing = command(rule.__name__, rule, key, **request)._replace(request={})
+        return self.session.writer.write(Author(agent, self.run, cause), writing)
+
+
+class CrewScheduler(Scheduler):
+    def __init__(self, session: Session, crew: Crew) -> None:
+        first, lease = crew.terms[0], plain(crew.lease)
+        self.terms = {each.name: each for each in crew.terms}
+        super().__init__(
+            session,
+            self.terms,
+            run=crew.run,
+            lease=lease,
+            policy=POLICIES[first.policy or "rated"],
+            concurrency=first.concurrency,
+        )
+        self.ledger = _Ledger(session, crew.run, crew.worker, lease)
+        self._housekeeper = Housekeeper(self.ledger, {}, tick_once=crew.once)
+        self._declared.update(self.terms)
+        self.ticked = self._housekeeper._ticked
+        self.position = 0
+        """That of its last view."""
+        self.used_at = 0.0
+
+    def work_through(self, session: Session | None) -> None:
+        """While it is only kept it has no session, which would keep the board open."""
+        self._session = self.ledger.session = cast(Session, session)
+
+    def view(self) -> View:
+        self.position = (view := super().view()).position
+        return view
+
+    def strays(self, view: View, in_hand: Container[str]) -> list[HeldActivation]:
+        """What was started for this worker, in a turn whose reply did not reach it."""
+        worker, backlogs = self.ledger.worker or "", self.tracker.backlogs.values()
+        ids = [row.id for each in backlogs for row in each.running.get(worker, {}).values()]
+        found = [require(view, Activation, id) for id in ids if id not in in_hand]
+        for search in self.tracker.searches.values():
+            if (id := search.subscription.activation) and id not in in_hand:
+                serial = require(view, Activation, id)
+                if str(view.query(_KEY, (serial.position,))[0][0]).startswith(f"{worker}/"):
+                    found.append(serial)
+        return [self._held(view, each) for each in found]
+
+    def _held(self, view: View, call: Activation) -> HeldActivation:
+        events, [started] = fetched(view, call.triggers), fetched(view, [call.id])
+        follows = view.record(Activation, started.details.get("follows") or "")
+        start = Start(call.id, events, {}, {}, call.partition_key, follows=follows, call=call.call)
+        is_suspect = not call.partition_key and subscribed(view, call.subscription).lost_worker
+        return HeldActivation(
+            call.id,
+            Author(call.subscription, self.ledger.run, deepest(events).id),
+            events,
+            1 if is_suspect else call.company,
+            sum(reason != "deadline" for reason in call.obsolete.values()),
+            start,
+            {each.quota: granted(view, each.id) for each in permits_of(view, call.id)},
+        )
+
+
+def granted(view: View, permit: str) -> Granted:
+    [event] = fetched(view, [permit])
+    return Granted(permit, to_micros(event.recorded_at), event.details.get("slack", 0))
+
+
+_kept = WeakKeyDictionary[Replica, dict[object, CrewScheduler]]()
+_keeping = Lock()
+_warnings = ContextVar[list[str] | None]("blackboard_warnings", default=None)
+
+
+def _is_for_this_host(record: logging.LogRecord) -> bool:
+    if (said := _warnings.get()) is not None:
+        said.append(record.getMessage())
+    return said is None
+
+
+logger.addFilter(_is_for_this_host)
+
+
+@contextmanager
+def scheduler_for(session: Session, crew: str, warnings: list[str]) -> Iterator[CrewScheduler]:
+    """Lend it to one request. `crew` is JSON. What it would log goes to `warnings`."""
+    session, token = plain_session(session), token_of(session)
+    key = crew, token.id, *token.topics
+    with _keeping:
+        kept = _kept.setdefault(session.replica, {})
+        scheduler = kept.pop(key, None)
+    if not scheduler:
+        check_team(token, (checked := _checked(crew)).terms)
+        scheduler = CrewScheduler(session, checked)
+    scheduler.work_through(session)
+    scheduler.ledger.counts.clear()
+    before = _warnings.set(warnings)
+    try:
+        yield scheduler
+    finally:
+        _warnings.reset(before)
+    scheduler.work_through(None)
+    with _keeping:
+        kept.pop(key, None)
+        kept[key], scheduler.used_at = scheduler, time.monotonic()
+        while len(kept) > _MOST_KEPT or _is_stale(next(iter(kept.values()))):
+            del kept[next(iter(kept))]
+
+
+def _is_stale(scheduler: CrewScheduler) -> bool:
+    return time.monotonic() - scheduler.used_at > _KEPT_SECONDS
+
+
+def _checked(text: str) -> Crew:
+    """Under the same checks as `Team` and `team.agent` make."""
+    try:
+        crew = Crew.model_validate_json(text)
+    except ValidationError as error:
+        raise refusal("crew", error) from None
+    check_lease(plain(crew.lease))
+    for place, terms in enumerate(crew.terms):
+        given = dict(terms)
+        if terms.policy not in POLICIES:
+            raise Invalid("A server knows only the stock policies.", f"Use {', '.join(POLICIES)}.")
+        _TEAM.checked({"name": terms.team, **{k: given[k] for k in ("concurrency", "version")}})
+        own = {**given, "concurrency": terms.agent_concurrency}
+        _AGENT.checked({k: v for k, v in own.items() if k in _AGENT.hints and v is not None})
+        derived = {"on": None, "batch": None} if terms.join else {"on": terms.on or None}
+        crew.terms[place] = terms_of({**given, **derived})
+    return crew
