@@ -99,6 +99,11 @@ class Replayer:
     ) -> "Future[Replay]":
         if not isinstance(board, Board):
             raise Invalid("A team is replayed on a `Board`.", "Make one with `Board.open`.")
+        if board._session.remote:
+            raise Invalid(
+                "A replay needs the board's files, so a thin client cannot do it.",
+                f"Run it on a host that opens the log itself, such as that of {board.location}.",
+            )
         if not self._agents:
             raise Invalid(f"The team {self._team} has no agents.", "Add one with `@team.agent`.")
         moments = {name: _ago(period.get(name)) for name in ("since", "until")}
