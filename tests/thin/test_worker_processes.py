@@ -57,7 +57,9 @@ def token(board, location, run):
 @pytest.fixture
 def serve(start, location, token):
     def serve(port=0):
-        server = start("-m", "blackboard", "serve", "--port", str(port), "--json", BLACKBOARD=location)
+        server = start(
+            "-m", "blackboard", "serve", "--port", str(port), "--json", BLACKBOARD=location
+        )
         return server, json.loads(server.stdout.readline())["url"]
 
     return serve
