@@ -10,6 +10,7 @@ from support.plug_ins import Interpreter, install_example
 from trimming.test_features import embedded, finish, mainly_embedded, trim
 
 from blackboard import Board
+from blackboard.features.recall.queries.embedders import Embedded
 from blackboard.langgraph import BlackboardSaver, BlackboardStore
 
 
@@ -20,11 +21,14 @@ class Counting:
         self.texts = []
 
     def embed(self, texts):
+        return [each.vector for each in self.embed_words(texts)]
+
+    def embed_words(self, texts):
         self.texts += texts
-        return [
-            [0.01 + sum(crc32(word.encode()) % 32 == n for word in text.split()) for n in range(32)]
-            for text in texts
-        ]
+        for text in texts:
+            words = text.casefold().split() or [""]
+            vectors = [[(crc32(word.encode()) >> n & 1) - 0.5 for n in range(32)] for word in words]
+            yield Embedded([*map(sum, zip(*vectors, strict=True))], words, vectors)
 
 
 def count(folder, files, sql):
@@ -60,6 +64,10 @@ def test_search_drops_what_went_and_embeds_nothing_again(board, owner, cold, new
         search = each._session.replica.folder / "search"
         assert count(search, "memories-*.db", "SELECT count(*) FROM memories") == left
         assert count(search, "vectors-*.db", "SELECT max(last) FROM vectors") == left
+        words = "SELECT group_concat(hex(signs)) FROM (SELECT * FROM word_vectors ORDER BY number)"
+        folders = search, fresh._session.replica.folder / "search"
+        assert len({count(folder, "vectors-*.db", words) for folder in folders} - {None}) == 1
+        assert count(search, "vectors-*.db", "SELECT count(*) FROM word_vectors") == 12
     otters = board.observe("zoo", "Otters swim")
     assert board.recall("otters")[0].id == otters.id
     board.erase(board.events("zoo")[7], reason="Wrong")
