@@ -28,6 +28,7 @@ NAMES = [
     "waiting_calls",
     "waits",
     "thin",
+    "trimming",
 ]
 
 

@@ -163,7 +163,7 @@ def turns(board, backlog, subscribe=twenty_agents, events=notes, count=20):
 @contextmanager
 def elsewhere(work, *arguments):
     """Run `work` in another process, and give a pipe from it once it has said that it is ready."""
-    ours, theirs = _SPAWN.Pipe(duplex=False)
+    ours, theirs = _SPAWN.Pipe()
     process = _SPAWN.Process(target=work, args=(theirs, *arguments))
     process.start()
     try:
