@@ -36,7 +36,7 @@ class _Lost(Exception):
 
 
 class _NoHistory(Exception):
-    """The whole history cannot be replayed."""
+    """The whole history cannot be replayed. That holds up no trim."""
 
 
 class ColdTables:
@@ -70,10 +70,7 @@ class ColdTables:
                     return self._fetched(found)
                 with HostLock(self._folder / f"{table.name}.lock", patience=PATIENCE_SECONDS):
                     self._files.look_again()
-                    try:
-                        found = self._extended(table, floor)
-                    except _NoHistory as error:
-                        raise error.args[0] from None
+                    found = self._extended(table, floor)
                     with suppress(BlackboardError):
                         self._files.look_again()
                         self._delete_replaced(table)
@@ -89,6 +86,12 @@ class ColdTables:
                 path.stat().st_size == each.size for each, path in paths.items()
             ):
                 return [each.at(path) for each, path in paths.items()]
+        raise NotAtHand
+
+    def history(self) -> View:
+        return self._whole
+
+    def history_at_hand(self) -> View:
         raise NotAtHand
 
     def store(self, tables: Sequence[StoredTable], through: int) -> list[str]:
@@ -147,6 +150,8 @@ class ColdTables:
         try:
             return whole.of(self._replica).current()
         except BlackboardError as error:
+            if not self._to:
+                raise
             raise _NoHistory(error) from error
 
     def _cached(self, table: StoredTable) -> list[ColdFile]:
@@ -177,6 +182,7 @@ class ColdTables:
         source = self._view if start >= self._progress.floor else self._whole
         projector = self._projector(source, start, through)
         projector.earlier = lambda table: self._fetched(found)
+        projector.whole = self.history
         made = {
             files.described(table, each, digest_at(source, each.through)): each
             for each in projector.unmerged(table) or [Segment(start, through, "", Path())]

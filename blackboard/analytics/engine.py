@@ -179,7 +179,8 @@ class Engine:
         for table in self._stored:
             if not isinstance(table.origin, FoldDefinition):  # a fold goes on from its old rows
                 try:
-                    projector.complete(table)
+                    with suppress(NotAtHand):
+                        projector.complete(table)
                 except (Broken, duckdb.Error) as error:
                     problems[table.name] = str(error).partition("\n")[0]
         path = str(self._folder / catalog.own_file())
@@ -220,6 +221,7 @@ class Engine:
                 if progress.floor:
                     cold = stack.enter_context(closing(_cold_tables(replica, progress, folder)))
                     projector.earlier = cache(cold.rows_at_hand if sparing else cold.rows)
+                    projector.whole = cold.history_at_hand if sparing else cold.history
                 try:
                     return work(projector)
                 except Invalid as error:

@@ -22,6 +22,7 @@ from blackboard.kernel.index.view import View
 from blackboard.kernel.manifest import StockFeature, load
 from blackboard.kernel.model.records import Event
 from blackboard.kernel.model.times import from_micros
+from blackboard.log.contract import Cut
 from blackboard.log.lock import HostLock
 
 from . import sqlgen
@@ -64,6 +65,8 @@ class Projector:
         self.folder, self.view, self.floor = folder, view, floor
         self.earlier: Callable[[StoredTable], list[Segment]] = lambda table: []
         """Gives the files with a table's rows through `floor`. Only later rows are projected."""
+        self.whole: Callable[[], View] = lambda: view
+        """Gives the board with all that trims have taken, which may need a replay."""
         self.borrowed: list[Segment] = []
         """Those of them that have been used."""
         self._used: list[Segment] = []
@@ -239,5 +242,13 @@ class Projector:
         rows = self.view.version_rows(origin, after)
         for feature in installed.stock():
             if isinstance(feature, StockFeature) and origin._KIND in feature.sql_rows:
-                return map(partial(load(feature, feature.sql_rows[origin._KIND]), self.view), rows)
+                return map(
+                    partial(self._shaped, load(feature, feature.sql_rows[origin._KIND])), rows
+                )
         return rows
+
+    def _shaped(self, shape: Callable[[View, Any], Any], row: dict[str, Any]) -> Any:
+        try:
+            return shape(self.view, row)
+        except Cut:
+            return shape(self.whole(), row)

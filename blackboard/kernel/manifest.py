@@ -47,7 +47,8 @@ class StockFeature(Feature):
     """For a kind of record, a function of a state and a record that gives it as `get` shows it."""
     sql_rows: Mapping[str, str] = field(default_factory=dict)
     """For a kind of record, a function of a view and a version's row, which gives the row for SQL.
-    Rows are made again after an erasure, so they may hold other records' text."""
+    Rows are made again after an erasure, so they may hold other records' text. If a trim may have
+    taken those, it raises `Cut`, and is then given the whole history."""
     followers: Mapping[str, str] = field(default_factory=dict)
     """For a lower feature's kind of record, a function of a change to one, its event and the state
     before it, which gives this feature's changes that follow."""

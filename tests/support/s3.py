@@ -63,6 +63,9 @@ def serving(folder):
             yield f"http://127.0.0.1:{ports['s3.port']}"
         finally:
             server.kill()
+            for port in ports.values():  # it makes these whatever it is told
+                for socket in Path("/tmp").glob(f"seaweedfs-*-{port}.sock"):
+                    socket.unlink(missing_ok=True)
 
 
 def _await(server, path, method):

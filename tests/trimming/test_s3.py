@@ -1,4 +1,4 @@
-"""Cold storage in S3, against a real server."""
+"""Cold storage in S3, against a real server. That takes twenty seconds to accept a first write."""
 
 import sys
 import traceback
@@ -44,6 +44,7 @@ def cached(board):
     return [*board._session.replica.folder.rglob("table-*.parquet")]
 
 
+@pytest.mark.slow
 def test_history_goes_to_a_bucket_and_is_reached_there(board, owner, cold, new_host, tmp_path):
     values = put(board)
     before = board.sql(HISTORY).fetchall()
@@ -58,6 +59,7 @@ def test_history_goes_to_a_bucket_and_is_reached_there(board, owner, cold, new_h
     assert not any(secret.encode() in kept for secret in s3.WRITER.values())
 
 
+@pytest.mark.slow
 @embedded
 def test_a_host_fetches_only_what_it_is_asked_about(board, owner, cold, monkeypatch, nowhere):
     put(board)
@@ -75,6 +77,7 @@ def test_a_host_fetches_only_what_it_is_asked_about(board, owner, cold, monkeypa
         board.sql(HISTORY)
 
 
+@pytest.mark.slow
 @embedded
 def test_keys_that_only_read_are_enough_to_ask(board, owner, cold, endpoint, monkeypatch):
     put(board)
@@ -88,6 +91,7 @@ def test_keys_that_only_read_are_enough_to_ask(board, owner, cold, endpoint, mon
         owner.trim(board.head() + 1, to=cold)
 
 
+@pytest.mark.slow
 @embedded
 def test_history_moves_between_a_folder_and_a_bucket(board, owner, cold, tmp_path, nowhere):
     put(board)
@@ -98,6 +102,7 @@ def test_history_moves_between_a_folder_and_a_bucket(board, owner, cold, tmp_pat
     assert len(board.sql(HISTORY).fetchall()) == 3 and board.verify().ok
 
 
+@pytest.mark.slow
 @embedded
 def test_a_wrong_setting_is_named_and_no_key_is_shown(board, owner, cold, endpoint, monkeypatch):
     put(board)
@@ -131,5 +136,15 @@ def test_a_bad_address_or_a_missing_library_changes_nothing(board, owner, monkey
     monkeypatch.delitem(sys.modules, "blackboard.log.cold.s3", raising=False)
     monkeypatch.setitem(sys.modules, "obstore.store", None)
     with pytest.raises(Invalid, match=r"agent-blackboard\[s3\]"):
+        owner.trim(head + 1, to="s3://archive")
+    assert board.head() == head
+
+
+@embedded
+def test_a_server_that_does_not_answer_changes_nothing(board, owner, nowhere):
+    pytest.importorskip("obstore")
+    nowhere()
+    head = board.head()
+    with pytest.raises(Unavailable, match="does not answer"):
         owner.trim(head + 1, to="s3://archive")
     assert board.head() == head

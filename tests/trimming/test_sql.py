@@ -127,8 +127,39 @@ def test_every_stock_table_and_view_answers_as_before(board, owner, cold, new_ho
     assert answers(new_host(), names) == before and not replays
 
 
+def talk(board, run, turns=1):
+    with Board.open(board.location, agent="tester", run=run) as talker:
+        talker.runs.start("Talk", name=run)
+        for n in range(turns):
+            talker.turns.record(f"Step {board.head()}", outcome="Done")
+            task = talker.tasks.add(f"Job {n}")
+            talker.tasks.claim(task.id)
+            talker.tasks.done(task.id, "Done")
+
+
 @embedded
-@pytest.mark.parametrize("seed", [1, *(pytest.param(n, marks=pytest.mark.slow) for n in (2, 3, 4))])
+def test_a_summary_of_a_run_counts_what_was_trimmed(board, owner, cold, replays, tmp_path):
+    for run in ("resumed", "ends late", "goes on", "last"):
+        talk(board, run, 6)
+    board.runs.end("resumed")
+    middle = board.head()
+    for run in ("ends late", "last"):
+        board.runs.end(run)
+    owner.trim(middle + 1, to=cold)
+    board.runs.end("goes on")
+    assert "Job 0" in repr(before := answers(board, ["runs_history"])) and not replays
+    assert before == untrimmed(board, tmp_path, ["runs_history"])
+    talk(board, "resumed")
+    board.runs.end("resumed")
+    assert board.sql("select summary[:7] from runs where name = 'resumed'").fetchone() == (
+        "7 turns",
+    )
+    assert answers(board, ["runs_history"]) == untrimmed(board, tmp_path, ["runs_history"])
+
+
+@embedded
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(6))
 def test_any_mix_of_trims_erasures_and_losses(
     models, board, owner, cold, tmp_path, monkeypatch, seed
 ):

@@ -24,6 +24,7 @@ _RUNS = f"""SELECT slot, {AUTHOR}, rank FROM versions
 _OWN_CHANGES = """SELECT origin, valid_from FROM versions CROSS JOIN events ON position = valid_from
     WHERE kind = 'run' AND valid_from <= ? AND (type != 'run.renewed' OR content IS NOT NULL)"""
 _WROTE_AFTER = "SELECT DISTINCT run FROM commits NOT INDEXED WHERE last > ? AND run IS NOT NULL"
+_CHANGED_AFTER = "SELECT slot FROM versions WHERE kind = 'run' AND valid_from > ?"
 _LAST_COMMIT = "SELECT max(last) FROM commits INDEXED BY commits_by_run WHERE run = ?"
 _TURNS = "SELECT slot, origin FROM versions WHERE kind = 'turn' ORDER BY valid_from"
 
@@ -47,7 +48,10 @@ class Standings:
         }
         """Those that a briefing may tell of."""
         lapsed_later = {name for name, _, ends in runs if ends > then}
-        self.over = self.started - self.briefed - self.recent - lapsed_later
+        changed = {name for (name,) in view.query(_CHANGED_AFTER, [plan.through]) if name}
+        self.going_on: set[str] = lapsed_later | changed
+        """Those whose summary SQL has yet to store."""
+        self.over = self.started - self.briefed - self.recent - self.going_on
 
 
 def renewals_and_turns(plan: Plan) -> None:
@@ -66,6 +70,10 @@ def renewals_and_turns(plan: Plan) -> None:
             is_summed_up = not run.summary and turns.taken(view, run.agent, name, 1)
             most = None if is_summed_up and name not in standings.running else _MOST_FINISHED
             plan.hold(task.position for task in trail.finished(view, run)[:most])
+    for name in standings.going_on:
+        run = view.occupant(Run, name)
+        if run and run.position <= plan.through and turns.taken(view, run.agent, name, 1):
+            plan.hold(task.position for task in trail.finished(view, run))
 
 
 def _latest_conversations(view: View) -> Iterator[str]:

@@ -13,6 +13,7 @@ from blackboard.features.turns.model import Turn
 from blackboard.kernel.index.view import View
 from blackboard.kernel.model.place import Place
 from blackboard.kernel.model.quoting import listing, quoted
+from blackboard.log.contract import Cut
 
 _WIDTH = 200
 """About how many characters each of a summary's five parts may take."""
@@ -21,6 +22,8 @@ _FINISHED = """SELECT DISTINCT json_extract(CAST(e.facts AS TEXT), '$.task')
     CROSS JOIN events e ON e.position BETWEEN c.first AND c.last
     WHERE c.run = ?1 AND c.last <= ?2 AND c.author = ?3 AND e.readable
     AND e.type IN ('task.done', 'task.submitted') ORDER BY e.position DESC"""
+_GOING_ON = """SELECT 1 FROM versions INDEXED BY versions_by_origin WHERE origin = ?1
+    AND kind = 'run' AND valid_from <= ?2 AND valid_to > ?2 AND (valid_from > ?3 OR rank > ?4)"""
 
 
 def as_read(view: View, run: Run) -> Run:
@@ -35,9 +38,25 @@ def as_row(view: View, row: dict[str, Any]) -> dict[str, Any]:
     """A version of a run for SQL, with the summary that it had when it ended."""
     if not row.get("ended_at") or row.get("summary"):
         return row
+    if row["position"] <= view.floor() and _may_be_trimmed(view, row):
+        raise Cut("A trim may have taken this run's turns.", "Read the whole history.")
     then = view.at(row["valid_from"])
     [run] = then.records_at(Run, [row["position"]])
     return {**row, "summary": as_read(then, run).summary}
+
+
+def _may_be_trimmed(view: View, row: dict[str, Any]) -> bool:
+    """A trim keeps what a summary is made of only if the run is going on, and has had a turn."""
+    from blackboard.kernel.index.trimming.marker import markers
+
+    first_turn = min(turns.taken(view, row["agent"], row["name"]), default=0)
+    for _, trim in markers(view):
+        if row["position"] <= trim.through and trim.checked < row["valid_from"]:
+            then = view.at(trim.through).now.timestamp()
+            going_on = view.query(_GOING_ON, (row["position"], trim.checked, trim.through, then))
+            if not going_on or first_turn > trim.checked:
+                return True
+    return False
 
 
 def _summary(view: View, run: Run) -> str:
