@@ -211,3 +211,17 @@ def test_readers_miss_nothing_while_another_host_writes_and_trims(board, cold, n
         assert [each.result() for each in watchers] == [written, written]
     for after, listed in lists:
         assert listed == [each for each in written if each > after][: len(listed)]
+
+
+def test_a_page_of_records_goes_on_from_cold_storage(board, owner, cold, monkeypatch):
+    monkeypatch.setattr(pages, "_BATCH", 2)
+    ids = [board.tasks.add(f"Task {n}").id for n in range(5)]
+    for id in ids:
+        board.tasks.cancel(id, reason="Not wanted")
+    board.observe("a", "It stays")
+    slow = board.tasks.list(status="cancelled")
+    trim(owner, cold)
+    assert [each.id for each in slow] == ids and not board.tasks.list(status="cancelled")
+    live = board.tasks.add("Later")
+    with pytest.raises(NotFound, match="may have been trimmed"):
+        board.tasks.depend(live.id, on=[ids[0]])

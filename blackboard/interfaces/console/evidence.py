@@ -6,7 +6,7 @@ import htpy as h
 from htpy import Node
 from markupsafe import Markup
 
-from blackboard.features.memory.queries.provenance import Provenance, ProvenanceLink
+from blackboard.features.memory.queries.provenance import Provenance, ProvenanceLink, walk
 from blackboard.kernel.catalog import TYPES
 
 from . import paging, parts, values
@@ -27,7 +27,11 @@ def tree(visit: Visit, id: str) -> Node:
 
 def traced(visit: Visit, id: str, reach: int = 0) -> Provenance:
     depth, most = REACHES[min(reach, len(REACHES) - 1)]
-    return visit.board.why(id, depth=depth, max_records=most)
+    if reach or not visit.view.floor():
+        return visit.board.why(id, depth=depth, max_records=most)
+    # Cold storage is read only when more is asked for.
+    found, has_gaps = walk(visit.view, visit.view.resolve(id), depth, most)
+    return found.model_copy(update={"complete": False}) if has_gaps else found
 
 
 def drawn(why: Provenance, reach: int = 0) -> Node:
