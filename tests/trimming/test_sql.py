@@ -5,6 +5,9 @@ import shutil
 
 import duckdb
 import pytest
+from promises import golden
+from promises.story import KEEPER
+from trimming.working import Crew
 
 from blackboard import Board, Invalid, Unavailable
 from blackboard.analytics import cold_tables, definitions, projector
@@ -108,23 +111,32 @@ def test_every_host_answers_as_before_with_no_replay(
 
 
 @embedded
-def test_every_stock_table_and_view_answers_as_before(board, owner, cold, new_host, replays):
-    put(board)
-    with Board.open(board.location, agent="tester", run="talk") as talker:
-        talker.runs.start("Talk")
-        first = talker.observe("a", "It leaks")
-        talker.decide("a", "Mend it", because=[first.id])
-        task = talker.tasks.add("Mend it")
-        talker.tasks.claim(task.id)
-        talker.tasks.done(task.id, "Mended")
-        talker.turns.record("Mend the leak", outcome="Mended")
-        middle = board.head()
-        talker.runs.end()
-    head = board.head()
-    names = [f"{each.name}_at({head})" for each in board.tables()]
-    before = answers(board, names)
-    owner.trim(middle + 1, to=cold)
-    assert answers(new_host(), names) == before and not replays
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(2))
+def test_every_stock_table_and_view_answers_as_if_untrimmed(
+    board, owner, cold, new_host, tmp_path, seed
+):
+    crew = Crew(board, seed)
+    for behind in (40, 10):
+        crew.work(50)
+        assert owner.trim(board.head() - behind, to=cold).moved
+    crew.work(30)
+    names = [f"{each.name}_at({board.head()})" for each in board.tables()]
+    names += [f"{each}_history" for each in ("runs", "tasks", "reservations", "messages")]
+    assert answers(new_host(), names) == untrimmed(board, tmp_path, names)
+
+
+@embedded
+@pytest.mark.slow
+@pytest.mark.parametrize("name", golden.names())
+def test_a_released_board_answers_as_before(name, location, tmp_path, cold, replays):
+    shutil.copytree(golden.FOLDER / name / "board", location)
+    with Board.open(location, agent=KEEPER) as owner:
+        names = [f"{each.name}_at({owner.head()})" for each in owner.tables()]
+        before = answers(owner, names)
+        for through in (owner.head() // 2, owner.head() + 1):
+            assert not any("cold storage" in each for each in owner.trim(through, to=cold).notes)
+            assert answers(owner, names) == before and not replays
 
 
 def talk(board, run, turns=1):
