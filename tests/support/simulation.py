@@ -56,8 +56,10 @@ class Memory:
     def naming(self, kind, fact, name, latest=-1):
         return []
 
-    def trimmed_at(self):
+    def floor(self):
         return 0
+
+    trimmed_at = floor
 
     def is_used(self, kind, prefix):
         return False

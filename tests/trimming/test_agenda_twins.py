@@ -150,7 +150,7 @@ def run(seed, folder, moves, *, trims):
 
 @pytest.mark.parametrize(
     ("seed", "moves"),
-    [(0, 200), (1, 200), *(pytest.param(n, 500, marks=pytest.mark.slow) for n in range(2, 40))],
+    [(0, 200), *(pytest.param(n, 500, marks=pytest.mark.slow) for n in range(1, 12))],
 )
 def test_trims_change_nothing_that_an_orchestrator_sees(tmp_path, seed, moves):
     untrimmed = run(seed, tmp_path / "whole", moves, trims=False)

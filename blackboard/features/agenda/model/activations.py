@@ -7,7 +7,7 @@ until the next one follows it.
 Invariant: a partition has at most one running activation, and only that one can record a result.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -125,6 +125,8 @@ class ActivationStarted(Payload, type="activation.started"):
     chain: str | None = None
     merged: int = 0
     """How many triggers are from other chains. Reactions to them will count as `chain`'s."""
+    anew: bool = False
+    """Whether the chain's limits count from nothing, as a trim may have taken their record."""
     obsolete: dict[str, str] = Field(default_factory=dict)
     retry_of: str | None = None
     partition_key: str | None = None
@@ -152,7 +154,7 @@ class ActivationStarted(Payload, type="activation.started"):
             shared = self._shared(known, event, ends)
             yield amended(known, event, last_started=event.position, **shared)
         if self.chain:
-            yield widened(state, event, self.chain, self.merged)
+            yield from widened(state, event, self.chain, self.merged, self.anew)
         yield Change.new(
             Activation, event, self.team, ends.timestamp(), lease_ends_at=ends, **inherited
         )
@@ -204,7 +206,9 @@ class Start(NamedTuple):
         return self.follows is not None and self.follows._is_resumable()
 
 
-def started(seen: Subscription, start: Start, **shared: Any) -> Draft:
+def started(
+    seen: Subscription, start: Start, is_anew: Callable[[str], bool], **shared: Any
+) -> Draft:
     triggers, earlier = start.live, start.follows
     chain = chain_of(deepest(triggers or start.events))
     merged = 0 if earlier else sum(chain_of(each) != chain for each in triggers)
@@ -220,6 +224,7 @@ def started(seen: Subscription, start: Start, **shared: Any) -> Draft:
         round_through=start.round_through if start.round_through > through else 0,
         chain=chain if merged else None,
         merged=merged,
+        anew=bool(merged) and is_anew(chain),
         obsolete=dict(start.obsolete),
         retry_of=start.retry_of,
         partition_key=start.partition_key,

@@ -114,15 +114,19 @@ class BreakerClosed(Payload, type="breaker.closed"):
 
     breaker: str
     reset: bool = False
+    anew: bool = False
+    """Whether the chain's limits count from nothing, as a trim may have taken their record."""
 
     def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
         breaker = state.record(Breaker, self.breaker)
         if breaker is None or breaker.status not in (OPEN, HALF_OPEN):
             return
         yield Change.to(breaker, status=CLOSED)
-        if breaker.chain and (chain := state.occupant(ChainAllowance, breaker.chain)):
+        chain = state.occupant(ChainAllowance, breaker.chain) if breaker.chain else None
+        if chain and not self.anew:
             yield Change.to(chain, resets=chain.resets + 1)
         elif breaker.chain:
+            yield from _unfiled(chain)
             yield Change.new(ChainAllowance, event, breaker.chain, chain=breaker.chain, resets=1)
         elif known := _held_by(state, breaker):
             gone = dict.fromkeys(["breaker", "breaker_kind", "breaker_ends_at"])
@@ -143,14 +147,15 @@ def _held_by(state: State, breaker: Breaker) -> Subscription | None:
     return known if known and known.breaker == breaker.id else None
 
 
-def reset(state: State, *, id: str) -> Proposal:
+def reset(state: State, *, id: str, anew: bool = False) -> Proposal:
     breaker = require(state, Breaker, id)
     if breaker.status not in (OPEN, HALF_OPEN):
         raise Conflict(
             f"Breaker {breaker.id} is already {breaker.status}.", "`breakers list` has those open."
         )
     own = cascade_stream(breaker.chain) if breaker.chain else stream(breaker.subscription)
-    return Proposal([Draft(BreakerClosed(breaker=breaker.id, reset=True))], advances=[own])
+    closed = BreakerClosed(breaker=breaker.id, reset=True, anew=anew)
+    return Proposal([Draft(closed)], advances=[own])
 
 
 def chain_of(event: Event) -> str:
@@ -162,11 +167,16 @@ def deepest(events: Sequence[Event]) -> Event:
     return max(events, key=lambda event: (event.depth, event.position))
 
 
-def widened(state: State, event: Stamp, chain: str, merged: int) -> Change:
+def widened(state: State, event: Stamp, chain: str, merged: int, anew: bool) -> list[Change]:
     """Record that a batch merged `merged` events of other chains into this one."""
-    if known := state.occupant(ChainAllowance, chain):
-        return Change.to(known, merged=known.merged + merged)
-    return Change.new(ChainAllowance, event, chain)
+    if (known := state.occupant(ChainAllowance, chain)) and not anew:
+        return [Change.to(known, merged=known.merged + merged)]
+    return [*_unfiled(known), Change.new(ChainAllowance, event, chain)]
+
+
+def _unfiled(allowance: ChainAllowance | None) -> list[Change]:
+    """So that a reader of the whole history agrees with those that no longer have it."""
+    return [Change.to(allowance).moved(None)] if allowance else []
 
 
 def announced(opened: BreakerOpened, quietly: bool, id: str | None = None) -> Draft:

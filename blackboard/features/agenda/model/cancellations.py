@@ -20,7 +20,6 @@ from blackboard.kernel.model.rules import (
     Stamp,
     State,
     chain_stream,
-    require,
 )
 
 from . import subscriptions
@@ -94,7 +93,8 @@ def give_up(state: State, *, id: str, permits: list[str]) -> Proposal:
 
     Cancelling has usually dropped it already, which leaves only its other permits to give back.
     """
-    call = require(state, Activation, id)
+    if not (call := state.record(Activation, id)):  # it has been trimmed
+        return Proposal()
     has_spare = any(each.id not in permits for each in permits_of(state, id))
     if not (call.status == RUNNING or (call.status == "dropped" and has_spare)):
         return Proposal()

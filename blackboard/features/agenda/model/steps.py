@@ -10,7 +10,7 @@ from pydantic import Field
 
 from blackboard.kernel.model.numbers import total
 from blackboard.kernel.model.records import Record
-from blackboard.kernel.model.rules import Change, Draft, Payload, Proposal, Stamp, State, require
+from blackboard.kernel.model.rules import Change, Draft, Payload, Proposal, Stamp, State
 
 from . import quotas
 from .activations import Activation, running
@@ -90,7 +90,8 @@ def record(state: State, *, id: str, step: str, name: str, **told: Any) -> Propo
     Only a running activation can record a result, but what a step has cost is always kept.
     """
     if failed := told.get("error"):
-        activation, known = require(state, Activation, id), state.record(Step, step)
+        activation = state.record(Activation, id) or running(state, id)  # refused once trimmed
+        known = state.record(Step, step)
     else:
         activation = running(state, id)
         known = recorded(state, activation._call(), name)

@@ -2,7 +2,7 @@
 
 from blackboard.features.agenda.model.activations import Activation
 from blackboard.features.agenda.model.alarms import TeamQuiesced, TimerFired
-from blackboard.features.agenda.model.breakers import deepest
+from blackboard.features.agenda.model.breakers import ChainAllowance, deepest
 from blackboard.features.agenda.model.joins import JoinExpired
 from blackboard.kernel.index.view import View
 from blackboard.kernel.model.records import Event
@@ -18,6 +18,13 @@ def cause_of(view: View, activation: Activation) -> str | None:
     """The event that is recorded as the cause of what an activation writes."""
     events = fetched(view, activation.triggers or list(activation.obsolete))
     return deepest(events).id if events else None
+
+
+def may_lack_allowance(view: View, chain: str | None) -> bool:
+    """Whether a trim may have taken this chain's raised limits, while the chain was finished."""
+    if not (chain and (floor := view.floor())) or view.occupant(ChainAllowance, chain):
+        return False
+    return not (root := view.event(chain)) or root.position <= floor
 
 
 def _reacting(event: Event) -> list[str]:

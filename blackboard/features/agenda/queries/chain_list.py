@@ -104,6 +104,17 @@ def unfinished(
 
     Open tasks and approvals count only in chains that have started, or whose roots are `taken`.
     """
+    events = unfinished_events(view, tracker)
+    open_work = roots_of(view, _column(view, _OPEN_WORK, view.position, view.now.timestamp()))
+    found = dict.fromkeys([*open_work & taken, *starts_of(view, open_work - taken)], WAITING)
+    for status, positions in events.items():
+        found |= dict.fromkeys(roots_of(view, positions), status)
+    stopped = cancelled_among(view, found)
+    return {root: status for root, status in found.items() if root not in stopped}
+
+
+def unfinished_events(view: View, tracker: TriggerTracker) -> dict[str, set[int]]:
+    """The positions of the events that make their chains waiting, parked or running."""
     tracker.prospects(view)
     # Only reading shows which events lack a join's subject. It also moves a kept tracker past
     # the events that have been handled, which it would otherwise look through at every call.
@@ -112,7 +123,7 @@ def unfinished(
     events: dict[str, set[int]] = {status: set() for status in (WAITING, PARKED, RUNNING)}
     unhandled = pending.unhandled(view, tracker)
     for seen in tracker.subscriptions:
-        left, put_down = unhandled[seen.name], set[int]()
+        left, put_down = tracker.offered(unhandled[seen.name]), set[int]()
         if seen.join and seen.name in tracker.searches:
             left -= {e.position for e in view.events_at([*left]) if is_passed_over(seen, e)}
         if rows := news.filed(view, Activation, open_slot(seen.name)):
@@ -122,12 +133,7 @@ def unfinished(
         events[RUNNING] |= left - put_down
         events[PARKED].update(positions_of(view, [*_parked(view, seen, PARKED)]))
         events[WAITING].update(put_down, held_parts(view, seen))
-    open_work = roots_of(view, _column(view, _OPEN_WORK, view.position, view.now.timestamp()))
-    found = dict.fromkeys([*open_work & taken, *starts_of(view, open_work - taken)], WAITING)
-    for status, positions in events.items():
-        found |= dict.fromkeys(roots_of(view, positions), status)
-    stopped = cancelled_among(view, found)
-    return {root: status for root, status in found.items() if root not in stopped}
+    return events
 
 
 def waiting_for_quotas(view: View, tracker: TriggerTracker) -> int:

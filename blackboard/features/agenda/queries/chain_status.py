@@ -66,7 +66,8 @@ class Inquiry:
         taken = {id for each in calls if each.partition_key for id in each.triggers}
         taken.update(each.event for each in parked if each.partition_key)
         heard = self._heard(seen, 0 if seen.join else seen.cursor)
-        queued = {e.id for e in heard if e.id not in taken and self._is_queued(seen, e)}
+        offered = self._tracker.offered([e.position for e in heard if e.id not in taken])
+        queued = {e.id for e in heard if e.position in offered and self._is_queued(seen, e)}
         queued.update(id for each in parked if each.status == QUEUED for id in events_of(each))
         queued = self._ids & {*queued, *seen.joined}
         if queued := queued.difference(*map(self._in_hand, calls)):
@@ -89,7 +90,10 @@ class Inquiry:
         """For an event that no call of a partition has been given."""
         if event.position <= seen.cursor or is_passed_over(seen, event):
             return False
-        if not (seen.was_partitioned and (seen.join or obsolete(self._view, seen, [event]))):
+        if not seen.was_partitioned:
+            return True
+        # Behind a bookmark, the call that took it may have been trimmed.
+        if not (seen.join or event.position < seen.bookmark or obsolete(self._view, seen, [event])):
             return True
         self._tracker.prospects(self._view)
         return self._tracker.backlogs[seen.name].is_waiting(event.position)

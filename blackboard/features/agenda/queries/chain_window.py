@@ -164,6 +164,8 @@ class ChainSearch:
                 return
 
     def _wanted(self, roots: Collection[int]) -> Collection[int]:
+        if floor := self._view.floor():  # what is left of an old, finished chain would mislead
+            roots = [root for root in roots if root > floor or root in self._unfinished]
         if self._status == DONE:
             roots = set(roots).difference(self._unfinished, cancelled_among(self._view, roots))
         elif self._status not in (None, CANCELLED):

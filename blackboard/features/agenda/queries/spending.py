@@ -41,8 +41,11 @@ class _Kept(NamedTuple):
 
 
 @lru_cache(maxsize=2000)
-def _kept_from(digest: bytes) -> deque[_Kept]:
-    """Sums that begin with this commit. There are several, as readers look at several moments."""
+def _kept_from(digest: bytes, floor: int) -> deque[_Kept]:
+    """Sums that begin with this commit. There are several, as readers look at several moments.
+
+    `floor` is 0, unless the sums lack what was trimmed up to there.
+    """
     return deque(maxlen=4)
 
 
@@ -54,7 +57,8 @@ class Adder:
         """None if the bound was reached. The next adder goes on from where this one stopped."""
         if after == view.position:
             return Sums()
-        kept = _kept_from(view.commit_at(after + 1).digest)
+        floor = view.floor()
+        kept = _kept_from(view.commit_at(after + 1).digest, floor if after < floor else 0)
         start, sums = after, Sums()
         for each in sorted(kept.copy(), reverse=True):
             if each.through <= view.position and view.commit_at(each.through).digest == each.digest:

@@ -67,6 +67,15 @@ class TriggerTracker:
         """The partitioned agents."""
         self.waits = WaitBook()
         """Only a scheduler keeps this up to date."""
+        self.trimmed: View | None = None
+        """If it reads cold storage: the present board, from which alone agents are given events."""
+
+    def offered(self, positions: Collection[int]) -> set[int]:
+        """Those of an agent's unhandled events that it can still be given."""
+        if self.trimmed is None:
+            return set(positions)
+        sql = "SELECT position FROM json_each(?) CROSS JOIN events ON position = value"
+        return {position for (position,) in self.trimmed.query(sql, [str([*positions])])}
 
     @property
     def subscriptions(self) -> list[Subscription]:

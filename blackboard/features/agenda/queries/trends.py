@@ -60,7 +60,8 @@ def has_events(view: View) -> bool:
 
 def time_of_last(view: View, count: int) -> timedelta:
     """How long the board's last so many events took to arrive."""
-    first, last = (view.commit_at(at).time for at in (view.position - count, view.position))
+    start = max(view.position - count, min(view.floor(), view.position))
+    first, last = (view.commit_at(at).time for at in (start, view.position))
     return timedelta(microseconds=last - first)
 
 

@@ -10,11 +10,13 @@ from blackboard.features.agenda.model.parking import Parked
 from blackboard.features.agenda.queries.explanations import Explanation, explain
 from blackboard.features.agenda.queries.items import AgendaItem, items
 from blackboard.features.agenda.queries.parking import parked_in
+from blackboard.features.agenda.queries.trimming.gaps import has_queues
+from blackboard.features.agenda.queries.trimming.races import despite_trims
 from blackboard.kernel.index.view import View
 from blackboard.kernel.model.values import Count, Duration, Json, Moment, Name, Pattern, Prose, Refs
-from blackboard.kernel.write.moments import as_of
+from blackboard.kernel.write.moments import as_of, with_cold
 from blackboard.kernel.write.pages import Page, at_hand, page
-from blackboard.kernel.write.session import command
+from blackboard.kernel.write.session import Session, command
 from blackboard.kernel.write.verbs import plain, verb
 
 from .options import Number
@@ -37,7 +39,9 @@ class AgendaVerbs(StepVerbs, ReplyVerbs):
         Example:
             blackboard agenda why profiler --at "10m ago"
         """
-        return explain(as_of(self._session, plain(at)).view(), name, partition)
+        return despite_trims(
+            self._session.replica, lambda: explain(self._at(at).view(), name, partition)
+        )
 
     @verb(writes=True)
     def focus(
@@ -145,7 +149,14 @@ class AgendaVerbs(StepVerbs, ReplyVerbs):
         Example:
             blackboard agenda list
         """
-        session = as_of(self._session, plain(at))
-        return page(
-            session, lambda view: at_hand(view, items(view, team, policy, of)), limit, cursor
+
+        def select(view: View) -> Any:
+            return at_hand(view, items(view, team, policy, of))
+
+        return despite_trims(
+            self._session.replica, lambda: page(self._at(at), select, limit, cursor)
         )
+
+    def _at(self, moment: object) -> Session:
+        session = as_of(self._session, plain(moment))
+        return with_cold(session) if session.past and not has_queues(session.view()) else session

@@ -22,7 +22,7 @@ from blackboard.features.agenda.model.subscriptions import subscribed
 from blackboard.features.agenda.queries.causes import cause_of
 from blackboard.features.agenda.queries.steps import results_of
 from blackboard.features.agenda.queries.tracker_cache import cached_tracker
-from blackboard.features.agenda.queries.triggers import fetched
+from blackboard.features.agenda.queries.triggers import everyone, fetched
 from blackboard.features.decisions.verbs import DecisionVerbs
 from blackboard.features.observations.verbs import ObservationVerbs
 from blackboard.kernel.index.view import View
@@ -30,7 +30,7 @@ from blackboard.kernel.model.records import Event
 from blackboard.kernel.model.rules import Proposal, require
 from blackboard.kernel.model.values import Data, Duration, Name, Names, Prose, Ref
 from blackboard.kernel.write.internal import internal
-from blackboard.kernel.write.moments import written
+from blackboard.kernel.write.moments import holding, with_cold, written
 from blackboard.kernel.write.session import Session, command
 from blackboard.kernel.write.staged import Stage, StagingSession
 from blackboard.kernel.write.verbs import plain, taking, verb
@@ -96,6 +96,8 @@ class AssignmentVerbs(SubscriptionVerbs):
             subscribed(session.view(), name)
         if idempotency_key:
             id = sha256(f"{session.author.agent}\n{idempotency_key}".encode()).hexdigest()[:20]
+            if _is_trimmed(session.view(), id, among):
+                session = with_cold(session)
         with cached_tracker(session.replica, among, team) as tracker:
             scheduler = Scheduler(
                 session,
@@ -199,7 +201,7 @@ class AssignmentVerbs(SubscriptionVerbs):
         Example:
             blackboard agenda drop 3fa85f64
         """
-        session, view = self._session, self._session.view()
+        session, view = self._session, holding(self._session, plain(id)).view()
         if not (parked := view.record(Parked, view.resolve(plain(id)))):
             return self._follow(endings.drop, id, idempotency_key, reason=reason)
         request = plain({"id": parked.id, "reason": reason})
@@ -231,9 +233,17 @@ class AssignmentVerbs(SubscriptionVerbs):
 
     def _holder(self, ref: object) -> tuple[Session, str, View]:
         """A session that writes as the activation's agent, with the activation's cause."""
-        view = self._session.view()
+        view = holding(self._session, plain(ref)).view()
         activation = require(view, Activation, plain(ref))
         return self._as(activation.subscription, cause_of(view, activation)), activation.id, view
+
+
+def _is_trimmed(view: View, id: str, among: Sequence[str]) -> bool:
+    """Whether an activation that was asked for under this id has gone. The id keys its commit."""
+    if not view.floor() or view.record(Activation, id):
+        return False
+    agents = among or everyone(view)
+    return any(view.is_cold_key(name, id) or view.commit_by_key(name, id) for name in agents)
 
 
 def _given_up(view: View, parked: Parked, reason: str) -> Activation:

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from blackboard.features.agenda.model import cancellations
-from blackboard.features.agenda.model.cancellations import Cancellation
-from blackboard.features.agenda.model.chains import Chain, ChainStatus
+from blackboard.features.agenda.model.cancellations import CANCELLED, Cancellation
+from blackboard.features.agenda.model.chains import DONE, Chain, ChainStatus
 from blackboard.features.agenda.queries import chain_calls
 from blackboard.features.agenda.queries.chain_calls import root_of
 from blackboard.features.agenda.queries.chain_list import listed
@@ -13,12 +14,14 @@ from blackboard.features.agenda.queries.chain_status import Inquiry
 from blackboard.features.agenda.queries.chain_tree import whole
 from blackboard.features.agenda.queries.tracker import TriggerTracker
 from blackboard.features.agenda.queries.tracker_cache import cached_tracker
+from blackboard.features.agenda.queries.trimming import gaps
+from blackboard.features.agenda.queries.trimming.races import despite_trims
 from blackboard.kernel.index.view import View
 from blackboard.kernel.model.rules import Proposal
 from blackboard.kernel.model.values import Count, Name, Prose, Ref
-from blackboard.kernel.write.moments import written
+from blackboard.kernel.write.moments import holding, with_cold, written
 from blackboard.kernel.write.pages import Page, page
-from blackboard.kernel.write.session import command
+from blackboard.kernel.write.session import Session, command
 from blackboard.kernel.write.verbs import Verbs, plain, verb
 
 
@@ -35,8 +38,11 @@ class ChainVerbs(Verbs):
         Example:
             blackboard chains get 3fa85f64
         """
-        with self._tracked() as (view, tracker):
-            root = chain_calls.root_event(view, plain(id))
+        return despite_trims(self._session.replica, partial(self._get, plain(id)))
+
+    def _get(self, ref: str) -> Chain:
+        with self._tracked(ref) as (view, tracker):
+            root = chain_calls.root_event(view, ref)
             inquiry = Inquiry(view, root.id, tracker)
             reasons = inquiry.reasons()
         return whole(view, root, reasons, inquiry.activations)
@@ -51,14 +57,19 @@ class ChainVerbs(Verbs):
     ) -> Page[Chain]:
         """List the chains that agents have worked on or have queued, oldest first.
 
+        On a trimmed board it reads cold storage, unless it is asked for unfinished chains.
+
         Args:
             status: Only chains with this status.
 
         Example:
             blackboard chains list --status parked
         """
-        with self._tracker(is_past=cursor is not None) as tracker:
-            return page(self._session, lambda view: listed(view, status, tracker), limit, cursor)
+        session = self._session
+        if session.view().floor() and (status in (None, DONE, CANCELLED) or not self._is_whole()):
+            session = with_cold(session)
+        with self._tracker(session, is_past=cursor is not None) as tracker:
+            return page(session, lambda view: listed(view, status, tracker), limit, cursor)
 
     @verb(writes=True)
     def cancel(
@@ -84,18 +95,29 @@ class ChainVerbs(Verbs):
             self._session.write(command("chains.cancel", cancellations.drop, None, ids=ids))
         return cancellation
 
-    @contextmanager
-    def _tracked(self) -> Iterator[tuple[View, TriggerTracker]]:
-        with self._tracker() as tracker:
-            yield self._session.view(), tracker
+    def _is_whole(self) -> bool:
+        with self._tracked() as (view, tracker):
+            return gaps.has_queues(view) and gaps.has_every_root(view, tracker)
 
     @contextmanager
-    def _tracker(self, *, is_past: bool = False) -> Iterator[TriggerTracker]:
+    def _tracked(self, ref: str | None = None) -> Iterator[tuple[View, TriggerTracker]]:
+        """With `ref`, the view has all of that event's chain."""
+        session = holding(self._session, ref) if ref else self._session
+        if ref and not gaps.has_whole_chain(session.view(), ref):
+            session = with_cold(session)
+        with self._tracker(session) as tracker:
+            yield session.view(), tracker
+
+    @contextmanager
+    def _tracker(self, session: Session, *, is_past: bool = False) -> Iterator[TriggerTracker]:
         """A tracker cannot go back, so take the view after it, and a new one for the past."""
-        if is_past or self._session.past:
-            yield TriggerTracker()
+        if is_past or session.past:
+            tracker = TriggerTracker()
+            if session.past and not self._session.past:
+                tracker.trimmed = self._session.view()
+            yield tracker
         else:
-            with cached_tracker(self._session.replica, (), None) as tracker:
+            with cached_tracker(session.replica, (), None) as tracker:
                 yield tracker
 
 

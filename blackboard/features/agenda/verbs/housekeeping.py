@@ -71,9 +71,12 @@ class Ledger:
         rule: Callable[..., Proposal],
         cause: str | None = None,
         /,
+        once: str | None = None,
         **request: Any,
     ) -> Accepted | None:
-        writing = command(rule.__name__, rule, None, **request)
+        """`once` is an idempotency key that alone says what was asked."""
+        writing = command(rule.__name__, rule, once, **request)
+        writing = writing._replace(request={}) if once else writing
         return self.session.writer.write(Author(agent, self.run, cause), writing)
 
     def renew(self, agent: str) -> None:

@@ -13,6 +13,7 @@ from blackboard.kernel.index.view import View
 from blackboard.kernel.model.records import Event
 from blackboard.kernel.model.values import Data, Duration, Name, Ref, Topic
 from blackboard.kernel.write.calls import GiveBack
+from blackboard.kernel.write.moments import holding
 from blackboard.kernel.write.session import Session, command
 from blackboard.kernel.write.verbs import (
     Deferred,
@@ -38,10 +39,14 @@ class _ReplyWait(Wait[Event | None]):
 
     def __init__(self, session: Session, request: Event, timeout: float) -> None:
         super().__init__(session, Interest(_REPLIES, frozenset({frozenset({request.id})})), timeout)
-        self._request = request.id
+        self._request = request
 
-    def look(self, view: View, shared: Shared) -> Event | Again:
-        return first_reply(view, self._request) or Again.LATER
+    def look(self, view: View, shared: Shared) -> Event | Again | None:
+        if reply := first_reply(view, self._request.id):
+            return reply
+        if self._request.position <= view.floor() and not view.event(self._request.id):
+            return None  # it has been trimmed with its replies, and can have no more
+        return Again.LATER
 
 
 class _Request(Deferred[Event | None]):
@@ -54,10 +59,19 @@ class _Request(Deferred[Event | None]):
         self._publish_aio = partial(publish.aio, *plain(published), idempotency_key=key)
 
     def result(self, give_back: GiveBack[Event | None] | None = None) -> Event | None:
-        return _ReplyWait(self._session, self._publish(), self._timeout).result()
+        asked = self._publish()
+        return _ReplyWait(self._session, asked, self._timeout).result() or self._trimmed(asked)
 
     async def aio(self, give_back: GiveBack[Event | None] | None = None) -> Event | None:
-        return await _ReplyWait(self._session, await self._publish_aio(), self._timeout).aio()
+        import asyncio
+
+        asked = await self._publish_aio()
+        reply = await _ReplyWait(self._session, asked, self._timeout).aio()
+        return reply or await asyncio.to_thread(self._trimmed, asked)
+
+    def _trimmed(self, request: Event) -> Event | None:
+        """The reply, if a trim took it before it was seen."""
+        return first_reply(holding(self._session, request.id).view(), request.id)
 
 
 class RequestVerbs(Verbs):

@@ -98,6 +98,7 @@ class Starts:
             seen.name,
             turns.begin,
             _cause(causes),
+            once=next((start.id for start in starts if start.id == self._id), None),
             blind=True,
             seen=seen,
             notes=[pick.note for pick in self.picks if pick.note],

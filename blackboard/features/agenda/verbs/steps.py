@@ -20,7 +20,7 @@ from blackboard.kernel.index.view import View
 from blackboard.kernel.model.rules import Proposal, require
 from blackboard.kernel.model.values import Count, Duration, Json, Name, Ref
 from blackboard.kernel.write.commits import new_id
-from blackboard.kernel.write.moments import written
+from blackboard.kernel.write.moments import holding, written
 from blackboard.kernel.write.pages import Page, page
 from blackboard.kernel.write.session import command
 from blackboard.kernel.write.verbs import plain, verb
@@ -98,7 +98,7 @@ class StepVerbs(AssignmentVerbs):
             last = require(view, Activation, (parked and parked.activation) or plain(id))
             return steps_of(view, last._call())
 
-        return page(self._session, select, limit, cursor)
+        return page(holding(self._session, plain(id)), select, limit, cursor)
 
 
 def acquire(view: View, *, id: str, quota: str) -> Proposal:

@@ -9,6 +9,7 @@ from blackboard.features.agenda.model.activations import RUNNING, Activation, St
 from blackboard.features.agenda.model.endings import ActivationDropped
 from blackboard.features.agenda.model.quotas import QuotaGranted
 from blackboard.features.agenda.model.subscriptions import Subscription
+from blackboard.features.agenda.queries.causes import may_lack_allowance
 from blackboard.features.agenda.queries.limits import quota_room, team_room
 from blackboard.features.agenda.queries.steps import lost_content
 from blackboard.kernel.index.view import Accepted, View
@@ -83,8 +84,14 @@ def begin(
     drafts, shared = [*map(Draft, notes)], dict[str, Any](lease=lease, worker=worker)
     runs = sum(not start.resumed for start in starts) if seen.per else 0
     first = {} if cursor is None else {"cursor": cursor, "runs": runs}
+    widened = Counter[str]()
+
+    def is_anew(chain: str) -> bool:
+        widened[chain] += 1
+        return widened[chain] == 1 and may_lack_allowance(view, chain)
+
     for start in starts:
-        drafts.append(activations.started(seen, start, **shared, **first))
+        drafts.append(activations.started(seen, start, is_anew, **shared, **first))
         if not start.live:
             reason = start.obsolete[start.events[0].id]
             drafts.append(Draft(ActivationDropped(activation=start.id, reason=reason)))

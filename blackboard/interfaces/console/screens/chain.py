@@ -24,7 +24,7 @@ _LISTED = 10
 def chain(visit: Visit) -> Node:
     if not (ref := visit["id"].strip()):
         raise Invalid("No chain is named.", "Choose one under Chains and runs.")
-    with visit.board.chains._tracked() as (view, tracker):
+    with visit.board.chains._tracked(ref.lower()) as (view, tracker):
         trace = Trace(view, ref.lower(), tracker)
     found = trace.chain
     reasons = [each.text for each in trace.reasons if each.status != "parked"]

@@ -63,13 +63,17 @@ _COMPANY = f"""SELECT DISTINCT origin FROM versions INDEXED BY versions_by_slot
 
 def finished_work(plan: Plan) -> None:
     view, tracker = plan.view, TriggerTracker()
-    unfinished = chain_list.unfinished(view, tracker)
+    unfinished = set(chain_list.unfinished(view, tracker))
+    unfinished.update(*chain_list.unfinished_events(view, tracker).values())  # some have no root
     unhandled = pending.unhandled(view, tracker)
     _release(plan, tracker)
     _tie_calls(plan)
+    at_floor = view.at(plan.through)
     for seen in tracker.subscriptions:
         plan.hold(unhandled[seen.name])
         plan.hold(_landmarks(view, seen))
+        if earlier := at_floor.occupant(Subscription, seen.name):  # for the past since then
+            plan.hold(_landmarks(view, earlier))
         plan.notes += _behind(plan, seen, unhandled[seen.name])
     plan.tie((event, taker) for _, event, taker in takers(view, tracker, plan.through))
     for backlog in tracker.backlogs.values():
@@ -79,7 +83,7 @@ def finished_work(plan: Plan) -> None:
     fenced = Activation._KIND, plan.through, view.at_time(view.now - _FENCED).position
     plan.hold(_column(view, _CANCELLED, *fenced))
     awaited.keep(plan, tracker, unhandled)
-    live_chains.keep(plan, tracker.subscriptions, set(unfinished).union(*unhandled.values()))
+    live_chains.keep(plan, tracker.subscriptions, unfinished.union(*unhandled.values()))
 
 
 def takers(view: View, tracker: TriggerTracker, through: int) -> Iterator[tuple[str, int, int]]:
