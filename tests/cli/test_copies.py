@@ -1,5 +1,6 @@
 import json
 
+import pytest
 from support import warm
 
 from blackboard import Board
@@ -11,6 +12,7 @@ def cli(*words, status=0, stdin=None):
     return json.loads(ran.stdout) if "--json" in words else ran.stdout
 
 
+@pytest.mark.local
 def test_a_board_moves_through_a_pipe_a_copy_and_a_fork(board, location, tmp_path):
     first = board.observe("a", "Größe")
     board.observe("a", "later")
@@ -23,6 +25,7 @@ def test_a_board_moves_through_a_pipe_a_copy_and_a_fork(board, location, tmp_pat
         assert [event.text for event in fork.events()] == ["Größe"]
 
 
+@pytest.mark.local
 def test_verify_exits_with_7_on_a_changed_export(board, location, tmp_path):
     seen, file = board.observe("a", "true"), tmp_path / "out.jsonl"
     cli("export", file, "--board", location)

@@ -8,7 +8,12 @@ from pathlib import Path
 import duckdb
 import pytest
 
-pytestmark = pytest.mark.usefixtures("folder")
+
+@pytest.fixture(autouse=True, params=["embedded", pytest.param("thin", marks=pytest.mark.thin)])
+def kind(request, cli, folder, monkeypatch):
+    if request.param == "thin":
+        monkeypatch.setenv("BLACKBOARD", request.getfixturevalue("served_location"))
+        assert cli("init").status == 0
 
 
 def test_csv_cells_that_would_run_stay_text(cli):
@@ -71,6 +76,7 @@ def test_a_misuse_names_the_flag_and_the_help_that_bear_on_it(cli):
 
 
 @pytest.mark.usefixtures("few_tables")
+@pytest.mark.local
 def test_own_read_models_are_listed_and_in_the_catalog(cli, folder):
     (folder / "models").mkdir()
     (folder / "models" / "one.sql").write_text("-- Just one.\n-- n: The number\nselect 1 as n")

@@ -15,6 +15,8 @@ import pytest
 from langgraph.checkpoint.conformance import checkpointer_test, validate
 from langgraph.checkpoint.conformance.test_utils import generate_checkpoint, generate_config
 from langgraph.graph import END, START, StateGraph
+from support.thin import host_of
+from support.third_kind import embedded_and_thin
 
 from blackboard import Conflict, Invalid, NotFound, Unavailable
 from blackboard.features.graphs.verbs import saves, shared_commits
@@ -22,7 +24,6 @@ from blackboard.langgraph import BlackboardSaver
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 THREAD = {"configurable": {"thread_id": "t 1.*"}, "recursion_limit": 2000}
-embedded = pytest.mark.parametrize("location", ["embedded"], indirect=True)
 
 
 class Counting(TypedDict):
@@ -38,7 +39,7 @@ def countdown(saver, shape=Counting, step=lambda state: {"left": state["left"] -
 
 
 def stored(board):
-    return board._session.view().query("SELECT sum(length(content)) FROM events")[0][0]
+    return host_of(board)._session.view().query("SELECT sum(length(content)) FROM events")[0][0]
 
 
 def test_all_of_the_conformance_suite_passes(board):
@@ -54,21 +55,21 @@ def test_all_of_the_conformance_suite_passes(board):
 def test_writes_may_come_first_and_each_call_is_one_commit(board):
     saver = BlackboardSaver(board)
     saver.put(generate_config("other"), generate_checkpoint(), {}, {})
-    before = len(list(board._session.view().commits()))
+    before = len(list(host_of(board)._session.view().commits()))
     made = generate_checkpoint(channel_values={"a": 1, "b": [2]}, channel_versions={"a": 1, "b": 1})
     saver.put_writes(generate_config("t", checkpoint_id=made["id"]), [("a", 3), ("b", b"4")], "job")
     saver.put(generate_config("t"), made, {}, {"a": 1})
     found = saver.get_tuple(generate_config("t"))
     assert found.checkpoint == made
     assert found.pending_writes == [("job", "a", 3), ("job", "b", b"4")]
-    assert len(list(board._session.view().commits())) == before + 2
+    assert len(list(host_of(board)._session.view().commits())) == before + 2
 
 
 @pytest.mark.parametrize("lands", [True, False])
 def test_writes_ride_with_the_next_checkpoint_and_outlive_its_failure(board, monkeypatch, lands):
     saver, made = BlackboardSaver(board), generate_checkpoint()
     first = saver.put(generate_config("t"), made, {}, {})
-    before, save = len(list(board._session.view().commits())), saves.save
+    before, save = len(list(host_of(board)._session.view().commits())), saves.save
 
     def failing(session, events):
         if len(events) > 1:
@@ -86,7 +87,7 @@ def test_writes_ride_with_the_next_checkpoint_and_outlive_its_failure(board, mon
             saver.put(first, generate_checkpoint(), {}, {})
         writing.result()
     assert saver.get_tuple(first).pending_writes == [("job", "a", 1)]
-    assert len(list(board._session.view().commits())) == before + 1
+    assert len(list(host_of(board)._session.view().commits())) == before + 1
 
 
 def test_every_step_of_a_run_keeps_its_writes(board):
@@ -96,7 +97,7 @@ def test_every_step_of_a_run_keeps_its_writes(board):
     assert steps[:-1] == [{"left": left} for left in range(40)]
 
 
-@embedded
+@embedded_and_thin
 def test_the_later_write_is_latest_whatever_its_clock_said(board):
     saver, slow, fast = BlackboardSaver(board), generate_checkpoint(), generate_checkpoint()
     saver.put(saver.put(generate_config("t"), fast, {}, {}), slow, {}, {})
@@ -117,7 +118,7 @@ def test_an_unchanged_channel_is_stored_once_and_pruning_frees_the_rest(board, s
     assert board.verify().problems == []
 
 
-@embedded
+@embedded_and_thin
 def test_pruning_keeps_what_a_delta_channel_is_rebuilt_from(board):
     DeltaChannel = pytest.importorskip("langgraph.channels.delta").DeltaChannel  # from 1.2
 
@@ -132,7 +133,7 @@ def test_pruning_keeps_what_a_delta_channel_is_rebuilt_from(board):
     assert graph.get_state(THREAD).values["seen"] == [3, 2, 1]
 
 
-@embedded
+@embedded_and_thin
 def test_branches_keep_their_own_values_and_sql_reads_them(board):
     graph = countdown(BlackboardSaver(board, erase=False))
     graph.invoke({"document": "first", "left": 1}, THREAD)
@@ -159,7 +160,7 @@ def test_five_megabytes_come_back_and_deleting_erases_them(board):
         BlackboardSaver(past).get(generate_config("t"))
 
 
-@embedded
+@embedded_and_thin
 def test_bad_requests_are_refused(board):
     saver = BlackboardSaver(board)
     saver.put(generate_config("t"), generate_checkpoint(), {}, {})

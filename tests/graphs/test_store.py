@@ -6,6 +6,7 @@ import random
 import pytest
 from langgraph.store.base import GetOp, ListNamespacesOp, MatchCondition, PutOp, SearchOp
 from langgraph.store.memory import InMemoryStore
+from support.third_kind import embedded_and_thin
 
 from blackboard import Invalid
 from blackboard.langgraph import BlackboardStore
@@ -60,7 +61,7 @@ def test_it_agrees_with_the_store_in_memory(board, seed):
     assert ours.search((), offset=3, limit=4) == everything[3:7]
 
 
-@pytest.mark.parametrize("location", ["embedded"], indirect=True)
+@embedded_and_thin
 def test_a_query_ranks_by_words_and_bad_values_write_nothing(board):
     store = BlackboardStore(board)
     store.put(("u",), "food", {"text": "Likes pizza"})

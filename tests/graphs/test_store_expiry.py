@@ -10,6 +10,7 @@ import time
 import pytest
 from langgraph.store.base import PutOp
 from support import released
+from support.thin import host_of
 
 from blackboard import Board, Invalid
 from blackboard.features.graphs.model import GraphItemDeleted, GraphItemTimed
@@ -24,14 +25,16 @@ def clock():
     return Clock("2030-01-01T00:00:00Z")
 
 
-@pytest.fixture
-def timed(tmp_path, clock):
-    with Board.open(tmp_path / "timed", agent="tester", create=True, clock=clock) as board:
+@pytest.fixture(params=["embedded", pytest.param("thin", marks=pytest.mark.thin)])
+def timed(request, tmp_path, clock):
+    is_thin = request.param == "thin"
+    location = request.getfixturevalue("served_location") if is_thin else tmp_path / "timed"
+    with Board.open(location, agent="tester", create=True, clock=clock) as board:
         yield board
 
 
 def position(board):
-    return board._session.view().position
+    return host_of(board)._session.view().position
 
 
 def test_an_expired_item_is_gone_before_any_sweep(board):
@@ -95,6 +98,7 @@ def test_it_expires_no_earlier_than_langgraph_and_at_most_a_tenth_later(timed, c
                 lives[key] = now, ttl
 
 
+@pytest.mark.local
 def test_a_late_sweep_or_renewal_leaves_a_newer_value_alone(timed, clock):
     store = BlackboardStore(timed)
     store.put(U, "k", {"n": 1}, ttl=1)

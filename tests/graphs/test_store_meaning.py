@@ -14,6 +14,8 @@ import pytest
 from langchain_core.embeddings import Embeddings
 from langgraph.store.base import PutOp
 from langgraph.store.memory import InMemoryStore
+from support.thin import host_of
+from support.third_kind import embedded_and_thin
 
 from blackboard import Board, Invalid
 from blackboard.features.graphs.queries.meanings import BATCH_TEXTS, SAMPLE
@@ -141,7 +143,7 @@ def test_threads_share_the_work_and_a_lost_file_is_made_again(board):
     assert len(model.texts) == 60
 
 
-@embedded_only
+@embedded_and_thin
 def test_another_model_or_other_fields_never_get_these_vectors(board):
     indexed(board, Model()).batch(puts(5))
     for store, query in (
@@ -154,24 +156,25 @@ def test_another_model_or_other_fields_never_get_these_vectors(board):
 
 def test_deleting_or_erasing_removes_only_that_items_vectors(board):
     store = indexed(board, model := Model())
+    host = BlackboardStore(host_of(board))
     store.batch(puts(5))
     indexed(board, Model("b")).search(U, query="q")
     vector = numpy.array(model.embed_query("text 0"))
     secret = (vector / numpy.linalg.norm(vector)).astype("float32").tobytes()
 
     def is_on_disk():
-        return any(secret in f.read_bytes() for f in store._storage.vectors._path.parent.iterdir())
+        return any(secret in f.read_bytes() for f in host._storage.vectors._path.parent.iterdir())
 
     assert store.search(U, query="text 0")[0].key == "0"
     assert is_on_disk()
-    board.erase(store._storage.read().get(U, "0").id, reason="Private")
+    board.erase(host._storage.read().get(U, "0").id, reason="Private")
     assert not is_on_disk()
-    assert vector_count(store) == 8
+    assert vector_count(host) == 8
     assert len(store.search(U, query="text 0", limit=4)) == 4
     BlackboardStore(board).delete(U, "1")
-    assert vector_count(store) == 6
+    assert vector_count(host) == 6
     store.put(U, "2", {"text": "new"})
-    assert vector_count(store) == 5
+    assert vector_count(host) == 5
     assert sorted(item.key for item in store.search(U, query="text 0")) == ["2", "3", "4"]
     assert len(model.texts) == 6
 
@@ -246,10 +249,10 @@ def test_processes_that_put_search_and_sweep_at_once_leave_no_vectors(board):
     racers = [subprocess.Popen([sys.executable, "-c", CHURN, board.location, n]) for n in "abc"]
     assert [racer.wait() for racer in racers] == [0, 0, 0]
     assert BlackboardStore(board).search(()) == []
-    assert vector_count(BlackboardStore(board)) == 0
+    assert vector_count(BlackboardStore(host_of(board))) == 0
 
 
-@embedded_only
+@embedded_and_thin
 def test_functions_async_functions_and_provider_strings_embed(board, monkeypatch):
     async def embed(texts):
         return Model().embed_documents(texts)
@@ -261,7 +264,7 @@ def test_functions_async_functions_and_provider_strings_embed(board, monkeypatch
         assert asyncio.run(indexed(board, model).asearch(U, query="text 2"))[0].key == "2"
 
 
-@embedded_only
+@embedded_and_thin
 def test_a_faulty_model_or_setting_writes_nothing(board):
     for answer in ([], [[1] * 7], [[float("nan")] * 8], [["a"] * 8], None):
         with pytest.raises(Invalid, match="embedder"):

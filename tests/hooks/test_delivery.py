@@ -10,6 +10,7 @@ import pytest
 from support import git
 from support.hosts import HOSTS, PATIENT, Claude, Codex, Cursor, Gemini, in_process, unheard
 from support.mcp_clients import Wire
+from support.third_kind import embedded_and_thin
 
 from blackboard import Board
 
@@ -17,7 +18,6 @@ MISSING = (
     'Traceback (most recent call last):\n  File "app.py", line 1, in <module>\n'
     "    import yaml\nModuleNotFoundError: No module named 'yaml'"
 )
-embedded = pytest.mark.parametrize("location", ["board"])
 
 
 @pytest.fixture(params=HOSTS, ids=lambda host: host.name)
@@ -41,7 +41,7 @@ def test_the_first_briefing_has_every_rule_beside_many_decisions(board, project)
     assert all(text in heard for text in texts) and "area19.plan" in heard
 
 
-@embedded
+@embedded_and_thin
 def test_rules_and_preferences_past_the_cap_come_once_with_later_hooks(board, host):
     texts = rules(board, 40, "規則 {} " + "必ず守ること。" * 25)
     with Board.open("@global", agent="me", create=True) as mine:
@@ -86,7 +86,7 @@ def test_parallel_tool_calls_hear_a_message_once(board, project):
         assert "".join(pool.map(host.shell, ["ls"] * 4)).count("do not touch") == 1
 
 
-@embedded
+@embedded_and_thin
 def test_rules_for_paths_and_programs_fire_once(board, host):
     board.lessons.add("Never edit an applied one", paths=["migrations/**"], by_person=True)
     board.lessons.add("Use the read replica", tools=["psql"], by_person=True)
@@ -96,7 +96,7 @@ def test_rules_for_paths_and_programs_fire_once(board, host):
     assert not host.edit("migrations/2.sql")
 
 
-@embedded
+@embedded_and_thin
 def test_every_file_of_a_patch_counts_from_wherever_it_is_applied(board, project):
     board.lessons.add("Never edit an applied one", paths=["db/migrations/**"], by_person=True)
     (project / ".git").mkdir()
@@ -107,7 +107,7 @@ def test_every_file_of_a_patch_counts_from_wherever_it_is_applied(board, project
     assert heard.count("Never edit") == 1
 
 
-@embedded
+@embedded_and_thin
 def test_each_subagent_is_told_for_itself(board, project):
     board.lessons.add("Never push to main", by_person=True)
     board.lessons.add("Never edit an applied one", paths=["migrations"], by_person=True)
@@ -122,7 +122,7 @@ def test_each_subagent_is_told_for_itself(board, project):
     assert "Mind the schema" in heard and "Never edit" in heard
 
 
-@embedded
+@embedded_and_thin
 def test_a_failure_gets_an_id_and_its_accepted_fix_comes_back(board, host):
     assert not host.shell("cat app.log", "all is well") and not board.lessons.traces()
     [id] = re.findall(r"lessons fix (\w+)", host.shell("python app.py", MISSING, 1))
@@ -133,7 +133,7 @@ def test_a_failure_gets_an_id_and_its_accepted_fix_comes_back(board, host):
     assert "make deps" in host.shell("python other.py", MISSING, 1)
 
 
-@embedded
+@embedded_and_thin
 def test_an_edit_of_anothers_files_is_met_with_who_holds_them_and_why(board, host):
     (host.folder / "src").mkdir()
     host.start()
@@ -149,7 +149,7 @@ def test_an_edit_of_anothers_files_is_met_with_who_holds_them_and_why(board, hos
     assert not host.edit("src/api/other.py")
 
 
-@embedded
+@embedded_and_thin
 def test_a_conversation_is_titled_and_its_turns_outlive_compaction_and_its_end(board, host):
     host.start()
     host.prompt("Make the login test pass")
@@ -166,7 +166,7 @@ def test_a_conversation_is_titled_and_its_turns_outlive_compaction_and_its_end(b
     assert "Sorted them" in host.start()
 
 
-@embedded
+@embedded_and_thin
 def test_a_held_task_is_asked_about_once(board, host):
     host.start()
     with Board.open(board.location, agent=host.name, run=host.session) as own:
@@ -174,7 +174,7 @@ def test_a_held_task_is_asked_about_once(board, host):
     assert "Move orders" in host.stop() and not host.stop(again=True) and not host.stop()
 
 
-@embedded
+@embedded_and_thin
 def test_cursor_hears_what_its_prompt_called_for_after_the_first_tool(board, project):
     board.observe("db.pool", "The pool is exhausted at midnight")
     host = Cursor(project, board=board.location)
@@ -185,7 +185,7 @@ def test_cursor_hears_what_its_prompt_called_for_after_the_first_tool(board, pro
     assert "at midnight" in host.shell("ls") and not host.shell("ls")
 
 
-@embedded
+@embedded_and_thin
 def test_gemini_is_briefed_again_only_when_its_requests_have_shrunk(board, project):
     host = Gemini(project, board=board.location)
     host.transcript, briefed = project / "chat.jsonl", []
@@ -198,7 +198,7 @@ def test_gemini_is_briefed_again_only_when_its_requests_have_shrunk(board, proje
     assert briefed == [False, False, False, True, False]
 
 
-@embedded
+@embedded_and_thin
 def test_a_warning_names_only_the_reserved_files_that_are_written(board, project):
     host = Codex(project, board=board.location)
     host.start()
@@ -209,7 +209,7 @@ def test_a_warning_names_only_the_reserved_files_that_are_written(board, project
     assert "api/b.txt" in host.shell("sort < api/b.txt > api/b.txt")
 
 
-@embedded
+@embedded_and_thin
 def test_commands_that_are_advised_count_as_the_conversations(board, project):
     host = Codex(project, board=board.location)
     [flags] = re.findall(r"shell command with `(.+?)`", host.start())
@@ -222,7 +222,7 @@ def test_commands_that_are_advised_count_as_the_conversations(board, project):
     assert "shell command" not in Claude(project, "two", board=board.location).start()
 
 
-@embedded
+@embedded_and_thin
 def test_trouble_with_the_mirror_is_told_once(board, host):
     git.repository(host.folder)
     board.mirror("memory/")
@@ -239,7 +239,7 @@ def test_trouble_with_the_mirror_is_told_once(board, host):
     assert not host.shell("ls")
 
 
-@embedded
+@embedded_and_thin
 def test_cursors_one_server_works_in_each_conversations_worktree(board, project):
     side = git.worktree(git.repository(project), "side")
     with Wire(board.location, BLACKBOARD_AGENT="cursor") as server:
@@ -254,7 +254,7 @@ def test_cursors_one_server_works_in_each_conversations_worktree(board, project)
             assert (board.get(task).branch, held.run) == (branch, f"in-{branch}")
 
 
-@embedded
+@embedded_and_thin
 def test_a_subagents_calls_to_the_server_leave_the_runs_news_for_the_run(board, project):
     parent = Claude(project, board=board.location)
     child = Claude(project, board=board.location, agent_id="first")

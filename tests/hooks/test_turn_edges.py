@@ -8,13 +8,14 @@ import pytest
 from support import git
 from support.hosts import HOSTS, Claude, Codex, Gemini, as_process, in_process, unheard
 from support.mcp_clients import Wire
+from support.third_kind import embedded_and_thin
 
 from blackboard import Board
 from blackboard.interfaces import hooks
 from blackboard.interfaces.hooks import hosts
 from blackboard.interfaces.setup.clients import CLIENTS
 
-pytestmark = pytest.mark.parametrize("location", ["embedded"], indirect=True)
+pytestmark = embedded_and_thin
 
 
 @pytest.fixture(params=HOSTS, ids=lambda host: host.name)

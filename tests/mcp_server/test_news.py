@@ -104,6 +104,7 @@ async def test_a_caution_comes_with_the_reply(model, lead):
     assert model.blocks[1].startswith("Caution:") and "nobody-at-all" in model.blocks[1]
 
 
+@pytest.mark.local
 async def test_trouble_with_the_mirror_comes_with_the_first_reply(board, model, tmp_path):
     board.mirror(f"{tmp_path}/memory/")
     (tmp_path / "memory/broken.md").write_text("---\nkind: [\n---\nBroken\n")

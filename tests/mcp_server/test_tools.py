@@ -17,9 +17,11 @@ from blackboard.interfaces.mcp.tools import tools as served_tools
 pytestmark = pytest.mark.anyio
 
 
-@pytest.fixture
-def board(tmp_path):
-    with Board.open(tmp_path / "board", agent="a", create=True) as board:
+@pytest.fixture(params=["embedded", pytest.param("thin", marks=pytest.mark.thin)])
+def board(request, tmp_path):
+    is_thin = request.param == "thin"
+    location = request.getfixturevalue("served_location") if is_thin else tmp_path / "board"
+    with Board.open(location, agent="a", create=True) as board:
         yield board
 
 

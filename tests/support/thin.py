@@ -16,6 +16,12 @@ from blackboard.interfaces.http.app import Service
 from blackboard.kernel.write.wiring import identify
 
 _OPEN = Board.open.__func__
+_HOSTS = {}
+
+
+def host_of(board):
+    """The board that has the files: a thin client's server's, or else the board itself."""
+    return _HOSTS.get(board.location, board)
 
 
 class Server:
@@ -45,9 +51,11 @@ class Server:
         service = Service(board, **{"rate": 1e9, **options})
         service.url = address or self.address()
         self._apps[name := service.url.rpartition("/")[2]] = service.app
+        _HOSTS[service.url] = board
         try:
             yield service
         finally:
+            _HOSTS.pop(service.url, None)
             del self._apps[name]
 
     async def _route(self, scope, receive, send):

@@ -8,17 +8,29 @@ import re
 from functools import cache
 from zlib import crc32
 
+import pytest
+
 EVERY = 2
 _FOLDERS = """access agenda analytics briefing decisions history inbox lessons memory observations
     recall reservations results runs state tasks topics verdicts operations"""
+_INTERFACES = re.compile("/(cli|graphs|hooks|intake|mcp_server)/|/tasks/test_(beads|jira)")
+"""All their tests run, unless marked `local`. One in `INTERFACES_EVERY` does so by default."""
+INTERFACES_EVERY = 8
 _INSIDE = re.compile(r"\._[a-z]|monkeypatch\.setattr|\bwarm\.|subprocess")
 _HEAVY = re.compile("import hypothesis|from hypothesis")
 _source = cache(inspect.getsource)
+embedded_and_thin = pytest.mark.parametrize(
+    "location", ["embedded", pytest.param("thin", marks=pytest.mark.thin)], indirect=True
+)
 
 
 def is_kept(test):
     if not test.get_closest_marker("thin"):
         return True
+    if _INTERFACES.search(test.nodeid):
+        if crc32(test.name.encode()) % INTERFACES_EVERY:
+            test.add_marker("slow")
+        return not test.get_closest_marker("local")
     module = _source(test.module)
     if crc32(test.name.encode()) % EVERY or _HEAVY.search(module):
         test.add_marker("slow")
