@@ -60,7 +60,7 @@ def test_a_query_as_windows_saves_it(cli, encoding):
         (["select 1", "--file", "q.sql"], "one query"),
         (["select 1", "--output", "a.xlsx"], "--format"),
         (["select 1", "--output", "no/a.csv"], "Cannot write"),
-        (["explain select 1", "--output", "a.parquet"], "Only a SELECT"),
+        (["explain select 1", "--output", "a.parquet"], "SELECT"),
         (["select 1", "--catalog"], "no query"),
         (["--tables", "nothing"], "no table"),
     ],

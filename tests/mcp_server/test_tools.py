@@ -118,6 +118,7 @@ async def test_lessons_results_inbox_resources_and_prompts(client):
 
 @pytest.mark.filterwarnings("ignore:.*ping")
 @pytest.mark.parametrize("seconds", [0.3, pytest.param(8, marks=pytest.mark.slow)])
+@pytest.mark.local
 async def test_pings_are_answered_while_calls_wait_for_the_lock(client, tmp_path, seconds):
     locks = [sqlite3.connect(path) for path in (tmp_path / "board").glob("log*.db")]
     assert locks

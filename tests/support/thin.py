@@ -1,5 +1,6 @@
 """Boards behind a real server on loopback, for thin clients. One server holds all the tests'."""
 
+import os
 import socket
 import threading
 import uuid
@@ -96,6 +97,7 @@ def served_place(server, folder, monkeypatch):
         )
 
     def opening(cls, location=None, **options):
+        location = location or os.environ.get("BLACKBOARD")
         if str(location).startswith(address):
             if options.get("keys"):
                 pytest.skip("A thin client holds no keys.")

@@ -77,7 +77,7 @@ def test_a_whole_conversation(served, laptop):
     assert "Use SQLite" in host.start()
     host.prompt("Mend the app")
     warned = host.edit("src/app.py")
-    assert "Keep it short" in warned and "reserved (src/app.py)" in warned
+    assert "Keep it short" in warned and 'reserved ("src/app.py")' in warned
     board.inbox.send("claude", "The build is red")
     heard = host.shell("pytest", "No module named 'yaml'", status=1)
     assert heard.count("The build is red") == 1 and "has this failure" in heard

@@ -48,19 +48,21 @@ def first_example(path, capsys):
 
 
 @pytest.mark.slow
-def test_every_command_works_or_says_where_to_run_it(cli, files, served, tmp_path, capsys):
+def test_every_command_works_or_says_where_to_run_it(cli, files, served, tmp_path, capsys, monkeypatch):
     waits = re.compile(r"^(completion|hook|mcp|nats|run|setup|watch) |--wait|^diff 120")
     refused, failed, before = set(), {}, set(tmp_path.glob("client/*"))
-    served.board.observe("a", "b")
+    served.board.state.put("release", 0)
     for path, command in every_command().items():
         if not isinstance(command, click.Group):
             words = first_example(path, capsys)
+            named = words[words.index("--agent") + 1] if "--agent" in words else "owner"
+            monkeypatch.setenv("BLACKBOARD_TOKEN", token_for(served, named, "profiler"))
             ran = None if waits.search(" ".join([*words, ""])) else cli(*words)
             if ran and "a thin client cannot do it" in ran.err:
                 refused.add(" ".join(path))
             elif ran and ran.status not in (0, 3):
                 failed[shlex.join(words)] = ran.err
-    assert failed == {}
+    assert failed == {}, json.dumps(failed, indent=1)
     assert refused == {each.strip() for each in NEEDS_THE_HOST.split(";")}
     assert set(tmp_path.glob("client/*")) == before
     assert not os.path.exists(os.environ["BLACKBOARD_HOME"])

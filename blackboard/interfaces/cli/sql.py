@@ -62,8 +62,8 @@ def sql(
         blackboard sql --file report.sql --output report.csv
         blackboard sql --tables decisions
     """
-    if catalog or projections:
-        call.refuse_if_thin(f"blackboard sql {'--catalog' if catalog else '--projections'}")
+    if projections:
+        call.refuse_if_thin("blackboard sql --projections")
     call.resources.enter_context(_loading(projections))
     if not (tables or catalog):
         _answer(call, query, file, **asked)
@@ -72,6 +72,7 @@ def sql(
         raise click.UsageError("--tables and --catalog run no query, and take none of its flags.")
     if tables:
         return _list(call, query)
+    call.refuse_if_thin("blackboard sql --catalog")
     snapshot = call.open().snapshot()
     for name, why in snapshot.problems.items():
         remark(f"{name} was left out: {why}")
