@@ -4,8 +4,10 @@ A result is copied into a temporary table before it is returned. A streamed resu
 later row, or lose a segment to a merge or an erasure before the caller had read it.
 """
 
+import json
 import re
 from collections.abc import Mapping, Sequence
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +19,9 @@ from . import sqlgen
 
 Params = Sequence[Any] | Mapping[str, Any] | None
 _READS = {"SELECT", "EXPLAIN", "PRAGMA", "MULTI"}
-_CELLS_AT_ONCE = 2000
+_ROWS_AT_ONCE = 10_000
+_NOT_FROM_JSON = re.compile(r"JSON[\[,)]|(TUPLE|UNION)\(")
+_NESTED = ("array", "list", "map", "struct")
 _KEEP = "CREATE TEMP TABLE _result AS\n"
 _SHOW = re.compile(r"\s*(show\s+(?:all\s+)?tables)[\s;]*", re.IGNORECASE)
 _NUMBERED = re.compile(r"[_:]\d+$")
@@ -38,9 +42,14 @@ def check_reads(cursor: duckdb.DuckDBPyConnection, query: str) -> None:
         )
 
 
+def without_our_tables(query: str) -> str:
+    """Keep our temporary tables out of SHOW TABLES."""
+    listing = _SHOW.fullmatch(query)
+    return f"FROM ({listing[1]}) WHERE NOT starts_with(name, '_')" if listing else query
+
+
 def run(cursor: duckdb.DuckDBPyConnection, query: str, params: Params) -> duckdb.DuckDBPyConnection:
-    if listing := _SHOW.fullmatch(query):  # hide our temporary tables
-        query = f"FROM ({listing[1]}) WHERE NOT starts_with(name, '_')"
+    query = without_our_tables(query)
     added = 1
     try:
         try:
@@ -69,11 +78,33 @@ def held_here(result: Any) -> duckdb.DuckDBPyConnection:
     types = [cursor.sqltype(column[1]) for column in result.description]
     columns = ", ".join(f"c{number} {kind}" for number, kind in enumerate(types))
     cursor.execute(f"CREATE TEMP TABLE _result ({columns})")
-    row = f"({', '.join(f'?::{kind}' for kind in types)})"
-    while rows := result.fetchmany(max(1, _CELLS_AT_ONCE // len(types))):
-        cells = [cell for each in rows for cell in each]
-        cursor.execute(f"INSERT INTO _result VALUES {', '.join([row] * len(rows))}", cells)
+    if any(_NOT_FROM_JSON.search(str(kind)) for kind in types):
+        for rows in iter(lambda: result.fetchmany(_ROWS_AT_ONCE), []):
+            cursor.executemany(f"INSERT INTO _result VALUES ({', '.join('?' * len(types))})", rows)
+        return cursor.execute("FROM _result")
+    # Rows go in as one JSON text, since DuckDB takes Python's values slowly, one at a time.
+    arrows = ["->" if kind.id in _NESTED else "->>" for kind in types]
+    cells = ", ".join(f"(row{arrows[n]}{n})::{kind}" for n, kind in enumerate(types))
+    insert = f"INSERT INTO _result SELECT {cells} FROM (SELECT unnest(?::JSON::JSON[]) AS row)"
+    while rows := result.fetchmany(_ROWS_AT_ONCE):
+        cursor.execute(insert, [json.dumps(_castable(rows))])
     return cursor.execute("FROM _result")
+
+
+def _castable(cell: object) -> object:
+    """In JSON's types, with each value as the text that DuckDB reads it from."""
+    match cell:
+        case None:
+            return None
+        case list() | tuple():
+            return [*map(_castable, cell)]
+        case dict():
+            return {_castable(key): _castable(value) for key, value in cell.items()}
+        case bytes():
+            return "".join(f"\\x{byte:02X}" for byte in cell)
+        case timedelta():
+            return f"{cell.days} days {cell.seconds} seconds {cell.microseconds} microseconds"
+    return str(cell)
 
 
 def write_parquet(

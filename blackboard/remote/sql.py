@@ -36,8 +36,11 @@ def typed_rows(session: Session, query: Text, params: Json) -> QueryResult:
     """Its first row holds the columns' types."""
     from blackboard.analytics.engine import Engine
     from blackboard.analytics.sandbox import Request
+    from blackboard.analytics.statements import without_our_tables
 
-    request = Request(query, params, MAX_ROWS + 1, SECONDS, MAX_BYTES, typed=True)
+    request = Request(
+        without_our_tables(query), params, MAX_ROWS + 1, SECONDS, MAX_BYTES, typed=True
+    )
     result = Engine.of(session.replica).query(session.replica, session.view(), request)
     if result.truncated:
         raise Invalid(

@@ -56,8 +56,10 @@ class Gate:
     """Holds the next commit of a board just after the log has stored it."""
 
     def __init__(self, board, monkeypatch):
+        from support.thin import host_of
+
         self.reached, self._opened = threading.Event(), threading.Event()
-        self.open, log = self._opened.set, board._session.replica.log
+        self.open, log = self._opened.set, host_of(board)._session.replica.log
         append = log.append
 
         def held(*args):

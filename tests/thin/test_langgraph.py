@@ -1,6 +1,5 @@
 """What is particular to LangGraph through a server. The tests in tests/graphs run there too."""
 
-import os
 import random
 from itertools import cycle
 
@@ -12,6 +11,7 @@ from support.thin import token_for
 from blackboard import Board, Denied, Invalid
 from blackboard.features.graphs.verbs import saves, threads
 from blackboard.langgraph import BlackboardSaver, BlackboardStore
+from blackboard.log import locate
 from blackboard.remote.line import Line
 
 U = ("u",)
@@ -28,7 +28,7 @@ def client(served):
     yield client
     for board in opened:
         board.close()
-    assert not os.path.exists(os.environ["BLACKBOARD_HOME"])
+    assert not locate.home().exists()
 
 
 @pytest.fixture

@@ -40,8 +40,16 @@ class Loaded(NamedTuple):
 
 
 def load(board: Verbs, export: Export, *, source: str, skip_missing: bool) -> Loaded:
-    run = load_sent if board._session.remote else _load
-    return run(board._session, export, source, skip_missing)
+    session = board._session
+    if not session.remote:
+        return _load(session, export, source, skip_missing)
+    try:
+        return load_sent(session, export, source, skip_missing)
+    except Invalid as error:
+        if not error.message.startswith("This call is"):  # too large
+            raise
+        hint = "Nothing was imported. Run this on the server's host, with the board's own location."
+        raise Invalid(error.message, hint) from None
 
 
 @internal(writes=True)
