@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from blackboard import Board
 from blackboard.features.access.verbs.tokens import Tokens
 
-from .boards import MANY, in_bulk
+from .boards import MANY, in_bulk, long_history
 from .harness import Result, each_of, in_turns, seconds
 
 SMALL, MOST_RATIO = 100, 1.2
@@ -39,7 +39,7 @@ def run(bench):
     with ExitStack() as stack:
         small = stack.enter_context(bench.board())
         in_bulk(small, SMALL)
-        large = stack.enter_context(bench.shared(in_bulk, bench.sized(MANY)))
+        large = stack.enter_context(bench.shared(long_history, bench.sized(MANY)))
         sizes = [board.head() for board in (small, large)]
         servers = [stack.enter_context(served(board)) for board in (small, large)]
         few, many = in_turns(*(cold(*each) for each in servers), rounds=max(3, bench.sized(15)))
