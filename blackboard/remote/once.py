@@ -17,6 +17,7 @@ from blackboard.common.errors import BlackboardError
 from blackboard.features.access.verbs.token_limits import LimitedWriter
 from blackboard.features.access.verbs.tokens import Token
 from blackboard.kernel.index.view import Accepted, View
+from blackboard.kernel.model.access import KeyJoined
 from blackboard.kernel.write.commits import OUTLINE_CHARS, fingerprint
 from blackboard.kernel.write.session import Session
 from blackboard.kernel.write.writer import Author, Command, Writer
@@ -46,7 +47,11 @@ class RequestWriter(LimitedWriter):
         return self._landed.get(agent, [])
 
     def before(self, commit: Accepted) -> View:
-        return self.replica.current().at(commit.first - 1, commit.time)
+        view, position = self.replica.current(), commit.first - 1
+        if commit.first - 1 > view.floor():
+            last, own = view.events_at([position, commit.first])
+            position -= last.type == KeyJoined.TYPE and last.key == own.key  # a part of this write
+        return view.at(position, commit.time)
 
     def write(self, author: Author, command: Command) -> Accepted | None:
         if command.idempotency_key:

@@ -201,6 +201,7 @@ def test_audit_tells_a_tasks_story(board, talk, repo):
     assert (finish["commit"], finish["evidence"]) == (head_of(repo), ["src/app.py"])
 
 
+@pytest.mark.local
 def test_the_first_turn_can_be_undone_but_not_unasked_from_another_worktree(board, talk, repo):
     own, side, file = talk("one"), worktree(repo, "side"), repo / "src/app.py"
     record_opening(own, repo)

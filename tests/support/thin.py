@@ -62,9 +62,27 @@ class Server:
     async def _route(self, scope, receive, send):
         _, name, rest = scope["path"].split("/", 2)
         if name in self._apps:
+            if os.environ.get("LOSE_REPLIES"):
+                receive, send = _losing_first_replies(receive, send)
             return await self._apps[name]({**scope, "path": f"/{rest}"}, receive, send)
         await send({"type": "http.response.start", "status": 410})
         return await send({"type": "http.response.body"})
+
+
+def _losing_first_replies(receive, send):
+    """Each call's first try is carried out, and then answered as a proxy that lost the reply."""
+    is_first = False
+
+    async def receiving():
+        nonlocal is_first
+        message = await receive()
+        is_first |= b'"again":false' in message.get("body", b"")
+        return message
+
+    async def sending(message):
+        await send({**message, "status": 502} if is_first and "status" in message else message)
+
+    return receiving, sending
 
 
 def token_for(service, *agents, read_only=False, topics=()):

@@ -1,6 +1,7 @@
 """Which tests also run through a thin client: those of the features that use only the public API.
 
-One in `EVERY` runs by default, and the others under `-m slow`. `-m thin` runs them all.
+One in `EVERY` runs by default, and the others under `-m slow`. `-m thin` runs them all, and
+with LOSE_REPLIES=1 every call is carried out twice.
 """
 
 import inspect

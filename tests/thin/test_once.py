@@ -70,7 +70,6 @@ def count_on(session: Session, mark: bytes) -> tuple[bytes, list[int]]:
 def test_several_commits_with_no_key_land_once_and_give_the_first_result(
     served, relay, relayed, monkeypatch
 ):
-    relayed.publish("hello", {})
     monkeypatch.setattr(answers, "_served", {count_on.name: count_on}.get)
     relay.lose_every_first_reply()
     mark, heads = count_on(relayed._session, b"\xff")

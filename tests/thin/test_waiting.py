@@ -98,3 +98,23 @@ def test_a_watch_does_not_show_what_was_erased_after_it_was_fetched(thin):
     assert next(watching).text == "First"
     thin.erase(secret, reason="A secret")
     assert [(each.id, each.text) for each in watching] == [(secret.id, "")]
+
+
+def test_an_activation_that_its_caller_did_not_get_is_given_back(served, relayed, relay):
+    relayed.agenda.subscribe("scout", on=["ask.>"])
+    asked = served.board.publish("ask.price", {})
+    sent, left = threading.Event(), threading.Event()
+    relay.fate = lambda name: sent.set() or (left.wait(5) and None)
+
+    async def work():
+        taking = asyncio.create_task(relayed.agenda.next.aio())
+        await asyncio.to_thread(sent.wait)
+        taking.cancel()
+        asyncio.get_running_loop().call_later(0.05, left.set)
+        with pytest.raises(asyncio.CancelledError):
+            await taking
+
+    asyncio.run(work())
+    relayed.close()
+    assert len(served.board.events(types=["activation.started"])) == 1
+    assert served.board.agenda.next().events == [asked]
