@@ -127,7 +127,7 @@ def test_a_staged_write_is_refused_at_once_and_may_build_on_others(served, thin)
     @team.agent(on="jobs")
     def scout(wake):
         for write in (lambda: wake.publish("done", {}), lambda: wake.decide("settled", "No")):
-            with pytest.raises(Exception) as raised:  # noqa: PT011
+            with pytest.raises(Exception) as raised:
                 write()
             refused.append(raised.value.code)
         first = wake.observe("seen", "One")
@@ -156,7 +156,7 @@ def test_a_token_that_is_limited_by_topic_stays_within_them(served):
             lambda: wake.wait_for("record", secret),
             lambda: wake.observe("mine.x", "Quoting", supports=[secret.id]),
         ):
-            with pytest.raises(Exception) as raised:  # noqa: PT011
+            with pytest.raises(Exception) as raised:
                 attempt()
             refused.append(raised.value.code)
         seen = wake.observe("mine.seen", wake.step("look", lambda: "Fine"))
