@@ -201,3 +201,11 @@ def test_a_sleeping_call_keeps_its_steps_and_what_it_will_wait_for(tmp_path, col
         assert [each.text for each in board.events("shipped")] == ["card"]
         assert sorted(asked) == [*range(10)]
         assert board.verify().ok
+
+
+def test_a_webhook_that_is_behind_keeps_its_events_and_is_named(board, owner, trim):
+    added = owner.webhooks.add("http://127.0.0.1:9/hook", on="job", allow_private=True)
+    event = board.publish("job", {"n": 0})
+    [note] = trim().notes
+    assert f"`webhooks remove {added.id}`" in note
+    assert [each.id for each in board.agenda.list()] == [event.id]

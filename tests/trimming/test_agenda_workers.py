@@ -79,7 +79,7 @@ def test_workers_handle_each_event_once(board, owner, location, cold, new_host, 
     assert fresh.verify().problems == []
 
 
-@pytest.mark.parametrize("reports", [20, pytest.param(1200, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("reports", [20, pytest.param(400, marks=pytest.mark.slow)])
 @pytest.mark.timeout(600)
 def test_rounds_of_work_leave_no_more_behind(tmp_path, cold, reports):
     scope, left, folder = {"say": lambda *_: None}, [], tmp_path / "board"

@@ -25,8 +25,8 @@ _FILED = _VERSIONS.format(
     "INDEXED BY versions_by_slot", f"{valid('kind = ?1 AND slot = ?3', '?2')} AND rank > ?4"
 )
 _TAKING = ", ".join(repr(each.TYPE) for each in (ActivationStarted, JoinAdvanced, TriggerParked))
-_TAKEN = f"""SELECT facts, position FROM events {{}} WHERE position > ? AND position <= ? AND readable
-    AND type IN ({_TAKING}) AND type != 'observation.recorded'"""
+_TAKEN = f"""SELECT facts, position FROM events {{}} WHERE position > ? AND position <= ?
+    AND readable AND type IN ({_TAKING}) AND type != 'observation.recorded'"""
 
 
 class Facts(msgspec.Struct, gc=False):

@@ -71,10 +71,10 @@ class Ledger:
         rule: Callable[..., Proposal],
         cause: str | None = None,
         /,
-        once: str | None = None,
         **request: Any,
     ) -> Accepted | None:
-        """`once` is an idempotency key that alone says what was asked."""
+        """A `once` in the request is an idempotency key, which alone says what was asked."""
+        once = request.pop("once", None)
         writing = command(rule.__name__, rule, once, **request)
         writing = writing._replace(request={}) if once else writing
         return self.session.writer.write(Author(agent, self.run, cause), writing)
