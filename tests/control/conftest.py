@@ -41,8 +41,11 @@ def clock():
     return Clock("2030-01-01T00:00Z")
 
 
-@pytest.fixture
-def timed(tmp_path, clock):
-    """A board on that clock, which only the embedded log can take."""
-    with Board.open(tmp_path / "timed", agent="tester", create=True, clock=clock) as board:
+@pytest.fixture(params=["embedded", pytest.param("thin", marks=pytest.mark.thin)])
+def timed(request, tmp_path, clock):
+    """A board on that clock, which only the embedded log can take. It may be behind a server."""
+    is_thin = request.param == "thin"
+    where = request.getfixturevalue("served_location") if is_thin else tmp_path / "timed"
+    with Board.open(where, agent="tester", create=True, clock=clock) as board:
+        board._session.writer.clock = clock  # so that a thin worker skips time too
         yield board

@@ -4,6 +4,7 @@ import asyncio
 import threading
 
 import pytest
+from support.thin import host_of
 
 from blackboard import Conflict, LeaseLost, Team
 from blackboard.features.agenda.model import cancellations
@@ -201,7 +202,7 @@ def cancel_from_outside(board, event):
 
 
 def has_room(board):
-    return bool(quota_room(board._session.view(), "model", 1).free)
+    return bool(quota_room(host_of(board)._session.view(), "model", 1).free)
 
 
 @ways

@@ -13,6 +13,7 @@ def load(board, topic, texts):
     board.observe_many([{"topic": topic, "text": text} for text in texts])
 
 
+@pytest.mark.local
 def test_bids_and_a_staged_focus_steer_the_team_and_a_bad_bid_counts_as_nothing(board):
     team, ran = Team("ops"), []
 
@@ -31,6 +32,7 @@ def test_bids_and_a_staged_focus_steer_the_team_and_a_bad_bid_counts_as_nothing(
     assert board.agenda.list(at=first.position - 1)[0].parts["bid"] == 2
 
 
+@pytest.mark.local
 def test_a_policy_of_ones_own_is_obeyed_and_recorded(board):
     team = Team("ops", policy=lambda candidate: {"length": len(candidate.trigger.text)})
     for name, text in (("a", "x"), ("b", "xxx")):

@@ -265,6 +265,7 @@ def test_a_parked_event_can_hold_its_partition(board, remedy):
     assert not board.agenda.parked()
 
 
+@pytest.mark.local
 def test_the_best_rated_partition_goes_first(board):
     team, seen = Team("t"), []
     bid = lambda event: 3 * (event.topic == "job.c")  # noqa: E731
@@ -293,6 +294,7 @@ def test_a_concurrent_join_keeps_rounds_apart(board):
     assert sorted(seen) == [[("a", 7, n), ("b", 7, n)] for n in (1, 2)]
 
 
+@pytest.mark.local
 def test_timers_and_quiet_reach_a_partitioned_agent(board):
     team, seen = Team("t"), []
 

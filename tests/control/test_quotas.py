@@ -18,7 +18,8 @@ def jobs(board, count):
 def most_at_once(board):
     held = most = 0
     for event in board.events(types=["quota.granted", "step.recorded"]):
-        held += 1 if event.type == "quota.granted" else -bool(event.details.get("permit"))
+        given_back = event.details.get("permit") or event.details.get("replaces")
+        held += (event.type == "quota.granted") - bool(given_back)
         most = max(most, held)
     return most
 

@@ -17,6 +17,7 @@ from blackboard import Board, Conflict, Difference, Invalid, ReplayDifference, T
 from blackboard.testing import Clock
 from tests.control import reports
 
+pytestmark = pytest.mark.local
 full_size = [pytest.mark.slow, pytest.mark.timeout(900)]
 
 

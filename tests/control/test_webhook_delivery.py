@@ -20,6 +20,7 @@ from blackboard.control.webhooks.delivery import deliver_pending, delivering
 from blackboard.features.agenda.model import failure_and_rate_breakers, retries
 from blackboard.features.agenda.verbs import webhook_targets
 
+pytestmark = pytest.mark.local
 embedded = pytest.mark.parametrize("location", ["embedded"], indirect=True)
 
 

@@ -12,8 +12,9 @@ from zlib import crc32
 import pytest
 
 EVERY = 2
+_RARER = {"control": 12}
 _FOLDERS = """access agenda analytics briefing decisions history inbox lessons memory observations
-    recall reservations results runs state tasks topics verdicts operations"""
+    recall reservations results runs state tasks topics verdicts operations control"""
 _INTERFACES = re.compile("/(cli|graphs|hooks|intake|mcp_server)/|/tasks/test_(beads|jira)")
 """All their tests run, unless marked `local`. One in `INTERFACES_EVERY` does so by default."""
 INTERFACES_EVERY = 8
@@ -33,7 +34,8 @@ def is_kept(test):
             test.add_marker("slow")
         return not test.get_closest_marker("local")
     module = _source(test.module)
-    if crc32(test.name.encode()) % EVERY or _HEAVY.search(module):
+    every = _RARER.get(test.path.parent.name, EVERY)
+    if crc32(test.name.encode()) % every or _HEAVY.search(module):
         test.add_marker("slow")
     return not (
         test.path.parent.name not in _FOLDERS.split()

@@ -11,7 +11,7 @@ import pytest
 from support.relay import Relay
 from support.thin import token_for
 
-from blackboard import Board, Denied, Invalid, Team
+from blackboard import BlackboardError, Board, Denied, Invalid, Team
 from blackboard.control.thin import commits, turns
 from blackboard.control.thin.crews import Crew
 from blackboard.control.thin.staged import Staged
@@ -127,7 +127,7 @@ def test_a_staged_write_is_refused_at_once_and_may_build_on_others(served, thin)
     @team.agent(on="jobs")
     def scout(wake):
         for write in (lambda: wake.publish("done", {}), lambda: wake.decide("settled", "No")):
-            with pytest.raises(Exception) as raised:
+            with pytest.raises(BlackboardError) as raised:
                 write()
             refused.append(raised.value.code)
         first = wake.observe("seen", "One")
@@ -156,7 +156,7 @@ def test_a_token_that_is_limited_by_topic_stays_within_them(served):
             lambda: wake.wait_for("record", secret),
             lambda: wake.observe("mine.x", "Quoting", supports=[secret.id]),
         ):
-            with pytest.raises(Exception) as raised:
+            with pytest.raises(BlackboardError) as raised:
                 attempt()
             refused.append(raised.value.code)
         seen = wake.observe("mine.seen", wake.step("look", lambda: "Fine"))
@@ -165,7 +165,7 @@ def test_a_token_that_is_limited_by_topic_stays_within_them(served):
     host.publish("other.job", {})
     host.publish("mine.job", {})
     with Board.open(served.url, token=token) as board:
-        with pytest.raises(Denied, match="scout is woken by other.job"):
+        with pytest.raises(Denied, match="scout is woken by other"):
             wide.run(board)
         assert team.run(board, until_idle=True).activations == 1
     assert refused == ["denied"] * 3 + ["not_found"] * 2

@@ -36,6 +36,7 @@ from blackboard.kernel.write.commits import new_id
 from blackboard.kernel.write.session import Session, command
 from blackboard.kernel.write.verbs import plain, refusal
 from blackboard.kernel.write.writer import Author
+from blackboard.remote.once import RequestWriter
 
 from .limits import check_team, plain_session, token_of
 
@@ -57,6 +58,9 @@ class Crew(BaseModel):
 
 
 class _Ledger(Ledger):
+    request = ""
+    """The id of the request in hand, which all its tries share."""
+
     def write(
         self,
         agent: str,
@@ -68,7 +72,7 @@ class _Ledger(Ledger):
         """A start's key says whose it is. A grant's keeps it from being made twice."""
         key = f"{self.worker}/{new_id()}" if rule is turns.begin else None
         if rule is turns.grant:
-            key = f"permit/{request['requests'][0].permit}"
+            key = f"{self.request}/grant"
         writing = command(rule.__name__, rule, key, **request)._replace(request={})
         return self.session.writer.write(Author(agent, self.run, cause), writing)
 
@@ -151,6 +155,7 @@ logger.addFilter(_is_for_this_host)
 @contextmanager
 def scheduler_for(session: Session, crew: str, warnings: list[str]) -> Iterator[CrewScheduler]:
     """Lend it to one request. `crew` is JSON. What it would log goes to `warnings`."""
+    request = cast(RequestWriter, session.writer).id
     session, token = plain_session(session), token_of(session)
     key = crew, token.id, *token.topics
     with _keeping:
@@ -161,6 +166,7 @@ def scheduler_for(session: Session, crew: str, warnings: list[str]) -> Iterator[
         scheduler = CrewScheduler(session, checked)
     scheduler.work_through(session)
     scheduler.ledger.counts.clear()
+    cast(_Ledger, scheduler.ledger).request = request
     before = _warnings.set(warnings)
     try:
         yield scheduler

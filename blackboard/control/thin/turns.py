@@ -183,7 +183,7 @@ def grant(
             check_own(view, asked.agent, activation, filter(None, [id, replaces]))
         if not (grants := made(view)):  # by an earlier try
             grants = LocalPort(scheduler).grant(view, asked, requests)
-            grants = made(view := session.view()) or grants
+            grants = made(view := session.view()) or grants._replace(granted=())
     return reply(view, since, grants)
 
 

@@ -35,6 +35,7 @@ class LimitedWriter(Writer):
     def __init__(self, writer: Writer, token: Token) -> None:
         super().__init__(writer.replica, writer.keyring)
         self._token, self.board_of, self.topics = token, writer.board_of, token.topics
+        self.clock = writer.clock
 
     def _permitted(self, author: Author, command: Command) -> Command:
         token = self._token
