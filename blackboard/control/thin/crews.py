@@ -33,7 +33,7 @@ from blackboard.kernel.model.rules import Proposal, require
 from blackboard.kernel.model.times import to_micros
 from blackboard.kernel.model.values import Duration, Name
 from blackboard.kernel.write.commits import new_id
-from blackboard.kernel.write.session import Session, command
+from blackboard.kernel.write.session import Session
 from blackboard.kernel.write.verbs import plain, refusal
 from blackboard.kernel.write.writer import Author
 from blackboard.remote.once import RequestWriter
@@ -70,11 +70,11 @@ class _Ledger(Ledger):
         **request: Any,
     ) -> Accepted | None:
         """A start's key says whose it is. A grant's keeps it from being made twice."""
-        key = f"{self.worker}/{new_id()}" if rule is turns.begin else None
-        if rule is turns.grant:
-            key = f"{self.request}/grant"
-        writing = command(rule.__name__, rule, key, **request)._replace(request={})
-        return self.session.writer.write(Author(agent, self.run, cause), writing)
+        if rule is turns.begin:
+            request["once"] = f"{self.worker}/{new_id()}"
+        elif rule is turns.grant:
+            request["once"] = f"{self.request}/grant"
+        return super().write(agent, rule, cause, **request)
 
 
 class CrewScheduler(Scheduler):
