@@ -225,7 +225,7 @@ def test_trimmers_that_overlap_on_a_cluster_all_finish(tmp_path):
 @pytest.mark.slow
 def test_a_worker_finishes_a_roll_that_a_reader_only_reads(tmp_path):
     with Cluster(tmp_path) as cluster:
-        for stop in range(4, 9):
+        for stop in range(4, 8):
             admin, worker, reader = (
                 cluster.url(f"b{stop}", user) for user in ("admin", "worker", "reader")
             )

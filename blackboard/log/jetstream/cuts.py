@@ -27,7 +27,6 @@ PATIENCE_SECONDS = 2.0
 _SMALL_BYTES = 2**16
 """The size of the directory and of the front, on a board whose streams have sizes."""
 _FENCE_BYTES = 1024
-_VERSIONS = 50
 _NO_ROOM = (10002, 10023, refusals.NO_STORAGE)
 _SHORTEST_AGE_NANOSECONDS = 10**9
 
@@ -106,7 +105,8 @@ async def _make_next(
         if ready := await latest.changed(wire, subjects, ready=True):
             await parts.adopt(ready)
             return ready
-    await _delete(wire, new.stream)
+    if all(part.token != token for part in parts.kept):
+        await _delete(wire, new.stream)
     raise overtaken()
 
 
@@ -125,7 +125,12 @@ async def _create_within_room(wire: Wire, config: dict[str, Any], size: int) -> 
 async def _make_directory(parts: Parts, wire: Wire, like: dict[str, Any]) -> Directory:
     subjects, instance = parts.subjects, parts.instance
     if not (found := await stream.find(wire, subjects.directory)):
-        own = {"subjects": [subjects.own("parts", instance)], "max_msgs": _VERSIONS}
+        # It will also listen where writers may publish, and they must not push the list out.
+        own = {
+            "subjects": [subjects.trimmers("parts", instance)],
+            "max_msgs_per_subject": 1,
+            "max_msg_size": _SMALL_BYTES // 8 if like["max_bytes"] > 0 else -1,
+        }
         await _create(wire, _small(subjects.directory, instance, like) | own)
     elif provision.instance_of(found.config) != instance:
         raise Invalid(
@@ -144,7 +149,7 @@ async def _close(wire: Wire, subjects: Subjects, instance: str, token: str) -> N
     config = (await stream.describe(wire, part.stream)).config
     if config.get("description") != found.config.description or not config.get("republish"):
         raise overtaken()
-    size, fence = config["max_bytes"], subjects.own("end", token or instance)
+    size, fence = config["max_bytes"], subjects.fence(token or instance)
     closed = {
         "description": provision.CLOSED_MARK + instance,
         # A stream must listen on something that it republishes.
@@ -173,7 +178,7 @@ async def _keep_subjects(wire: Wire, subjects: Subjects, listed: Directory) -> s
 async def _put_front(parts: Parts, wire: Wire, listed: Directory, front: Sequence[bytes]) -> None:
     """Replace the first stream. The front is written once, and later cuts leave it."""
     subjects, instance = parts.subjects, listed.instance
-    name, subject = subjects.stream, subjects.own("front", instance)
+    name, subject = subjects.stream, subjects.trimmers("front", instance)
     found = await stream.find(wire, name)
     if found and provision.instance_of(found.config) != instance:
         return
@@ -208,7 +213,7 @@ async def _put_front(parts: Parts, wire: Wire, listed: Directory, front: Sequenc
 
 
 async def _delete_spent(parts: Parts, wire: Wire, listed: Directory) -> Directory:
-    for token in listed.spent:
+    for token in {*listed.spent} - {"", listed.next, *(part.token for part in listed.parts)}:
         await _delete(wire, parts.subjects.of_part(token).stream)
     return await _change(parts, wire, listed, spent=()) if listed.spent else listed
 

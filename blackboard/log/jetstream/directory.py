@@ -2,6 +2,8 @@
 
 The list is the last message of a small stream, and is replaced only on condition that it is still
 the last. A stream's settings could not hold it, since a slow update would overwrite a newer one.
+Only a trimmer writes it. It names the next part before it closes the last, so that everybody else
+can work out from the fence where that one begins.
 
 A part numbers its messages from 1, and the list says what to add. JetStream's own `first_seq` is
 not used: a 2.10.27 server empties such a stream when it restarts (nats-server pull request 6753).
@@ -32,7 +34,7 @@ class Directory(msgspec.Struct, frozen=True):
     next: str = ""
     """The token of the part that a roll is about to add."""
     ready: bool = False
-    """Whether that part's stream exists, so that the last part may be closed."""
+    """Whether that part's stream exists. If so, it follows the last part's fence."""
     spent: tuple[str, ...] = ()
     """The tokens of streams that are to be deleted."""
     site: str = ""
@@ -42,17 +44,28 @@ class Directory(msgspec.Struct, frozen=True):
     version: int = 0
     """The sequence of this message."""
 
+    def rolled(self, after: int, time: int) -> Self:
+        """The list as it is understood once its last part has a fence after this entry."""
+        parts = (*self.parts, Listed(self.next, after, time))
+        return msgspec.structs.replace(self, parts=parts, next="", ready=False)
+
+    @property
+    def age(self) -> tuple[int, bool]:
+        """Greater for a later list."""
+        return self.version, not self.ready
+
     async def changed(self, wire: Wire, subjects: Subjects, **changes: object) -> Self | None:
         """Store the list with these changes. None if another process changed it first."""
         new = msgspec.structs.replace(self, **changes)
-        subject = subjects.own("parts", self.instance)
+        subject = subjects.trimmers("parts", self.instance)
         version = await stream.put_after(wire, subject, msgspec.json.encode(new), self.version)
         return msgspec.structs.replace(new, version=version) if version else None
 
 
 async def read(wire: Wire, subjects: Subjects) -> Directory | None:
+    subject = subjects.trimmers("parts", "*")
     try:
-        stored = await stream.get(wire, subjects.directory, last_by_subj=subjects.own("parts", "*"))
+        stored = await stream.get(wire, subjects.directory, last_by_subj=subject)
     except Refusal as refusal:
         if refusal.number != stream.NO_STREAM:
             raise

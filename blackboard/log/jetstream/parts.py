@@ -27,7 +27,7 @@ from .echoes import Echoes
 from .publisher import Publisher
 from .reader import EntryReader
 from .subjects import Subjects
-from .wire import Doubt, Transient, Wire
+from .wire import Doubt, Refusal, Transient, Wire
 
 FENCE_SECONDS = 0.1
 
@@ -63,8 +63,13 @@ class Part:
 
     async def end(self, wire: Wire) -> Head | None:
         """The last entry before the fence, if there is a fence."""
-        fences = self._parts.subjects.own("end", "*")
-        fence = await stream.get(wire, self.subjects.stream, seq=1, next_by_subj=fences)
+        fences = self._parts.subjects.fence("*")
+        try:
+            fence = await stream.get(wire, self.subjects.stream, seq=1, next_by_subj=fences)
+        except Refusal as refusal:
+            if refusal.number != stream.NO_STREAM:
+                raise
+            return None
         if fence is None:
             return None
         try:
@@ -80,7 +85,7 @@ class Part:
 
     async def _check_kept(self, wire: Wire, sequence: int) -> None:
         with suppress(Denied):
-            await self._parts.follow(wire)
+            await self._parts.reread(wire)
         if self not in self._parts.kept:
             raise checks.cut_away(self._location, self.after + sequence)
 
@@ -104,7 +109,7 @@ class Parts:
 
     async def ask(self, wire: Wire) -> stream.Info | None:
         """The present part's stream. The same answer tells whether it holds a fence."""
-        query = {"subjects_filter": self.subjects.own("end", "*")}
+        query = {"subjects_filter": self.subjects.fence("*")}
         return await stream.find(wire, self.present.subjects.stream, query)
 
     async def head(self, wire: Wire) -> Head:
@@ -145,14 +150,24 @@ class Parts:
         return _last(part, info)
 
     async def follow(self, wire: Wire) -> Directory | None:
-        """Read the directory afresh."""
+        """Read the directory afresh, and go on to the part that it announces if that has begun."""
+        listed = await self.reread(wire)
+        while listed and listed.ready:
+            if end := await self.present.end(wire):
+                await self.adopt(listed.rolled(*end))
+            elif await self.reread(wire) is listed:  # or a cut may have taken the fence away
+                break
+            listed = self.directory
+        return self.directory
+
+    async def reread(self, wire: Wire) -> Directory | None:
         found = await directory.read(wire, self.subjects)
         if found and found.instance == self.instance:
             await self.adopt(found)
         return self.directory
 
     async def adopt(self, new: Directory) -> None:
-        if self.directory and new.version <= self.directory.version:
+        if self.directory and new.age <= self.directory.age:
             return
         known, before = {part.token: part for part in self.kept}, self.present
         kept = [known.get(each.token) or Part(self, self._connection, each) for each in new.parts]
@@ -165,21 +180,15 @@ class Parts:
             await before.echoes.close()
 
     async def finish_roll(self, wire: Wire) -> None:
-        """Fence the present part if it is closed, and list the next. Any writer is allowed to."""
+        """Fence the present part if it is closed, and go on to the next. Any writer is allowed to."""
         part = self.present
         await self.head(wire)
         while part is self.present and part.open_at is None:
             listed = self.directory
             if not (listed and listed.ready):
                 raise Doubt(self.without_directory())
-            if not (end := await part.end(wire)):
-                await asyncio.sleep(FENCE_SECONDS)
-                fence = self.subjects.own("end", part.token or self.instance)
-                await stream.put_after(wire, fence, b"", 0)
-                end = await part.end(wire)
-            if end:
-                parts = (*listed.parts, Listed(listed.next, *end))
-                await listed.changed(wire, self.subjects, parts=parts, next="", ready=False)
+            await asyncio.sleep(FENCE_SECONDS)
+            await stream.put_after(wire, self.subjects.fence(part.token or self.instance), b"", 0)
             await self.head(wire)
 
     async def hear(self, message: Msg) -> int | None:

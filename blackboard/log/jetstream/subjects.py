@@ -70,9 +70,12 @@ class Subjects:
     def objects(self, site: str) -> str:
         return f"$O.{self.stream}{_suffix(site)}."
 
-    def own(self, kind: str, token: str) -> str:
-        """The subject of a message that is no entry."""
-        return f"{self._added}log.{kind}.{token}"
+    def fence(self, token: str) -> str:
+        return f"{self._added}log.end.{token}"
+
+    def trimmers(self, kind: str, instance: str) -> str:
+        """A subject outside those that writers need, so that permissions can keep them from it."""
+        return f"{self._added}trim.{kind}.{instance}"
 
     def of_part(self, token: str) -> "Subjects":
         return _Added(self._address, token) if token else self

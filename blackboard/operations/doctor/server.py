@@ -88,7 +88,10 @@ async def _parts(wire: Wire, subjects: Subjects) -> list[Subjects]:
     if first and provision.is_open(first.config):
         return [subjects]
     listed = await directory.read(wire, subjects)
-    return [subjects.of_part(part.token) for part in listed.parts] if listed else [subjects]
+    if not listed:
+        return [subjects]
+    tokens = [part.token for part in listed.parts] + [listed.next] * listed.ready
+    return [subjects.of_part(token) for token in tokens]
 
 
 def _version(wire: Wire) -> Iterator[DoctorFinding]:
