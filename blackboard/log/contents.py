@@ -81,17 +81,12 @@ def storing(commit: Commit, log: Log) -> AbstractContextManager[object]:
 
 
 def delete_strays(log: Log, blobs: FolderBlobs) -> None:
-    """Delete the content of writes that stored a blob, and then failed or were killed.
-
-    Blobs from before the last cut are left alone, since the entries that name them may be gone.
-    """
-    from .sqlite import SQLiteLog
-
+    """Delete the content that no entry names: its write failed, or its entry has been cut."""
     with blobs.locked(shared=False):
         if not (strays := blobs.files(blob_name(""))):
             return
         start = log.start().sequence
-        named = set(log.blobs_at_cut() if isinstance(log, SQLiteLog) else ())
+        named: set[str] = set()
         for entry in log.read(start, log.head().sequence):
             if IN_BLOB in entry.data:
                 named.update(blob_name(each.decode()) for each in _DIGEST.findall(entry.data))

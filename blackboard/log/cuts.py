@@ -8,7 +8,7 @@ is how a process that has the log open learns of the cut, at no cost before it.
 
 import sqlite3
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from blackboard.log.contract import FREE_LANE
@@ -47,14 +47,14 @@ def roll(db: sqlite3.Connection) -> int:
     before = marks(db)
     through = last(db, before.table)
     if through and not before.rolled:
-        db.execute("CREATE TABLE cuts (rolled INTEGER, start INTEGER, note TEXT, blobs TEXT)")
-        db.execute("INSERT INTO cuts VALUES (?, 0, '', '')", (through,))
+        db.execute("CREATE TABLE cuts (rolled INTEGER, start INTEGER, note TEXT)")
+        db.execute("INSERT INTO cuts VALUES (?, 0, '')", (through,))
     elif through:
         db.execute("UPDATE cuts SET rolled = ?", (through,))
     return through
 
 
-def cut(db: sqlite3.Connection, through: int, note: str, blobs: Iterable[str]) -> None:
+def cut(db: sqlite3.Connection, through: int, note: str) -> None:
     """Move the start. Call it within a transaction, and then `put_front`."""
     old = f"cut_events_{through}"
     db.execute(f"ALTER TABLE {marks(db).table} RENAME TO {old}")
@@ -64,7 +64,7 @@ def cut(db: sqlite3.Connection, through: int, note: str, blobs: Iterable[str]) -
         "topic TEXT, state BLOB, UNIQUE (originator_id, originator_version))"
     )
     db.execute(f"INSERT INTO {KEPT} SELECT * FROM {old} WHERE rowid > ?", (through,))
-    db.execute("UPDATE cuts SET start = ?, note = ?, blobs = ?", (through, note, " ".join(blobs)))
+    db.execute("UPDATE cuts SET start = ?, note = ?", (through, note))
 
 
 def put_front(db: sqlite3.Connection, front: Sequence[bytes], now: int) -> None:
@@ -77,10 +77,6 @@ def put_front(db: sqlite3.Connection, front: Sequence[bytes], now: int) -> None:
     db.executemany(f"INSERT INTO {WHOLE} VALUES (?,?,?,?)", rows)
     for change in ("insert", "update"):
         db.execute(f"CREATE TRIGGER no_{change} BEFORE {change} ON {WHOLE} BEGIN {_REFUSE}; END")
-
-
-def blobs_at_cut(db: sqlite3.Connection) -> list[str]:
-    return db.execute("SELECT blobs FROM cuts").fetchall()[0][0].split() if marks(db).start else []
 
 
 def is_swept(db: sqlite3.Connection) -> bool:

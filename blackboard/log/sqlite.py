@@ -170,7 +170,7 @@ class SQLiteLog:
             if through > marks.start:
                 if not front or through > min(marks.rolled, cuts.last(writer, marks.table) - 1):
                     raise checks.uncuttable(self.location, through)
-                cuts.cut(writer, through, note, self.blobs.names(""))
+                cuts.cut(writer, through, note)
                 cuts.put_front(writer, front, self._clock())
         if not self._leave_no_trace():
             raise Unavailable(
@@ -178,14 +178,6 @@ class SQLiteLog:
                 "keeps its room from being given back.",
                 "Trim again when that program has finished.",
             )
-
-    def blobs_at_cut(self) -> list[str]:
-        """The blobs that were there at the last cut. Entries that are gone may have named them."""
-        from blackboard.log import cuts
-
-        with disk.explained(self.location), self._reading:
-            self._check()
-            return cuts.blobs_at_cut(self._reader)
 
     def empty_wal(self) -> bool:
         """Cut the write-ahead log, which keeps old pages. False if a reader still needs it."""

@@ -45,7 +45,7 @@ def test_rewriting_finishes_a_cut_that_was_stopped(log, tmp_path, monkeypatch):
     assert b"bygone" not in stored(tmp_path)
 
 
-def test_only_blobs_from_after_the_cut_can_be_strays(log):
+def test_a_blob_is_a_stray_unless_an_entry_after_the_cut_names_it(log):
     earlier, named, stray = (contents.blob_name(digit * 64) for digit in "123")
     log.blobs.put(earlier, b"x")
     log.cut(2000, "base", [b"front"])
@@ -53,4 +53,4 @@ def test_only_blobs_from_after_the_cut_can_be_strays(log):
     log.blobs.put(stray, b"x")
     log.append(b'"%s",%s' % (b"2" * 64, contents.IN_BLOB))
     contents.delete_strays(log, log.blobs)
-    assert log.blobs.names("") == [earlier, named]
+    assert log.blobs.names("") == [named]

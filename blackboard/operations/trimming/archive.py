@@ -6,10 +6,10 @@ litter, which the next trim clears.
 """
 
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from hashlib import sha256
 
-from blackboard.common.errors import Conflict, Corrupt
+from blackboard.common.errors import Conflict, Corrupt, Unavailable
 from blackboard.kernel.index.replica import Replica
 from blackboard.kernel.index.tables import Tables
 from blackboard.kernel.index.trimming import base, base_rows, marker
@@ -18,6 +18,7 @@ from blackboard.kernel.index.view import View
 from blackboard.kernel.model.access import BoardCreated, BoardTrimmed, BoardVacated, ReaderRequired
 from blackboard.kernel.write.first_commit import owners_commit
 from blackboard.log import contents, frames
+from blackboard.log.blobs import FolderBlobs
 from blackboard.log.cold import segments
 from blackboard.log.cold.segments import Segment
 from blackboard.log.cold.stores import Store, open_store
@@ -84,6 +85,9 @@ def clear_up(replica: Replica) -> None:
     stale = [name for name in log.blobs.names(marker.BLOBS) if name < own]
     for name in [*stale, *log.blobs.names(contents.SNAPSHOT_BLOBS), *header.moved_blobs]:
         log.blobs.delete(name)
+    if isinstance(log.blobs, FolderBlobs):
+        with suppress(Cut, Unavailable):  # then the next trim or erasure does it
+            contents.delete_strays(log, log.blobs)
     listed = {name for each in header.segments for name in (each.name, each.ids)}
     for name in store.names(""):
         if name not in listed and any(earlier in name for earlier in trims[:-1]):
