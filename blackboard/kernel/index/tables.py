@@ -130,6 +130,11 @@ class Progress(msgspec.Struct, array_like=True):
         return max(self.erased_at, self.trimmed_at)
 
 
+_TRIMMED = b"\xc1"
+"""No MessagePack begins so. A release from before trimming then passes over this index, and asks
+for an upgrade. If it could read how far this one has come, it would report the cut log as lost."""
+
+
 class Damaged(Corrupt):
     """The index's file is not usable. It must be made again."""
 
@@ -248,10 +253,10 @@ class Tables:
             return Progress()
         if crc32(rows[0][0]) != rows[0][1]:
             raise altered()
-        return _decode_progress(rows[0][0])
+        return _decode_progress(rows[0][0].removeprefix(_TRIMMED))
 
     def save(self, progress: Progress) -> None:
-        body = msgspec.msgpack.encode(progress)
+        body = (_TRIMMED if progress.trims else b"") + msgspec.msgpack.encode(progress)
         self.query("REPLACE INTO progress VALUES (1, ?, ?)", [body, crc32(body)])
 
     def vacuum(self) -> None:
@@ -316,7 +321,7 @@ def progress_of(index: Path) -> Progress | None:
     """How far an index of any revision had come, if it can still say."""
     with suppress(OSError, sqlite3.Error, msgspec.DecodeError, TypeError), reading(index) as db:
         for (body,) in db.execute("SELECT body FROM progress"):
-            return msgspec.msgpack.decode(body, type=Progress)
+            return _decode_progress(body.removeprefix(_TRIMMED))
     return None
 
 
