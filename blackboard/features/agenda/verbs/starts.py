@@ -98,7 +98,7 @@ class Starts:
             seen.name,
             turns.begin,
             _cause(causes),
-            once=next((start.id for start in starts if start.id == self._id), None),
+            **({"once": self._id} if self._id in {start.id for start in starts} else {}),
             blind=True,
             seen=seen,
             notes=[pick.note for pick in self.picks if pick.note],
