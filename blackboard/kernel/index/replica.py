@@ -111,6 +111,9 @@ class Replica:
                     self._reopen(afresh=False)
                 return work()
             except Damaged:
+                with suppress(Damaged):  # whoever is deleting its files may take the new ones too
+                    self._reopen(afresh=True)
+                    return work()
                 self._reopen(afresh=True)
                 return work()
 
