@@ -36,7 +36,9 @@ def trim(location, cold, stop=0):
 
 def _before_each_change(log, step):
     def watch(owner, method, name_of):
-        def watched(self, first, *others, work=getattr(owner, method), **named):
+        work = getattr(owner, method)
+
+        def watched(self, first, *others, **named):
             if name := name_of(first):
                 step(f"{method} {name}")
             return work(self, first, *others, **named)

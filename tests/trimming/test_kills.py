@@ -9,7 +9,7 @@ import pytest
 from support import released, trimmer
 from support.processes import processes
 
-from blackboard import Board
+from blackboard import Board, Corrupt
 from blackboard.kernel.index import host
 from blackboard.log import contents
 
@@ -68,6 +68,18 @@ def test_a_trimmer_that_is_killed_halfway_loses_nothing(location, cold):
 def test_a_trimmer_may_be_killed_at_any_step(location, cold, earlier):
     stops = itertools.count(1)
     assert next(n for n in stops if not survives(f"{location}-{n}", cold, n, earlier)) > 14
+
+
+def test_a_writer_that_deletes_the_base_hides_nothing(board, owner, cold, new_host):
+    values = [board.state.put("n", n, expect=n) for n in range(2)]
+    owner.trim(owner.head() + 1, to=cold / "with a space")
+    blobs = board._session.replica.log.blobs
+    for name in blobs.names("trim-"):
+        blobs.delete(name)
+    assert new_host().at(values[0].position).state.get("n") == values[0]
+    cold.rename(cold.with_name("unmounted"))
+    with pytest.raises(Corrupt, match="spare"):
+        new_host("later").head()
 
 
 def test_a_trim_deletes_the_content_of_writes_that_never_landed(tmp_path, cold):

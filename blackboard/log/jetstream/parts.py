@@ -180,7 +180,7 @@ class Parts:
             await before.echoes.close()
 
     async def finish_roll(self, wire: Wire) -> None:
-        """Fence the present part if it is closed, and go on to the next. Any writer is allowed to."""
+        """Fence the present part if it is closed, and go on to the next. Any writer may."""
         part = self.present
         await self.head(wire)
         while part is self.present and part.open_at is None:

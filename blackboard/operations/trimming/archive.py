@@ -69,7 +69,7 @@ def archive(replica: Replica, trim: BoardTrimmed, digest: bytes, signer: Signer)
     tables.clear(replica, trim.cold)  # once the log is cut, the erasures so far count as done
     signed = header.signed(signer)
     segments.put_checked(store, f"{marker.BLOBS}{trim.name}-base", signed)
-    log.cut(trim.rolled, base.publish(log, trim.name, signed), _front(progress.board))
+    log.cut(trim.rolled, base.publish(log, trim.name, signed, trim.cold), _front(progress.board))
     clear_up(replica)
 
 

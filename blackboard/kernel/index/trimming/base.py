@@ -9,7 +9,7 @@ from hashlib import sha256
 
 import msgspec
 
-from blackboard.common.errors import Corrupt, Denied
+from blackboard.common.errors import Corrupt, Denied, Unavailable
 from blackboard.log.cold.segments import Segment
 from blackboard.log.cold.stores import Store, open_store
 from blackboard.log.contract import Cut, Log, Start
@@ -69,17 +69,17 @@ def part_name(name: str, number: int) -> str:
     return f"{BLOBS}{name}-part-{number}"
 
 
-def publish(log: Log, name: str, signed: bytes) -> str:
+def publish(log: Log, name: str, signed: bytes, cold: str) -> str:
     """Store a header, and give the note by which the log's start is to name it."""
     log.blobs.put(f"{BLOBS}{name}-base", signed)
-    return f"{name} {sha256(signed).hexdigest()}"
+    return f"{name} {sha256(signed).hexdigest()} {cold}"
 
 
 def current(log: Log) -> Base | None:
     """The base of a log that has been cut."""
     while (start := log.start()).sequence:
         with suppress(Cut):
-            name, _, digest = start.note.partition(" ")
+            name, digest, *_ = start.note.split(" ")
             return _parsed(log, fetch(log, start, f"{BLOBS}{name}-base", digest))
     return None
 
@@ -89,11 +89,16 @@ def fetch(log: Log, start: Start, blob: str, digest: str) -> bytes:
     stored = log.blobs.get(blob) or b""
     if sha256(stored).hexdigest() == digest:
         return stored
+    for cold in start.note.split(" ", 2)[2:]:  # any writer can delete a blob, but not the spare
+        with suppress(Unavailable):
+            stored = open_store(cold, log.instance).get(blob) or b""
+    if sha256(stored).hexdigest() == digest:
+        return stored
     if log.start() != start:
         raise Cut("The board was trimmed while it was being read.", "Try again.")
     raise Corrupt(
         f"The blob {blob} at {log.location} is missing or altered. It stands for trimmed history.",
-        "Copy the file of that name back from the board's cold storage, or restore a backup.",
+        "Cold storage has a spare: make that available on this host. Or restore a backup.",
     )
 
 
