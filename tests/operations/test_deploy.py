@@ -146,6 +146,7 @@ def test_each_user_is_refused_what_is_not_its_work(cluster, user):
     servers = ["blackboard.x.new.free.00", "_INBOX.someone.1"]
     changes = ("CREATE", "UPDATE", "DELETE", "RESTORE", "MSG.DELETE", "PEER.REMOVE")
     admins = [f"$JS.API.STREAM.{change}.blackboard_x" for change in changes]
+    admins += ["blackboard.x+.trim.parts.a", "blackboard.x+.trim.front.a"]
     writers = ["blackboard.x.log.a", "$O.blackboard_x.C.a", "$JS.API.STREAM.PURGE.OBJ_blackboard_x"]
     everything = [*servers, *admins, *writers, "$JS.API.STREAM.INFO.blackboard_x"]
     expected = {"admin": servers, "worker": servers + admins, "reader": servers + admins + writers}
@@ -156,6 +157,39 @@ def test_a_worker_cannot_purge_the_log(cluster, name):
     cluster.create(name)
     with pytest.raises(nats.errors.Error, match="purge not permitted"):
         cluster.connected("worker", lambda c: c.jetstream().purge_stream(f"blackboard_{name}"))
+
+
+def test_a_worker_cannot_change_where_a_trimmed_log_begins(cluster, name):
+    """It writes on each subject of the list's stream and the front's, and asks to purge them."""
+
+    def trim():
+        through = log.roll()
+        marker = log.append(b"marker")
+        log.cut(through, "base", [b"created", b"upgrade"])
+        return marker
+
+    async def meddle(client):
+        for stream in (f"blackboard_{name}+", f"blackboard_{name}"):
+            for subject in (await client.jetstream().stream_info(stream)).config.subjects:
+                for data in [json.dumps(forged).encode()] * 60 + [b"x" * 8000, b"x" * 60_000]:
+                    await client.publish(subject, data)
+            with pytest.raises(nats.errors.Error, match="purge not permitted"):
+                await client.jetstream().purge_stream(stream)
+
+    async def ignore(error):
+        """Some of it is refused."""
+
+    admin = f"{cluster.url(name, 'admin')}?max_bytes=10MB"
+    with closing(locate.open_log(admin, create=True, replicas=3)) as log:
+        log.append(b"one")
+        marker, token = trim(), log._parts.present.token
+        forged = {"instance": log.instance, "parts": [{"token": token, "after": 9}], "note": "x"}
+        cluster.connected("worker", meddle, error_cb=ignore)
+        with closing(locate.open_log(cluster.url(name), create=False)) as worker:
+            assert (worker.start(), list(worker.read(1, 2))) == ((1, "base"), [marker])
+            with pytest.raises(Denied):
+                worker.roll()
+            assert (trim().sequence, worker.append(b"four").sequence) == (3, 4)
 
 
 def test_nobody_gets_in_without_a_password(cluster):
@@ -226,11 +260,11 @@ def test_compose_is_valid_and_publishes_on_loopback_alone(tmp_path):
 
 
 def test_the_systemd_units_are_valid(cluster, tmp_path):
-    for unit in (DEPLOY / "systemd").glob("*.service"):
+    for unit in (DEPLOY / "systemd").glob("blackboard-*"):
         text = unit.read_text().replace("/opt/blackboard/bin", str(PROGRAMS))
         text = text.replace("/usr/local/bin/nats-server", str(cluster.binary))
-        (tmp_path / unit.name).write_text(text)
-    checked = run(tool("systemd-analyze"), "verify", *tmp_path.glob("*.service"))
+        (tmp_path / unit.name).write_text(text.replace("/usr/local/bin/traefik", "/bin/true"))
+    checked = run(tool("systemd-analyze"), "verify", *tmp_path.glob("blackboard-*"))
     assert (checked.returncode, "blackboard-" in checked.stderr) == (0, False), checked.stderr
 
 
