@@ -67,3 +67,10 @@ def replaced(location: str) -> Corrupt:
 
 def closed(location: str) -> Unavailable:
     return Unavailable(f"The board at {location} is closed.", "Open it again.")
+
+
+def unreachable(address: str, why: str, remedy: str = "") -> Unavailable:
+    return Unavailable(
+        f"This needs the board's cold storage at {address}, which cannot be reached: {why}",
+        remedy or "Make it available on this host, and try again.",
+    )

@@ -8,8 +8,7 @@ from datetime import timedelta
 from pathlib import Path
 
 from blackboard.common.errors import Invalid
-
-from .stores import unreachable
+from blackboard.log.checks import unreachable
 
 try:
     from obstore.exceptions import BaseError

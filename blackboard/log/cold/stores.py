@@ -5,9 +5,10 @@ import re
 from pathlib import Path
 from typing import Protocol
 
-from blackboard.common.errors import BlackboardError, Invalid, Unavailable
+from blackboard.common.errors import BlackboardError, Invalid
 from blackboard.log import disk
 from blackboard.log.blobs import FolderBlobs
+from blackboard.log.checks import unreachable
 from blackboard.log.contract import Blobs
 
 _NAME = re.compile(r"[a-z0-9][a-z0-9_.-]{0,229}")
@@ -60,13 +61,6 @@ def open_store(address: str, instance: str) -> Store:
 
         return Bucket(address, instance)
     return _Folder(address, instance)
-
-
-def unreachable(address: str, why: str, remedy: str = "") -> Unavailable:
-    return Unavailable(
-        f"This needs the board's cold storage at {address}, which cannot be reached: {why}",
-        remedy or "Make it available on this host, and try again.",
-    )
 
 
 class _Folder(FolderBlobs):
