@@ -16,11 +16,16 @@ def jobs(board, count):
 
 
 def most_at_once(board):
-    held = most = 0
-    for event in board.events(types=["quota.granted", "step.recorded"]):
-        given_back = event.details.get("permit") or event.details.get("replaces")
-        held += (event.type == "quota.granted") - bool(given_back)
-        most = max(most, held)
+    """A permit is held until its step is recorded, it is replaced, or its call is put down."""
+    held, most = {}, 0
+    for event in board.events(types=["quota.granted", "step.recorded", "activation.paused"]):
+        facts = event.details
+        held.pop(facts.get("permit") or facts.get("replaces"), None)
+        if event.type == "quota.granted":
+            held[event.id] = facts["activation"]
+        elif event.type == "activation.paused":
+            held = {id: call for id, call in held.items() if call != facts["activation"]}
+        most = max(most, len(held))
     return most
 
 
@@ -246,6 +251,7 @@ def test_permits_that_have_grown_old_do_not_start_together(board):
     assert ended[-1] - ended[1] >= timedelta(seconds=0.2)
 
 
+@pytest.mark.local  # its calls must have their permits within 0.1 s
 def test_a_step_that_outlasts_its_timeout_keeps_its_slot_and_is_charged(board):
     team = Team("t")
     board.quotas.define("model", budget=5, concurrency=1)
