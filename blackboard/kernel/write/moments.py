@@ -30,7 +30,17 @@ def with_cold(session: Session) -> Session:
 
 def holding(session: Session, ref: str) -> Session:
     """The session to read a record from: this one, unless a trim has taken the record away."""
-    view, replica = session.view(), session.replica
+    return _holder(session, session.view(), ref)
+
+
+def view_holding(session: Session, ref: str) -> View:
+    """A view from the session that `holding` gives, for one look at the log."""
+    holder = _holder(session, view := session.view(), ref)
+    return view if holder is session else holder.view()
+
+
+def _holder(session: Session, view: View, ref: str) -> Session:
+    replica = session.replica
     if not replica.progress.floor:
         return session
     from blackboard.kernel.index.trimming import whole

@@ -17,7 +17,7 @@ from blackboard.kernel.model.evidence import outside_kind
 from blackboard.kernel.model.patterns import matches
 from blackboard.kernel.model.rules import Proposal, unknown
 from blackboard.kernel.model.values import Ref, Refs
-from blackboard.kernel.write.moments import holding
+from blackboard.kernel.write.moments import view_holding
 from blackboard.kernel.write.session import Session
 from blackboard.kernel.write.verbs import Verb
 from blackboard.kernel.write.wiring import identify
@@ -135,7 +135,7 @@ def _check_record(token: Token, session: Session, ref: str) -> None:
     if outside_kind(ref) and not session.view().imported_as(ref):
         return
     with suppress(Invalid, UnicodeError):  # an ambiguous prefix's error would show ids
-        view = holding(session, ref).view()
+        view = view_holding(session, ref)
         event = view.event(view.resolve(ref))
         if event and any(matches(pattern, event.topic) for pattern in token.topics):
             return

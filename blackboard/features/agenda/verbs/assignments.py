@@ -30,7 +30,7 @@ from blackboard.kernel.model.records import Event
 from blackboard.kernel.model.rules import Proposal, require
 from blackboard.kernel.model.values import Data, Duration, Name, Names, Prose, Ref
 from blackboard.kernel.write.internal import internal
-from blackboard.kernel.write.moments import holding, with_cold, written
+from blackboard.kernel.write.moments import view_holding, with_cold, written
 from blackboard.kernel.write.session import Session, command
 from blackboard.kernel.write.staged import Stage, StagingSession
 from blackboard.kernel.write.verbs import plain, taking, verb
@@ -201,7 +201,7 @@ class AssignmentVerbs(SubscriptionVerbs):
         Example:
             blackboard agenda drop 3fa85f64
         """
-        session, view = self._session, holding(self._session, plain(id)).view()
+        session, view = self._session, view_holding(self._session, plain(id))
         if not (parked := view.record(Parked, view.resolve(plain(id)))):
             return self._follow(endings.drop, id, idempotency_key, reason=reason)
         request = plain({"id": parked.id, "reason": reason})
@@ -233,7 +233,7 @@ class AssignmentVerbs(SubscriptionVerbs):
 
     def _holder(self, ref: object) -> tuple[Session, str, View]:
         """A session that writes as the activation's agent, with the activation's cause."""
-        view = holding(self._session, plain(ref)).view()
+        view = view_holding(self._session, plain(ref))
         activation = require(view, Activation, plain(ref))
         return self._as(activation.subscription, cause_of(view, activation)), activation.id, view
 

@@ -13,7 +13,7 @@ from blackboard.kernel.index.view import View
 from blackboard.kernel.model.records import Event
 from blackboard.kernel.model.values import Data, Duration, Name, Ref, Topic
 from blackboard.kernel.write.calls import GiveBack
-from blackboard.kernel.write.moments import holding
+from blackboard.kernel.write.moments import view_holding
 from blackboard.kernel.write.session import Session, command
 from blackboard.kernel.write.verbs import (
     Deferred,
@@ -71,7 +71,7 @@ class _Request(Deferred[Event | None]):
 
     def _trimmed(self, request: Event) -> Event | None:
         """The reply, if a trim took it before it was seen."""
-        return first_reply(holding(self._session, request.id).view(), request.id)
+        return first_reply(view_holding(self._session, request.id), request.id)
 
 
 class RequestVerbs(Verbs):

@@ -3,7 +3,7 @@
 from blackboard.kernel.index import changes, selections
 from blackboard.kernel.model.records import Event, Record
 from blackboard.kernel.model.values import Count, Duration, Name, Pattern, Patterns, Position, Ref
-from blackboard.kernel.write.moments import holding
+from blackboard.kernel.write.moments import view_holding
 from blackboard.kernel.write.pages import Page, history
 from blackboard.kernel.write.verbs import Verbs, given_topic, plain, python_only, verb
 
@@ -18,7 +18,7 @@ class EventVerbs(Verbs):
         Example:
             blackboard get 3fa9c1
         """
-        return holding(self._session, plain(id)).view().get(plain(id))
+        return view_holding(self._session, plain(id)).get(plain(id))
 
     @verb(topics=lambda arguments: [])
     def head(self) -> int:
