@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from urllib.parse import unquote
 
+from blackboard.common.caching import regex
 from blackboard.common.errors import Invalid
 
 OPTIONS = {
@@ -17,14 +18,14 @@ OPTIONS = {
 """The query options that name a file, and the variables that stand in for them."""
 LEAST_MAX_BYTES = 4096
 
-_URL = re.compile(
+_URL = regex(
     r"(?P<scheme>nats|tls)://(?:(?P<login>.*?)@)??(?P<hosts>[^/@?]*)"
     r"(?:/(?P<name>[^/@?]*)/?)?(?:\?(?P<query>.*))?",
     re.IGNORECASE,
 )
-_HOST = re.compile(r"(?:\[[0-9A-Fa-f:.]+\]|[A-Za-z0-9_.-]+)(?::([0-9]{1,5}))?")
-_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
-_SIZE = re.compile(r"[0-9.]+([KMGT]i?B)?", re.IGNORECASE)
+_HOST = regex(r"(?:\[[0-9A-Fa-f:.]+\]|[A-Za-z0-9_.-]+)(?::([0-9]{1,5}))?")
+_NAME = regex(r"[A-Za-z0-9_-]{1,64}")
+_SIZE = regex(r"[0-9.]+([KMGT]i?B)?", re.IGNORECASE)
 _FORM = "Write it as nats://HOST:4222/NAME, and percent-encode punctuation in a password."
 
 

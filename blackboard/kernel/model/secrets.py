@@ -7,6 +7,8 @@ UUIDs and paths survive. Scrubbing twice changes nothing more, and takes time li
 import re
 from typing import Any
 
+from blackboard.common.caching import regex
+
 REDACTED = "[redacted]"
 MAX_DEPTH = 100
 """How deep `scrub_json` looks. What lies deeper is redacted whole."""
@@ -17,13 +19,13 @@ _NAME = (
 )
 _HEADER = r"(?:authorization|cookie)"
 _VALUE = r"""\\"[^"\n]{1,4096}\\"|"(?:[^"\\\n]|\\.){1,4096}"|'[^'\n]{1,4096}'|["']?[^\s"'&]+"""
-_SECRET_KEY = re.compile(rf"(?:{_NAME}|{_HEADER})$", re.I)
-_KEY_BLOCK = re.compile(
+_SECRET_KEY = regex(rf"(?:{_NAME}|{_HEADER})$", re.I)
+_KEY_BLOCK = regex(
     r"-----BEGIN [A-Z ]{0,30}(?:PRIVATE KEY|NKEY SEED)[A-Z ]{0,10}-----"
     r".*?(?:-----END [A-Z ]{1,60}-----|\Z)",
     re.S,
 )
-_TOKEN = re.compile(
+_TOKEN = regex(
     r"(?:(?<![\w-])|(?<=\\[nt])|(?<=[\d\[]m))(?:"
     r"(?:gh[pousr]|github_pat|[sr]k_live|[sr]k_test|whsec)_\w{16,}"
     r"|(?:hf|npm|gsk)_[A-Za-z0-9]{30,}"
@@ -36,7 +38,7 @@ _TOKEN = re.compile(
     re.A,
 )
 _AFTER_A_LEAD = [
-    re.compile(pattern, re.I)
+    regex(pattern, re.I)
     for pattern in (
         r"(://[^\s/:@]{0,256}:)[^\s/]{1,1024}(?=@)",
         r"(\bnats://)[^\s/:@]{1,1024}(?=@)",
@@ -47,16 +49,16 @@ _AFTER_A_LEAD = [
         r"(\bmysql\w{0,8} [^\n]{0,300}?(?<= )(?-i:-p))\S+",
     )
 ]
-_NAMED = re.compile(
+_NAMED = regex(
     rf"""({_NAME}\\?["']?[ \t]{{0,8}}(?:=>|:=|=(?!=)|:(?!:))[ \t]{{0,8}}"""
     rf"|--[a-z-]{{0,30}}{_NAME} (?!-))({_VALUE})",
     re.I,
 )
-_HARMLESS = re.compile(
+_HARMLESS = regex(
     r"(?:none|null|true|false|undefined|str|string|int|\[redacted\]|\$\{?[a-z_]+\}?|\W)[,;)}]*",
     re.I,
 )
-_SENTENCE = re.compile(
+_SENTENCE = regex(
     r"(?:must|should|shall|can(?:not)?|may|needs?|has|is|are|will|do|never|always|only|not|use|see"
     r"|ask|at|in|an?|the|min(?:imum)?|max(?:imum)?|required?|requires|stored|expires) \w",
     re.I,

@@ -1,17 +1,18 @@
 """Finding the lines that say what went wrong, among those that a test runner or build tool adds."""
 
-import re
 from collections.abc import Iterator, Sequence
 
-_RAISED = re.compile(r"[\w.]+(?:: |$)")
-_PYTEST_LINE = re.compile(r"E {3,}(.*)")
-_PYTEST_SUMMARY = re.compile(r"(?:FAILED|ERROR) (\S+?\.py\b.*?)(?: - (.+))?$")
-_BARE_ASSERT = re.compile(r"(?:AssertionError: )?assert |AssertionError$")
-_CHAIN = re.compile(r"During handling of the above exception|The above exception was the direct")
-_VAGUE = re.compile(r"(?:RuntimeError|Exception|SystemExit)\b")
+from blackboard.common.caching import regex
+
+_RAISED = regex(r"[\w.]+(?:: |$)")
+_PYTEST_LINE = regex(r"E {3,}(.*)")
+_PYTEST_SUMMARY = regex(r"(?:FAILED|ERROR) (\S+?\.py\b.*?)(?: - (.+))?$")
+_BARE_ASSERT = regex(r"(?:AssertionError: )?assert |AssertionError$")
+_CHAIN = regex(r"During handling of the above exception|The above exception was the direct")
+_VAGUE = regex(r"(?:RuntimeError|Exception|SystemExit)\b")
 _TRACEBACK = "Traceback (most recent call last):"
 
-_WRAPPER = re.compile(
+_WRAPPER = regex(
     r"ERROR: \S+ \([\w.]+\)|ImportError: Failed to import test module|FAILED \(\w+="  # unittest
     r"|at .*(?:\)|:\d+| \{)$|throw |node:|(?:> *)?\d* *\||Node\.js v"  # frames, quoted source
     r"|FAIL(?:\s|$)|● Test suite failed|Test Suites:|Tests:|Test Files "  # jest, vitest, go
@@ -24,11 +25,11 @@ _WRAPPER = re.compile(
     r"|Found \d+ errors?\b|Errors +Files$|g?make(?:\[\d+\])?: \*\*\* \[.*\] Error \d"
 )
 _REWORDINGS = [
-    (re.compile(r"^\S+(?:\(\d+,\d+\):|:\d+:\d+ -) (?=error TS)"), ""),
-    (re.compile(r"^(?:Error: )?(Cannot find module '[^']*')(?: from .*)?$"), r"Error: \1"),
-    (re.compile(r"^(?:vet: )?(?:\./)?(?=\S+\.go:\d)|^Uncaught "), ""),
+    (regex(r"^\S+(?:\(\d+,\d+\):|:\d+:\d+ -) (?=error TS)"), ""),
+    (regex(r"^(?:Error: )?(Cannot find module '[^']*')(?: from .*)?$"), r"Error: \1"),
+    (regex(r"^(?:vet: )?(?:\./)?(?=\S+\.go:\d)|^Uncaught "), ""),
 ]
-_REPORT = re.compile(r"\S+\.go:\d+(?::\d+)?: |● ")
+_REPORT = regex(r"\S+\.go:\d+(?::\d+)?: |● ")
 """Reports that need not hold any word such as "error"."""
 _MAX_LINE_CHARS = 1000
 

@@ -10,12 +10,14 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from blackboard.common.caching import regex
+
 _MAX_NESTING = 8
 _MAX_WRAPPING = 20
 
 # shlex cannot do this: it forgets what was quoted, so `echo ";" psql` would run psql, and it knows
 # nothing of here-documents or of `$(...)` inside double quotes.
-_TOKEN = re.compile(
+_TOKEN = regex(
     r"""(?:[ \t\r]|\\\r?\n)+|\#[^\n]*
     |(?<!<)<<(?!<)-?[ \t]*\\?["']?(?P<until>[\w.-]++)(?!["']?[ \t]*\)\))["']?
     |(?P<redirect>\d{0,2}(?:<<<|&?>>?[&|]?|<[&>]?)(?!\())
@@ -23,14 +25,14 @@ _TOKEN = re.compile(
     |(?P<word>(?:[^\s;&|()<>`'"\\$]+|\$(?!\()|\\.|'[^']*'?|"(?:[^"\\]+|\\.)*+"?)++)""",
     re.VERBOSE | re.DOTALL,
 )
-_QUOTED = re.compile(r"""'([^']*)'?|"((?:[^"\\]+|\\.)*+)"?|\\([^\w.])""", re.DOTALL)
-_SUBSTITUTED = re.compile(r"(?<!\\)(?:\$\(([^)]*)|`([^`]*)`?)")
-_MESSAGE = re.compile(r"""\$\([ \t]*cat[ \t]*<<-?[ \t]*(["']?)([\w.-]++)\1[ \t\r]*\n""")
-_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*\+?=")
+_QUOTED = regex(r"""'([^']*)'?|"((?:[^"\\]+|\\.)*+)"?|\\([^\w.])""", re.DOTALL)
+_SUBSTITUTED = regex(r"(?<!\\)(?:\$\(([^)]*)|`([^`]*)`?)")
+_MESSAGE = regex(r"""\$\([ \t]*cat[ \t]*<<-?[ \t]*(["']?)([\w.-]++)\1[ \t\r]*\n""")
+_ASSIGNMENT = regex(r"[A-Za-z_]\w*\+?=")
 _KEYWORDS = frozenset({"!", "{", "}", "if", "then", "elif", "else", "while", "until", "do"})
 _SHELLS = frozenset({"sh", "bash", "zsh", "dash", "ksh", "fish", "su", "pwsh", "powershell"})
-_SCRIPT_FLAG = re.compile(r"-[a-z]*c|--?[Cc]ommand")
-_VERSIONED = re.compile(r"(python|pip)[\d.]+")
+_SCRIPT_FLAG = regex(r"-[a-z]*c|--?[Cc]ommand")
+_VERSIONED = regex(r"(python|pip)[\d.]+")
 
 VIEWERS = frozenset(
     {"ack", "ag", "awk", "bat", "cat", "cd", "column", "cut", "diff", "echo", "egrep", "export"}

@@ -4,11 +4,11 @@ A signature is a hash of an error with its changing parts (times, ids, counters)
 none of the text, so it can stay after an erasure.
 """
 
-import re
 from hashlib import blake2b
 
 from pydantic import Field
 
+from blackboard.common.caching import regex
 from blackboard.kernel.model.records import Record
 
 from .causes import causes
@@ -16,12 +16,12 @@ from .causes import causes
 MAX_ERROR_CHARS = 8000
 RUNS_FOR_A_RULE = 3
 
-COLOUR = re.compile(r"\x1b\[[0-9;?]{0,30}[A-Za-z]")
-_ERROR_LINE = re.compile(
+COLOUR = regex(r"\x1b\[[0-9;?]{0,30}[A-Za-z]")
+_ERROR_LINE = regex(
     r"error|exception|fatal|fail|panic|denied|refused|cannot|can't|not found|no such|^e "
 )
 _NAMES = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
-_VARYING = re.compile(
+_VARYING = regex(
     r"(?:(?<![\w.])(?:/private)?(?:/tmp|/var/tmp|/var/folders|/dev/shm)/|\\temp\\)[^\s'\":,)]*"
     r"|\b(?:mon|tue|wed|thu|fri|sat|sun),? (?=\d|" + _NAMES + r" +\d)"
     r"|\b" + _NAMES + r" +(?=\d)"
@@ -30,11 +30,11 @@ _VARYING = re.compile(
     r"|\b(?=[a-f]{0,5}\d)(?![a-f]?\d+\b)[0-9a-f]{4,6}\b"
     r"|(?<![a-z\d])\d+(?:[.,:t+-]\d+)*(?: ?(?:[mnµ]?s|[ap]m|[kmg]i?b|z)\b)?"
 )
-_ID_AFTER_PREFIX = re.compile(r"(?<=_)(?=[a-z]{0,40}\d)[a-z\d]{6,}\b")
-_COUNTER = re.compile(r"(?<=[a-z]{3})\d+")
+_ID_AFTER_PREFIX = regex(r"(?<=_)(?=[a-z]{0,40}\d)[a-z\d]{6,}\b")
+_COUNTER = regex(r"(?<=[a-z]{3})\d+")
 """A number after a word, as in worker12. Error codes such as E0308 or TS2345 do not match."""
-_GAPS = re.compile(r"[#\s]+")
-_BARE = re.compile(r"(?:error:? ?)?(?:command failed with )?(?:exit (?:code|status):?)?\.?")
+_GAPS = regex(r"[#\s]+")
+_BARE = regex(r"(?:error:? ?)?(?:command failed with )?(?:exit (?:code|status):?)?\.?")
 
 
 class Failure(Record, kind="failure"):

@@ -5,26 +5,27 @@ for each part. Scripts without spaces are cut into single characters and pairs. 
 punctuation, so none can act as FTS5 syntax; FTS5 then only splits at spaces and stems.
 """
 
-import re
 import unicodedata
 from collections.abc import Collection, Iterable
+
+from blackboard.common.caching import regex
 
 MAX_TERM_CHARS = 100
 MAX_QUERY_TERMS = 64
 MAX_IDENTIFIERS = 16
 MAX_NAME_WORDS = 8
-_SENTENCE_END = re.compile(r"[.!?\n。](?:\s|(?<![.!?]))")
+_SENTENCE_END = regex(r"[.!?\n。](?:\s|(?<![.!?]))")
 _UNSPACED = (
     "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
 )
 _LETTER = f"[^\\s\\x00-\\x2f\\x3a-\\x40\\x5b-\\x60\\x7b-\\xbf\u2000-\u2bff\u3000-\u303f{_UNSPACED}]"
-_PIECE = re.compile(f"{_LETTER}+(?:(?:[-_./\\\\@]+|::){_LETTER}+)*(?:\\+\\+|#)?|[{_UNSPACED}]+")
-_IS_UNSPACED = re.compile(f"[{_UNSPACED}]")
-_GAP = re.compile(f"(?<=[{_UNSPACED}]) (?=[{_UNSPACED}])")
-_PARTS = re.compile(f"{_LETTER}+")
-_HUMPS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
-_CODE_LIKE = re.compile(r"[_\\@:]|\w\w\.\w|/.*/|[a-z][A-Z]|[A-Za-z]-?\d|\d\.\d+\.\d")
-_ACCENTS = re.compile("[\u0300-\u036f]")
+_PIECE = regex(f"{_LETTER}+(?:(?:[-_./\\\\@]+|::){_LETTER}+)*(?:\\+\\+|#)?|[{_UNSPACED}]+")
+_IS_UNSPACED = regex(f"[{_UNSPACED}]")
+_GAP = regex(f"(?<=[{_UNSPACED}]) (?=[{_UNSPACED}])")
+_PARTS = regex(f"{_LETTER}+")
+_HUMPS = regex(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
+_CODE_LIKE = regex(r"[_\\@:]|\w\w\.\w|/.*/|[a-z][A-Z]|[A-Za-z]-?\d|\d\.\d+\.\d")
+_ACCENTS = regex("[\u0300-\u036f]")
 _WIDENED = {code: code + 0xFEE0 for code in b"-_./\\@:+#"}
 _COMMON = """
 a about after all also am an and any are as at be because been before being but by can could d did

@@ -15,6 +15,7 @@ from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from typing import Literal, NamedTuple
 
+from blackboard.common.caching import regex
 from blackboard.common.textfiles import with_line_feeds
 
 SECTIONS = ("Rules", "Preferences", "Decisions", "Pinned")
@@ -28,21 +29,21 @@ OPENING = """# Memory
 Add, change or delete the items below, then run `blackboard mirror`. Decisions and pinned notes
 read `topic: text`. Leave the comments as they are. Anything else that you write here is kept."""
 
-_MARK = re.compile(rf"(?<!\\)<!--\s*([0-9a-f]{{{ID_CHARS}}})\s*-->")
-_SPACED_MARK = re.compile(rf" ?{_MARK.pattern}")
-_FOOTER = re.compile(r"(?<!\\)<!--\s*blackboard-mirror\s+(\S+)\s+(\S+)([\s0-9a-z=!]*)(-->|\Z)")
-_BULLET = re.compile(r" {0,3}(?:[-*+]|\d{1,9}[.)])(?:\s+|$)")
-_HEADING = re.compile(r" {0,3}(#{1,6})\s+(.*)")
-_FENCE = re.compile(r" {0,3}(```|~~~)")
-_STRUCTURE = re.compile(rf"{_BULLET.pattern}|{_FENCE.pattern}|[>|#]")
-_RULE = re.compile(r"\s*([-*_])(?:\s*\1){2,}\s*$")
-_NOTE = re.compile(rf"\s*>\s*(?={CLASH}|{REFUSED})")
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufeff]")
-_HIDDEN = re.compile(rf"(?![\n\t]){_CONTROL.pattern}")
+_MARK = regex(rf"(?<!\\)<!--\s*([0-9a-f]{{{ID_CHARS}}})\s*-->")
+_SPACED_MARK = regex(rf" ?{_MARK.pattern}")
+_FOOTER = regex(r"(?<!\\)<!--\s*blackboard-mirror\s+(\S+)\s+(\S+)([\s0-9a-z=!]*)(-->|\Z)")
+_BULLET = regex(r" {0,3}(?:[-*+]|\d{1,9}[.)])(?:\s+|$)")
+_HEADING = regex(r" {0,3}(#{1,6})\s+(.*)")
+_FENCE = regex(r" {0,3}(```|~~~)")
+_STRUCTURE = regex(rf"{_BULLET.pattern}|{_FENCE.pattern}|[>|#]")
+_RULE = regex(r"\s*([-*_])(?:\s*\1){2,}\s*$")
+_NOTE = regex(rf"\s*>\s*(?={CLASH}|{REFUSED})")
+_CONTROL = regex(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufeff]")
+_HIDDEN = regex(rf"(?![\n\t]){_CONTROL.pattern}")
 _SPECIAL = r"[\\<\[#>*+`~-]"
-_TO_ESCAPE = re.compile(rf"\\(?={_SPECIAL})|<|(?<=!)\[|^[#>*+~-]|^`(?=``)")
-_TO_ESCAPE_BELOW = re.compile(rf"\\(?={_SPECIAL})|<|(?<=!)\[|>(?=\s*(?:{CLASH}|{REFUSED}))")
-_ESCAPED = re.compile(rf"\\({_SPECIAL})")
+_TO_ESCAPE = regex(rf"\\(?={_SPECIAL})|<|(?<=!)\[|^[#>*+~-]|^`(?=``)")
+_TO_ESCAPE_BELOW = regex(rf"\\(?={_SPECIAL})|<|(?<=!)\[|>(?=\s*(?:{CLASH}|{REFUSED}))")
+_ESCAPED = regex(rf"\\({_SPECIAL})")
 
 
 class BoardItem(NamedTuple):
