@@ -8,9 +8,6 @@ from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 
-from nacl import bindings
-from nacl.exceptions import BadSignatureError
-
 from blackboard.common.errors import Corrupt, Unavailable
 from blackboard.common.textfiles import decode
 from blackboard.log import disk
@@ -18,14 +15,20 @@ from blackboard.log import disk
 
 class Signer:
     def __init__(self, seed: bytes | None = None) -> None:
+        from nacl import bindings  # a command that only reads need not load it
+
+        self._sign = bindings.crypto_sign
         public, self._secret = bindings.crypto_sign_seed_keypair(seed or os.urandom(32))
         self.public_key = public.hex()
 
     def sign(self, message: bytes) -> bytes:
-        return bindings.crypto_sign(message, self._secret)[:64]
+        return self._sign(message, self._secret)[:64]
 
 
 def verify(public_key: str, message: bytes, signature: bytes) -> bool:
+    from nacl import bindings
+    from nacl.exceptions import BadSignatureError
+
     try:
         bindings.crypto_sign_open(signature + message, bytes.fromhex(public_key))
     except BadSignatureError:
