@@ -1,14 +1,18 @@
 """Write blackboard/_stock.py from the manifests. `make docs` runs this.
 
-Features load on first use. This file names their verbs for `Board`, and their types for type
-checkers, without importing any of them.
+Features load on first use. This file names their verbs for `Board`, their commands for `--help`,
+and their types for type checkers, without importing any of them.
 """
 
 import subprocess
 import sys
 from pathlib import Path
 
+import click
+
 import blackboard
+from blackboard import board
+from blackboard.interfaces.cli.menu import root
 from blackboard.kernel import installed
 
 FILE = Path(__file__).parents[1] / "blackboard" / "_stock.py"
@@ -33,13 +37,26 @@ def stub():
         *(f"class StockVerbs({', '.join(bases)}):", *sorted(groups)),
     ]
     verbs = tuple(sorted(name for feature in installed.stock() for name in feature.verbs))
-    lines = [NOTICE, "from typing import TYPE_CHECKING", f"VERBS = {verbs}", "if TYPE_CHECKING:"]
+    lines = [NOTICE, "# ruff: noqa: E501", "from typing import TYPE_CHECKING", f"VERBS = {verbs}"]
+    lines += [f"SUMMARIES = {summaries(verbs)}", "if TYPE_CHECKING:"]
     lines += [f"    {line}" for line in typed]
     text = "\n".join(lines)
     for tidy in (["check", "--quiet", "--fix-only"], ["format"]):
         command = [sys.executable, "-m", "ruff", *tidy, "--stdin-filename", FILE]
         text = subprocess.check_output(command, input=text, text=True, cwd=FILE.parents[1])
     return text
+
+
+def summaries(verbs):
+    """The first sentence of each stock command's help."""
+    board._add_verbs(verbs)  # the file that is being replaced may lack some
+    added = installed.plug_ins().features
+    assert not added, f"Uninstall the plug-in {added[0].package} first."
+    context = click.Context(menu := root())
+    commands = {name: menu.get_command(context, name) for name in menu.list_commands(context)}
+    return {
+        name: each.get_short_help_str(200) for name, each in commands.items() if not each.hidden
+    }
 
 
 if __name__ == "__main__":

@@ -35,6 +35,14 @@ def test_so_does_the_command(tmp_path):
     assert int(cold(code, "observe", "a", "b", "--board", tmp_path)[-1]) <= 90
 
 
+def test_the_list_of_commands_loads_no_feature_and_says_what_they_would():
+    code = "from blackboard.interfaces.cli import main, menu\n{}\nmain(['--help'])\n"
+    code += "print('pydantic' in sys.modules)"
+    *stored, loaded = cold(code.format(""))
+    assert loaded == "False"
+    assert cold(code.format("del menu.Menu.format_commands")) == [*stored, "True"]
+
+
 def test_a_process_that_has_loaded_nothing_reads_every_kind_of_event(tmp_path):
     golden = ROOT / "tests/promises/boards/released-activation/export.jsonl"
     code = """from blackboard import Board

@@ -23,7 +23,7 @@ import click
 from blackboard.common.errors import Corrupt, Invalid
 from blackboard.interfaces.results import jsonable, reply
 
-from .docstrings import parse_docstring
+from .docstrings import parse_docstring, write_example
 from .inputs import typed
 from .options import completing
 from .output import Said, cautions_remarked, print_json
@@ -186,12 +186,6 @@ def show(result: object, *, as_json: bool) -> None:
             print_json(jsonable(item))
     else:
         print_json(reply(result))
-
-
-def write_example(formatter: click.HelpFormatter, lines: list[str]) -> None:
-    if lines:
-        with formatter.section("Example"):
-            formatter.write("".join(f"  {line}\n" for line in lines))
 
 
 def _unshielded(value: object) -> object:

@@ -5,6 +5,8 @@ import re
 from textwrap import dedent
 from typing import NamedTuple
 
+import click
+
 _HEADING = re.compile(r"^(Args|Example|Examples|Returns|Raises|Yields):\n", re.MULTILINE)
 _ARGUMENT = re.compile(r"^(\w+): ", re.MULTILINE)
 
@@ -24,6 +26,12 @@ def parse_docstring(text: str | None) -> Docstring:
         {name: " ".join(said.split()) for name, said in arguments.items()},
         dedent(example).strip().splitlines(),
     )
+
+
+def write_example(formatter: click.HelpFormatter, lines: list[str]) -> None:
+    if lines:
+        with formatter.section("Example"):
+            formatter.write("".join(f"  {line}\n" for line in lines))
 
 
 def _split(heading: re.Pattern[str], text: str) -> tuple[str, dict[str, str]]:

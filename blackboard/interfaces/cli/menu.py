@@ -8,6 +8,8 @@ import click
 from blackboard import __version__
 from blackboard.kernel.manifest import load
 
+from .docstrings import write_example
+
 OWN = {
     "completion": "completion:completion",
     "demo": "demo:demo",
@@ -95,13 +97,27 @@ class Menu(click.Group):
             raise click.UsageError(f"{flag} goes after the command's name.", ctx)
         return super().parse_args(ctx, args)
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """The stock commands' summaries are stored, so that listing them loads no feature."""
+        from blackboard._stock import SUMMARIES
+        from blackboard.kernel import installed
+
+        if self._path or installed.plug_ins().features:
+            super().format_commands(ctx, formatter)
+        else:
+            commands = [click.Command(name, help=said) for name, said in SUMMARIES.items()]
+            click.Group(commands=commands).format_commands(ctx, formatter)
+
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         """A group shows the first example of each of its commands."""
-        from .command import Subcommand, write_example
+        if not self._path:
+            write_example(formatter, _EXAMPLE)
+            return
+        from .command import Subcommand
 
         commands = (self.get_command(ctx, name) for name in self.list_commands(ctx))
         firsts = (line for c in commands if isinstance(c, Subcommand) for line in c.doc.example[:1])
-        write_example(formatter, list(firsts) if self._path else _EXAMPLE)
+        write_example(formatter, list(firsts))
 
 
 def root() -> click.Group:
