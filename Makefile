@@ -20,7 +20,7 @@ help:
 	@echo "make surface record additions to the public surface"
 	@echo "make bench   run the benchmarks"
 	@echo "make fuzz    fuzz the parsers with atheris, 40 seconds each"
-	@echo "make faults  inject faults and check the histories (FAULTS=100 SEED=1)"
+	@echo "make faults  inject faults and check the histories (FAULTS=100 SEED=1 ONLY=trim)"
 	@echo "make floors  test the lowest versions that we allow (QUICK=1 for a few tests)"
 	@echo "make neighbours  install beside agent frameworks, and call the server from each"
 
@@ -53,7 +53,7 @@ bench: .venv/bench/.installed
 FAULTS ?= 100
 SEED ?= 1
 faults: .venv/.installed-dev
-	PYTHONPATH=tests $(BIN)/python -m faults --faults $(FAULTS) --seed $(SEED) \
+	PYTHONPATH=tests $(BIN)/python -m faults --faults $(FAULTS) --seed $(SEED) --only '$(ONLY)' \
 		"$$(scripts/nats-server.sh forky)" "$$(scripts/nats-server.sh trixie)"
 
 floors:

@@ -20,11 +20,12 @@ from faults.nemesis import ClusterNemesis, EmbeddedNemesis
 RESUME_SECONDS = 15
 
 
-def play(folder, binary, count, events, seed):
+def play(folder, binary, count, events, seed, only):
     """Make one run, and give its report and whether it passed."""
     folder.mkdir()
     os.environ["BLACKBOARD_HOME"] = str(folder / "observer")
     kinds = (ClusterNemesis if binary else EmbeddedNemesis).FAULTS
+    kinds = [kind for kind in kinds if only in kind]
     faults, began = runs.schedule(kinds, count, seed), time.monotonic()
     options = {"seed": seed, "events": events, "jobs": 5, "rest": 0.15}
     try:
@@ -70,7 +71,10 @@ def main():
     parser.add_argument("servers", nargs="*", help="a nats-server for each cluster")
     parser.add_argument("--faults", type=int, default=100)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--only", default="", help="only faults with this in their names")
     given = parser.parse_args()
+    if not all(given.only in " ".join(each.FAULTS) for each in (ClusterNemesis, EmbeddedNemesis)):
+        parser.error("both logs must have a fault with that in its name")
     if given.faults < 1 or not all(map(shutil.which, given.servers)):
         parser.error("give at least one fault, and servers that are programs")
     each = given.faults // (2 * len(given.servers) or 1)
@@ -85,7 +89,9 @@ def main():
     unit, passed = 1000 * given.faults / sum(weights.values()), True
     with ProcessPoolExecutor(len(parts)) as pool:
         started = {
-            name: pool.submit(play, root / name, *part, unit * weights[name], given.seed)
+            name: pool.submit(
+                play, root / name, *part, unit * weights[name], given.seed, given.only
+            )
             for name, part in parts.items()
         }
         for name, outcome in started.items():

@@ -12,7 +12,9 @@ from pathlib import Path
 
 WRITES = ("observe", "bulk", "update", "claim", "release")
 PATIENCE_SECONDS = 90
-_PATH = os.pathsep.join(filter(None, [str(Path(__file__).parents[1]), os.getenv("PYTHONPATH")]))
+PYTHONPATH = os.pathsep.join(
+    filter(None, [str(Path(__file__).parents[1]), os.getenv("PYTHONPATH")])
+)
 
 
 class Stuck(Exception):
@@ -21,7 +23,7 @@ class Stuck(Exception):
 
 class Client:
     def __init__(self, folder, name, home, plan):
-        self.name, self._folder, self._home, self._plan = name, folder, home, plan
+        self.name, self._folder, self.home, self._plan = name, folder, home, plan
         self.latest = {}
         """The last entry of each kind."""
         self.written = 0
@@ -49,7 +51,7 @@ class Client:
                 stderr=errors,
                 text=True,
                 process_group=0,
-                env=os.environ | {"BLACKBOARD_HOME": str(self._home), "PYTHONPATH": _PATH},
+                env=os.environ | {"BLACKBOARD_HOME": str(self.home), "PYTHONPATH": PYTHONPATH},
             )
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()

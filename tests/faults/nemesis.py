@@ -9,17 +9,19 @@ import signal
 import time
 from contextlib import contextmanager
 
+from faults import trims
 from faults.clients import ask, wait, writing
 from faults.history import LEASE_SECONDS
 
 BOARD = "faults"
 
 
-class Nemesis:
+class Nemesis(trims.Trims):
     """The faults that either log can have."""
 
-    def __init__(self, clients, random):
+    def __init__(self, clients, random, folder, owners_location):
         self.clients, self.random = clients, random
+        self.folder, self.owners_location = folder, owners_location
 
     def kill_client(self):
         client = self.random.choice(self.clients)
@@ -64,10 +66,11 @@ class ClusterNemesis(Nemesis):
     FAULTS = ("kill_leader", "change_partitions", "drop_replies", "pause_client", "pause_node")
     FAULTS += ("change_concurrency", "cut_replies", "kill_leader")
     FAULTS += ("restart_all", "pause_leader", "kill_client", "cancel_calls", "fork_while_writing")
-    FAILOVERS = ("kill_leader", "pause_node", "pause_leader", "restart_all")
+    FAULTS += (*trims.FAULTS, "kill_leader_in_trim")
+    FAILOVERS = ("kill_leader", "pause_node", "pause_leader", "restart_all", "kill_leader_in_trim")
 
-    def __init__(self, clients, random, cluster, proxies):
-        super().__init__(clients, random)
+    def __init__(self, clients, random, folder, cluster, proxies):
+        super().__init__(clients, random, folder, cluster.url(BOARD, "admin"))
         self.cluster, self.proxies = cluster, proxies
 
     def kill_leader(self):
@@ -77,6 +80,16 @@ class ClusterNemesis(Nemesis):
         self.cluster.start(node)
         self.cluster.ready()
         return seconds
+
+    def kill_leader_in_trim(self):
+        trimmer = self._trimmer()
+        for _ in range(self.random.randint(1, self._steps - 1)):
+            if trimmer.stdout.readline() == "done\n":
+                trimmer.communicate()
+                trimmer = self._trimmer()
+        self.kill_leader()
+        if not self._finish(trimmer, "Unavailable"):
+            self.trim()
 
     def pause_node(self):
         self._pause(self.random.randrange(3), self.random.uniform(0.5, 3))
@@ -129,12 +142,12 @@ class EmbeddedNemesis(Nemesis):
     FAULTS = ("kill_client", "fill_disk", "damage_index", "read_only", "delete_derived")
     FAULTS += ("change_partitions", "change_concurrency")
     FAULTS += ("fork_and_close", "fork_while_writing", "copy_folder", "read_files", "cancel_calls")
-    FAULTS += ("clock_ahead_once", "clock_ahead_a_while")
+    FAULTS += ("clock_ahead_once", "clock_ahead_a_while", *trims.FAULTS)
     FAILOVERS = ()
 
-    def __init__(self, clients, random, board):
-        super().__init__(clients, random)
-        self.derived = board / "derived"
+    def __init__(self, clients, random, folder):
+        super().__init__(clients, random, folder, str(folder / "board"))
+        self.derived = folder / "board" / "derived"
         self._days = 0
 
     def fork_and_close(self):
@@ -176,7 +189,7 @@ class EmbeddedNemesis(Nemesis):
         """All are killed, and come back to an index that is cut short or overwritten."""
         for client in self.clients:
             client.kill()
-        [index] = self.derived.glob("*/index-*.db")
+        index = self._index()
         index.with_name(f"{index.name}-wal").unlink(missing_ok=True)
         with index.open("r+b") as file:
             if self.random.random() < 0.5:
@@ -189,9 +202,15 @@ class EmbeddedNemesis(Nemesis):
 
     def delete_derived(self):
         """The index goes from under running clients."""
-        [index] = self.derived.glob("*/index-*.db")
-        shutil.rmtree(index.parent, ignore_errors=True)
+        shutil.rmtree(self._index().parent, ignore_errors=True)
         writing(self.clients, time.monotonic())
+
+    def _index(self):
+        """The one that clients write through, and not that of the whole history."""
+        [index] = (
+            each for each in self.derived.glob("*/index-*.db") if "-" not in each.parent.name
+        )
+        return index
 
     def _open_files(self, errand):
         """A process that has the board open opens its files too. Another comes and goes."""

@@ -14,6 +14,7 @@ from faults.proxy import Proxy
 from support.cluster import Cluster
 
 from blackboard import Board
+from blackboard.log import locate
 
 NAMES = ["left", "right"]
 
@@ -26,14 +27,14 @@ def on_cluster(folder, faults, *, binary=None, **options):
         turns = [cluster.url(BOARD, ports=ports[n:] + ports[:n]) for n in range(3)]
 
         def nemesis(clients, chance):
-            return ClusterNemesis(clients, chance, cluster, proxies)
+            return ClusterNemesis(clients, chance, folder, cluster, proxies)
 
         run(folder, cluster.create(BOARD), faults, nemesis, locations=turns, **options)
 
 
 def on_embedded(folder, faults, **options):
     def nemesis(clients, chance):
-        return EmbeddedNemesis(clients, chance, folder / "board")
+        return EmbeddedNemesis(clients, chance, folder)
 
     run(folder, str(folder / "board"), faults, nemesis, **options)
 
@@ -97,8 +98,7 @@ def run(
         wait(clients, "the last events", lambda: not owed(), owed)
         order("stop", 1)
         _finish(clients)
-    if embedded:
-        shutil.rmtree(folder / "board" / "derived")
+    shutil.rmtree((folder / "board" if embedded else locate.home()) / "derived")
     _list_events(location, folder / "events.jsonl")
 
 
@@ -127,7 +127,7 @@ def _finish(clients):
 
 
 def _list_events(location, file):
-    """As told by a host that took no part."""
+    """As told by a host that took no part. What was trimmed comes from cold storage."""
     fields = {"id", "position", "agent", "type", "topic", "text", "data", "details"}
     with Board.open(location, agent="founder") as board, file.open("w") as output:
         for event in board.events(types=">"):

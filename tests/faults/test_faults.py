@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from faults import agent_checks, agents, checker, evidence, quota_checks, runs
+from faults import agent_checks, agents, checker, evidence, quota_checks, runs, trims
 from faults.evidence import Evidence
 from faults.forgeries import FORGERIES, last, read_the_past
 from faults.nemesis import EmbeddedNemesis
@@ -20,11 +20,12 @@ def embedded(tmp_path_factory):
     folder = tmp_path_factory.mktemp("faults")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("BLACKBOARD_HOME", str(folder / "observer"))
-        runs.on_embedded(folder, EmbeddedNemesis.FAULTS, jobs=2, **SMALL)
+        faults = [fault for fault in EmbeddedNemesis.FAULTS if fault not in trims.FAULTS]
+        runs.on_embedded(folder, ["trim", *faults], jobs=2, **SMALL)
         return Evidence(folder)
 
 
-def test_the_embedded_log_survives_every_fault(embedded):
+def test_the_embedded_log_survives_a_trim_and_every_other_fault(embedded):
     assert checker.violations(embedded) == []
 
 
@@ -35,8 +36,8 @@ def test_every_agent_works_and_changes_its_terms(embedded):
         assert len({terms.get(term) for terms in declared if terms["name"] == "holding"}) > 1
 
 
-def test_a_cluster_survives_lost_replies_forks_and_its_leaders_death(tmp_path):
-    faults = ["cut_replies", "cancel_calls", "fork_while_writing", "kill_leader"]
+def test_a_cluster_survives_lost_replies_a_trim_forks_and_its_leaders_death(tmp_path):
+    faults = ["cut_replies", "cancel_calls", "trim", "fork_while_writing", "kill_leader"]
     runs.on_cluster(tmp_path, faults, jobs=3, **SMALL)
     assert checker.violations(Evidence(tmp_path)) == []
 

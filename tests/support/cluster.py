@@ -153,12 +153,16 @@ class Cluster:
         return [node for node in self._alive() if node not in self._paused]
 
     def _log(self, node, board):
-        report = self._monitor(node, "/jsz?acc=BOARDS&streams=true") or {}
-        for account in report.get("account_details", ()):
-            for stream in account.get("stream_detail", ()):
-                if stream["name"] == f"blackboard_{board}":
-                    return stream.get("cluster", {})
-        return {}
+        """Of the board's streams, the oldest that takes entries: a trim closes one for another."""
+        report = self._monitor(node, "/jsz?acc=BOARDS&streams=true&config=true") or {}
+        taking = [
+            stream
+            for account in report.get("account_details", ())
+            for stream in account.get("stream_detail", ())
+            if stream["name"].partition("+")[0] == f"blackboard_{board}"
+            and any(subject.endswith(">") for subject in stream["config"]["subjects"])
+        ]
+        return min(taking, key=lambda each: each["created"], default={}).get("cluster", {})
 
     def _monitor(self, node, path):
         connection = HTTPConnection("127.0.0.1", self._monitors[node], timeout=2)
