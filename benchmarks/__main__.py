@@ -29,6 +29,7 @@ NAMES = [
     "waits",
     "thin",
     "trimming",
+    "cluster",
 ]
 
 
