@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from support import git
 from support.hosts import Claude, as_process
-from support.mcp_clients import is_error, started_by
+from support.mcp_clients import Wire, is_error, started_by
 from support.thin import token_for
 
 from blackboard.interfaces import host_notes
@@ -131,3 +131,17 @@ def test_a_hook_lets_go_of_a_silent_server_and_its_work_lands_when_that_answers(
         time.sleep(0.02)
     assert served.board.runs.show("one").run.status == "running"
     assert not outages.is_away(served.url)
+
+
+@pytest.mark.slow
+def test_a_resident_server_holds_up_neither_hooks_nor_calls(laptop):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        with Wire(address) as server:
+            server.greet()
+            host = Claude(laptop, board=address, send=partial(as_process, program=PATIENT))
+            assert host.shell("ls") == "" and outages.is_away(address)
+            result = server.call("orient")["result"]
+            assert result["isError"] and "is unavailable" in result["content"][0]["text"]
+            server.kill()
