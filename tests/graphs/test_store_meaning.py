@@ -104,6 +104,7 @@ def test_it_ranks_as_langgraph_does(board, peer, fields):
 
 
 @pytest.mark.parametrize("count", [300, pytest.param(50_000, marks=pytest.mark.slow)])
+@pytest.mark.timeout(600)
 def test_each_text_is_embedded_once_and_few_items_are_decoded(board, count, monkeypatch):
     plain, model = BlackboardStore(board), Model()
     plain.batch([*puts(count), PutOp(U, "twin", {"text": "text 7"})])

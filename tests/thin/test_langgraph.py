@@ -1,6 +1,7 @@
 """What is particular to LangGraph through a server. The tests in tests/graphs run there too."""
 
 import random
+import struct
 from itertools import cycle
 
 import pytest
@@ -9,7 +10,9 @@ from langgraph.store.base import PutOp
 from support.thin import token_for
 
 from blackboard import Board, Denied, Invalid
-from blackboard.features.graphs.verbs import saves, threads
+from blackboard.features.graphs.verbs import saves, served_batches, threads
+from blackboard.features.graphs.verbs.reads import Search
+from blackboard.features.graphs.verbs.served_batches import Model
 from blackboard.langgraph import BlackboardSaver, BlackboardStore
 from blackboard.log import locate
 from blackboard.remote.line import Line
@@ -128,6 +131,15 @@ def test_a_tokens_limits_hold(client):
         with pytest.raises(Denied):
             refused()
     assert board.head() == head
+
+
+def test_a_client_gets_no_texts_by_naming_positions_outside_its_topics(client, served):
+    BlackboardStore(served.board).batch([*puts(1), PutOp(("v",), "k", {"text": "private"})])
+    own, vector = client(topics=["langgraph_store.u"]), struct.pack("2f", 1, 0)
+    search, model = Search(U, {}, "q", 0, 9, False), Model("m", ["text"], vector, {"q": vector})
+    everything = [*range(served.board.head() + 2)]
+    outcome = served_batches.write(own._session, [search], [], model, {}, everything)
+    assert outcome.to_embed == ["text 0"]
 
 
 def test_a_search_ends_though_each_request_reaches_another_server(

@@ -12,6 +12,9 @@ _HAS_EXPIRED = "coalesce(rtrim(json_extract(CAST(changes AS TEXT), '$.expires_at
 _UNDER = f"""SELECT origin FROM versions INDEXED BY versions_by_slot
     WHERE kind = 'graph_item' AND slot >= ?1 AND slot < ?1 || '~'
     AND valid_from <= ?2 AND valid_to > ?2 AND {_HAS_EXPIRED} = ?4 ORDER BY rank, origin"""
+_AMONG = """SELECT origin FROM versions INDEXED BY versions_by_origin
+    WHERE origin IN (SELECT value FROM json_each(?3)) AND kind = 'graph_item'
+    AND slot >= ?1 AND slot < ?1 || '~' AND valid_from <= ?2 AND valid_to > ?2 ORDER BY rank"""
 _REMOVED = """SELECT origin FROM versions
     WHERE kind = 'graph_item' AND valid_from > ? AND valid_from <= ? AND slot IS NULL"""
 _ERASED = f"""SELECT position FROM events INDEXED BY events_by_type
@@ -21,6 +24,12 @@ _ERASED = f"""SELECT position FROM events INDEXED BY events_by_type
 def unexpired(view: View, prefix: str, now: datetime) -> list[int]:
     """The items whose slot has this prefix, oldest first. Erased ones are among them."""
     return _under(view, prefix, now, have_expired=False)
+
+
+def among(view: View, prefix: str, positions: Iterable[int]) -> list[int]:
+    """Those of the positions at which a current item with this prefix was put."""
+    rows = view.query(_AMONG, (prefix, view.position, json.dumps([*positions])))
+    return [origin for (origin,) in rows]
 
 
 def expired(view: View) -> list[int]:

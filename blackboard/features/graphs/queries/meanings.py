@@ -40,8 +40,11 @@ class Query(NamedTuple):
     text: str
 
 
-class Turn:
+class Turn(NamedTuple):
     """Wait for other searches that are embedding items, so as not to embed the same ones."""
+
+    missing: Sequence[int]
+    """The items that this search is about to embed."""
 
 
 Need: TypeAlias = Documents | Query | Turn
@@ -105,15 +108,21 @@ class Meanings:
         [asked] = self._recipe.units([(yield Query(query))], 1)
         vectors = self._known(items, positions)
         if missing := [position for position in positions if position not in vectors]:
-            yield Turn()
-            for chunk in _chunks(missing, BATCH_TEXTS):
-                vectors |= self._known(items, chunk)
-                if lacking := [position for position in chunk if position not in vectors]:
-                    found = list(read(items.view, GraphItem, lacking))
-                    vectors |= self._add(items, found, (yield from self.embed(found)))
+            yield Turn(missing)
+            vectors |= yield from self.fill(items, missing)
         scores = _ranked(positions, vectors, asked)
         ranked = items.at(list(scores))
         return ((item, scores[item.position]) for item in ranked if passes(item.value, filter))
+
+    def fill(self, items: StoredItems, positions: Sequence[int]) -> Steps[dict[int, bytes]]:
+        """These items' vectors. Those that are missing are made and filed, a few at a time."""
+        vectors: dict[int, bytes] = {}
+        for chunk in _chunks(positions, BATCH_TEXTS):
+            vectors |= self._known(items, chunk)
+            if lacking := [position for position in chunk if position not in vectors]:
+                found = list(read(items.view, GraphItem, lacking))
+                vectors |= self._add(items, found, (yield from self.embed(found)))
+        return vectors
 
     def embed(self, values: Sequence[GraphItem | GraphItemPut]) -> Steps[dict[str, bytes]]:
         """The vectors of these values' texts, by digest. The model gets only those that are new."""

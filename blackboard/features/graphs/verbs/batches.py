@@ -7,7 +7,8 @@ from typing import Any
 
 from langgraph.store.base import MatchCondition
 
-from blackboard.features.graphs.model import GraphItem, GraphItemDeleted, GraphItemPut
+from blackboard.features.graphs.model import GraphItem, GraphItemDeleted, GraphItemPut, slot
+from blackboard.features.graphs.queries import item_positions
 from blackboard.features.graphs.queries.items import Scored, StoredItems
 from blackboard.features.graphs.queries.meanings import Meanings, Steps
 
@@ -43,6 +44,14 @@ class Batches:
         if frees or storage.vectors.has_missed_an_erasure():
             self._tidy()
         return results
+
+    def prepare(self, reads: Sequence[Read], positions: Sequence[int]) -> Steps[None]:
+        """Make the vectors of those of these items that the searches among `reads` rank."""
+        for read in reads:
+            if self._meanings and positions and isinstance(read, Search):
+                items = self._storage.read()
+                ranked = item_positions.among(items.view, slot(*read.namespace), positions)
+                yield from self._meanings.fill(items, ranked)
 
     def sweep(self) -> int:
         swept = self._storage.sweep()

@@ -79,14 +79,15 @@ class SentBatches:
                 [model.queries[query]] = recipe.units([(yield Query(query))], 1)
         lately, kept = deque[dict[str, bytes]](maxlen=_RESENT_ANSWERS), dict[str, bytes]()
         asked, needs_turn = Counter[str](), bool(queries)
+        ahead: Sequence[int] = ()
         while True:
             vectors = kept | {digest: each for answer in lately for digest, each in answer.items()}
-            results, texts = self._call(reads, writes, model, vectors)
+            results, texts, ahead = self._call(reads, writes, model, vectors, ahead)
             if not (texts and recipe):
                 return results
             if needs_turn:  # another search may be embedding the same items
                 needs_turn = False
-                yield Turn()
+                yield Turn(ahead)
                 continue
             asked[first := digest_of(texts[0])] += 1
             if asked[first] > _MOST_ASKINGS:
@@ -99,12 +100,17 @@ class SentBatches:
             kept |= {digest: each for digest, each in answer.items() if digest in put}
 
     def _call(
-        self, reads: list[Read], writes: list[Write], model: Model | None, vectors: dict[str, bytes]
+        self,
+        reads: list[Read],
+        writes: list[Write],
+        model: Model | None,
+        vectors: dict[str, bytes],
+        ahead: Sequence[int],
     ) -> served_batches.Outcome:
         if not (writes or vectors):
             return served_batches.read(self._session, reads, model)
         try:
-            return served_batches.write(self._session, reads, writes, model, vectors)
+            return served_batches.write(self._session, reads, writes, model, vectors, [*ahead])
         except Denied as error:
             if writes:
                 raise

@@ -5,16 +5,18 @@ The client embeds those and sends it again. A search files vectors as it goes, s
 further. This module loads without LangGraph, to say so on a server that lacks it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping, Sequence
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, cast
 from weakref import WeakKeyDictionary, proxy
+
+from pydantic import Field
 
 from blackboard.common.errors import Invalid
 from blackboard.features.graphs.model import topic_of
 from blackboard.features.graphs.queries.vector_file import VectorFile
 from blackboard.kernel.index.replica import Replica
-from blackboard.kernel.model.values import Prose
+from blackboard.kernel.model.values import Count, Prose
 from blackboard.kernel.write.internal import internal
 from blackboard.kernel.write.session import Session
 
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
     from .batches import Batches
 
 _MOST_MODELS = 4
+_MOST_AHEAD = 2048
 _kept = WeakKeyDictionary[Replica, tuple[VectorFile, dict[str, "Meanings"]]]()
 """The file, and by recipe the vectors that are in memory. They only spare reading it again."""
 
@@ -43,10 +46,12 @@ class Outcome(NamedTuple):
     results: list[Any]
     to_embed: list[str]
     """If there are any, the batch has not been done."""
+    ahead: Sequence[int] = ()
+    """Items that a search has yet to embed. Sent back, they spare each try a look at all items."""
 
 
 def _topics(given: Mapping[str, Any]) -> list[str]:
-    checked = write.verb.checked({"writes": [], "vectors": {}, **given})
+    checked = write.verb.checked({"writes": [], "vectors": {}, "ahead": [], **given})
     firsts = [_first_name(each) for each in checked["reads"]]
     topics = ["langgraph_store.*" if x is None else topic_of("langgraph_store", x) for x in firsts]
     return [*topics, *(event.home() for group in checked["writes"] for event in group)]
@@ -63,7 +68,7 @@ def _first_name(read: Read) -> str | None:
 @internal(topics=_topics)
 def read(session: Session, reads: list[Read], model: Model | None) -> Outcome:
     """It brings no vectors of items, so a read-only token cannot change how others' rank."""
-    return _tried(session, reads, [], model, {})
+    return _tried(session, reads, [], model, {}, [])
 
 
 @internal(writes=True, topics=_topics)
@@ -73,9 +78,10 @@ def write(
     writes: list[Write],
     model: Model | None,
     vectors: dict[str, bytes],
+    ahead: Annotated[list[Count], Field(max_length=_MOST_AHEAD)],
 ) -> Outcome:
     """`vectors` are by their texts' digests."""
-    return _tried(session, reads, writes, model, vectors)
+    return _tried(session, reads, writes, model, vectors, ahead)
 
 
 @internal(writes=True, topics=lambda given: ["langgraph_store.*"])
@@ -89,19 +95,26 @@ def _tried(
     writes: list[Write],
     model: Model | None,
     vectors: Mapping[str, bytes],
+    ahead: Sequence[int],
 ) -> Outcome:
-    steps = _batches(session, model).run(reads, writes)
-    from blackboard.features.graphs.queries.meanings import Documents, Query, digest_of
+    batches = _batches(session, model)
+    from blackboard.features.graphs.queries.meanings import Documents, Query, Turn, digest_of
 
-    answer = None
+    def whole() -> Generator[Any, Any, list[Any]]:
+        yield from batches.prepare(reads, ahead)
+        return (yield from batches.run(reads, writes))
+
+    steps, answer, missing = whole(), None, ahead
     try:
         while True:
             need = steps.send(answer)
-            if isinstance(need, Query):
+            if isinstance(need, Turn):
+                missing = need.missing[:_MOST_AHEAD]
+            elif isinstance(need, Query):
                 answer = _numbers(model.queries.get(need.text, b"") if model else b"")
             elif isinstance(need, Documents):
                 if lacking := [text for text in need.texts if digest_of(text) not in vectors]:
-                    return Outcome([], lacking)
+                    return Outcome([], lacking, missing)
                 answer = [_numbers(vectors[digest_of(text)]) for text in need.texts]
     except StopIteration as end:
         return Outcome(end.value, [])
