@@ -124,7 +124,7 @@ class ObservationRecorded(Payload, type="observation.recorded"):
 
 def observe(state: State, *, items: Sequence[dict[str, Any]]) -> Proposal:
     """Each item is the checked arguments of one `observe`, without those left empty."""
-    schemas = Schemas(state)
+    schemas, payload_of = Schemas(state), ObservationRecorded.__pydantic_validator__.validate_python
     drafts = []
     replaced: set[str] = set()
     for item in items:
@@ -132,7 +132,7 @@ def observe(state: State, *, items: Sequence[dict[str, Any]]) -> Proposal:
         if old := fields.get("supersedes"):
             replace_once(state, old, replaced)
         topic = fields.pop("topic")
-        drafts.append(Draft(ObservationRecorded.model_validate(fields), topic))
+        drafts.append(Draft(payload_of(fields), topic))
     advances = [f"observation:{id}" for id in sorted(replaced)]
     rests_on = [TOPICS_STREAM, GROUNDS_STREAM] if replaced else [TOPICS_STREAM]
     return Proposal(drafts, advances=advances, rests_on=rests_on)

@@ -36,6 +36,7 @@ from .model import DEFAULT_CONFIDENCE, Observation
 CHUNK_ITEMS = 1000
 _ITEM_OVERHEAD_BYTES = 250
 _STORED = "items are stored."
+_MAPPING = (dict, Mapping)
 _Arguments = dict[str, Any]
 
 
@@ -236,18 +237,22 @@ class ObservationVerbs(Verbs):
             yield item
 
 
+_checked_item = ObservationVerbs.observe.checked
+
+
 def _check_iterable(items: object) -> None:
     if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
         raise Invalid("`items` must be a list of mappings.", "For one alone, use `observe`.")
 
 
 def _item(raw: object) -> _Arguments:
-    if not isinstance(raw, dict | Mapping) or "idempotency_key" in raw:
+    if not isinstance(raw, _MAPPING) or "idempotency_key" in raw:
         raise Invalid(
             "it must be a mapping of `observe`'s parameters.",
             "One `idempotency_key` serves the whole call.",
         )
-    return _given(ObservationVerbs.observe.checked(raw))
+    item = _checked_item(raw)
+    return item if all(item.values()) else _given(item)
 
 
 def _place_of(raw: object, number: int) -> str:

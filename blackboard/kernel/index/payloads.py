@@ -78,9 +78,10 @@ def evolved(payload: Payload, stamp: Stamp, state: State) -> list[Change]:
     """The event's changes. Whatever is wrong with a plug-in's raises one of `UNFIT`."""
     if is_stock(payload):
         changes = list(payload.evolve(stamp, state))
-        for change in [each for each in changes if each.kind._FOLLOWED]:
-            for follow in followers_of(change.kind._KIND):
-                changes += follow(change, stamp, state)
+        for change in changes.copy():
+            if change.kind._FOLLOWED:
+                for follow in followers_of(change.kind._KIND):
+                    changes += follow(change, stamp, state)
         return changes
     with _any_fault_as_unfit():
         changes = list(payload.evolve(stamp, state))

@@ -33,21 +33,24 @@ def compose(drafts: Sequence[Draft], seed: bytes) -> Composed:
     """
     stride = _ID_CHARS + _SALT_CHARS
     random = shake_128(seed).hexdigest(len(drafts) * stride // 2)
-    composed = Composed([], [], [])
+    # A commit's ids begin alike, so that a large one touches few pages of the index of ids.
+    prefix, shape = random[:2], None
+    headings, contents, salts = composed = Composed([], [], [])
     for start, (payload, topic, id) in zip(range(0, len(random), stride), drafts, strict=True):
-        facts = payload.__pydantic_serializer__.to_python(
-            payload, mode="json", exclude_defaults=True, exclude_unset=True
-        )
-        secret = {name: facts.pop(name) for name in sorted(payload.CONTENT.intersection(facts))}
+        if type(payload) is not shape:  # a model's attributes are slow to read
+            shape = type(payload)
+            type_, version, erasable = shape.TYPE, shape.VERSION, sorted(shape.CONTENT)
+            dump = shape.__pydantic_serializer__.to_python
+        facts = dump(payload, mode="json", exclude_defaults=True, exclude_unset=True)
+        secret = {name: facts.pop(name) for name in erasable if name in facts}
         digest = None
         if secret:
             salt = random[start + _ID_CHARS : start + stride]
             content, digest = encode_content(secret, salt)
-            composed.contents.append(content)
-            composed.salts.append(salt)
-        # A commit's ids begin alike, so that a large one touches few pages of the index of ids.
-        id = id or random[:2] + random[start + 2 : start + _ID_CHARS]
-        composed.headings.append(Heading(id, payload.TYPE, payload.VERSION, topic, facts, digest))
+            contents.append(content)
+            salts.append(salt)
+        id = id or prefix + random[start + 2 : start + _ID_CHARS]
+        headings.append(Heading(id, type_, version, topic, facts, digest))
     return composed
 
 

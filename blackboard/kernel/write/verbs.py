@@ -130,7 +130,7 @@ class Verb(Generic[P, T]):
 
     def checked(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         try:
-            return self.adapter.validate_python(arguments)
+            return self.adapter.validator.validate_python(arguments)  # type: ignore[no-any-return]
         except ValidationError as error:
             raise self._explained(error) from None
 
