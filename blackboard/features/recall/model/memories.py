@@ -31,6 +31,8 @@ _WHO_OR_WHERE = re.compile(
 )
 """The fields of an imported issue that name its assignee or its components."""
 _IN_NAMES = re.compile(r"[._]+")
+_NOTHING: tuple[object, ...] = (None, {}, [])
+_SORTED = msgspec.json.Encoder(order="sorted")
 
 
 class Searched(NamedTuple):
@@ -129,10 +131,10 @@ def names_of(kind: str, fields: Fields) -> list[str]:
     for name in SEARCHED[kind].names:
         if (value := fields.get(name)) is None:
             continue
-        if name == "value" and not isinstance(value, str):
-            found.append(canonical(value)[:_VALUE_CHARS])
+        if isinstance(value, str):
+            found.append(value)
         else:
-            found += [value] if isinstance(value, str) else value
+            found += [canonical(value)[:_VALUE_CHARS]] if name == "value" else value
     for name, value in _issue(kind, fields).items():
         if _WHO_OR_WHERE.fullmatch(name):
             cells = value if isinstance(value, list) else [value]
@@ -196,14 +198,17 @@ def ids_of(fields: Fields) -> tuple[list[str], list[str]]:
 
 def identity(kind: str, fields: Fields, text: str) -> str:
     """The same for a memory and its repeats. It also changes whenever a task's words do."""
-    alike = [fields.get(name) for name in SEARCHED[kind].alike]
+    parts: list[object] = [kind, " ".join(text.split())]
+    for name in SEARCHED[kind].alike:
+        if name in fields and fields[name] not in _NOTHING:
+            parts += name, fields[name]
     if kind == "task":
-        alike += [fields.get("labels"), data_of(fields), is_optional(kind, fields)]
-    return canonical([kind, " ".join(text.split()), *[None if v in ({}, []) else v for v in alike]])
+        parts += fields.get("labels") or None, data_of(fields), is_optional(kind, fields)
+    return canonical(parts)
 
 
 def canonical(value: object) -> str:
-    return msgspec.json.encode(value, order="sorted").decode()
+    return _SORTED.encode(value).decode()
 
 
 def _issue(kind: str, fields: Fields) -> Fields:

@@ -44,8 +44,10 @@ class Edge(NamedTuple):
 
 
 def stated_names(fields: Mapping[str, Any]) -> list[str]:
-    ends = [end for each in _triples(fields) for end in each[::2]]
-    return [*fields.get("entities", ()), *ends]
+    names = [*fields.get("entities", ())]
+    if "relations" in fields:
+        names += [end for each in _triples(fields) for end in each[::2]]
+    return names
 
 
 def index(db: sqlite3.Connection, number: int, codes: list[str], fields: Mapping[str, Any]) -> None:

@@ -228,10 +228,13 @@ class _IndexBatch:
         """The terms of a memory's headline, of its other text and of its names; and its codes."""
         headline, rest, codes = self._lexicon.read(text)
         own, others = memories.ids_of(fields)
-        names = [*memories.names_of(kind, fields), *dict.fromkeys(entities.stated_names(fields))]
-        spelt = [self._lexicon[word] for word in " ".join([*names, *own]).split()]
+        names = memories.names_of(kind, fields)
+        if stated := entities.stated_names(fields):
+            names += dict.fromkeys(stated)
+        spelt = [*map(self._lexicon.__getitem__, " ".join(names + own).split())]
         # Only the whole of an id counts. Its own id counts for more than any mention of that id.
-        spelt += [self._lexicon[id].partition(" ")[0] for id in [*own * _OWN_ID_WEIGHT, *others]]
+        for id in own * _OWN_ID_WEIGHT + others:
+            spelt.append(self._lexicon[id].partition(" ")[0])
         return headline, rest, " ".join(spelt), codes
 
     def _next_in(self, name: str) -> tuple[int, int]:
