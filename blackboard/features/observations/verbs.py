@@ -9,7 +9,6 @@ from pydantic import SkipValidation
 
 from blackboard.common.errors import BlackboardError, Invalid, NotFound
 from blackboard.features.topics.model.schemas import Schemas
-from blackboard.kernel.index.collector import collector_paused
 from blackboard.kernel.model.records import Event
 from blackboard.kernel.model.rules import Draft, Proposal, State
 from blackboard.kernel.model.values import (
@@ -151,9 +150,7 @@ class ObservationVerbs(Verbs):
             for number, (chunk, last) in enumerate(chunks, first):
                 key = idempotency_key and _chunk_key(idempotency_key, number)
                 name = "observe_many" if last and is_last else "observe_many, more"
-                rule = self._rule(chunk)
-                with collector_paused():
-                    self._session.write(command(name, rule, key, items=chunk))
+                self._session.write(command(name, self._rule(chunk), key, items=chunk))
                 count += len(chunk)
                 if progress:
                     progress(count)

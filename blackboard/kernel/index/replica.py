@@ -17,7 +17,6 @@ from blackboard.common.errors import Corrupt
 from blackboard.log.contract import Cut, Entry, Head, Log
 from blackboard.log.lock import HostLock
 
-from .collector import collector_paused
 from .fold import WITNESS, Fold, Own
 from .revision import index_name
 from .tables import Damaged, Progress, Tables, altered, scratch
@@ -173,8 +172,7 @@ class Replica:
             entries = self._continuation(progress, head)
             with tracing.span("fold", {"blackboard.entries": head.sequence - progress.sequence}):
                 for batch in batches(entries):
-                    with collector_paused():
-                        progress = self.fold.apply(batch, own)
+                    progress = self.fold.apply(batch, own)
         return self._settle(progress)
 
     def take(self, entries: Sequence[Entry], own: Own) -> None:

@@ -18,7 +18,6 @@ from blackboard.features.lessons.model.lessons import (
 from blackboard.features.lessons.verbs.lessons import LessonVerbs
 from blackboard.features.observations.verbs import ObservationVerbs
 from blackboard.features.topics.model.schemas import Schemas
-from blackboard.kernel.index.collector import collector_paused
 from blackboard.kernel.model.briefing import size_of
 from blackboard.kernel.model.rules import Proposal, State
 from blackboard.kernel.write.internal import internal
@@ -109,8 +108,7 @@ def _write(session: Session, chunk: list[Item], accept: bool, alike: dict[str, s
         proposal, fates[:] = model.store(state, chunk, accept=accept, alike=alike)
         return proposal
 
-    with collector_paused():
-        session.write(Command("memory.import", {}, rule))
+    session.write(Command("memory.import", {}, rule))
     return fates
 
 

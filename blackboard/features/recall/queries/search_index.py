@@ -20,7 +20,6 @@ from blackboard.features.observations.model import DEFAULT_CONFIDENCE, Observati
 from blackboard.features.recall.model import memories
 from blackboard.features.recall.model.scores import Memory
 from blackboard.kernel.catalog import KINDS
-from blackboard.kernel.index.collector import collector_paused
 from blackboard.kernel.index.inserts import NULL, insert
 from blackboard.kernel.index.sidecar import transaction, trim
 from blackboard.kernel.index.view import View
@@ -87,7 +86,7 @@ def advance(db: sqlite3.Connection, view: View, weight: int) -> bool:
     """Index about this many characters, and say whether more are waiting."""
     if reached(db) >= view.position:
         return False
-    with transaction(db), collector_paused():
+    with transaction(db):
         position, batch = reached(db), _IndexBatch(db, view)
         for fields, kind in _versions(view, position):
             if fields["valid_from"] != position and batch.weight > weight:
