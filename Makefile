@@ -18,7 +18,7 @@ help:
 	@echo "make lint    check style, types and layers"
 	@echo "make docs    write docs/reference/ from the code"
 	@echo "make surface record additions to the public surface"
-	@echo "make bench   run the benchmarks"
+	@echo "make bench   run the benchmarks (ARGS=--quick for the main targets alone)"
 	@echo "make fuzz    fuzz the parsers with atheris, 40 seconds each"
 	@echo "make faults  inject faults and check the histories (FAULTS=100 SEED=1 ONLY=trim)"
 	@echo "make floors  test the lowest versions that we allow (QUICK=1 for a few tests)"

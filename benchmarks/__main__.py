@@ -31,12 +31,14 @@ NAMES = [
     "trimming",
     "cluster",
 ]
+QUICK = ["stores", "graphs", "startup", "tasks", "hooks", "runtime"]
 
 
 def main():
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(NAMES)}")
     parser.add_argument("--log", choices=LOGS, help="only this log")
+    parser.add_argument("--quick", action="store_true", help="the main targets, in a few minutes")
     parser.add_argument("--scale", type=float, default=1, help="multiply sizes, as in 0.1")
     parser.add_argument("--data", type=Path, help="a folder of data sets, for those that need one")
     options = parser.parse_args()
@@ -45,7 +47,7 @@ def main():
     runs = [
         (name, log)
         for name in NAMES
-        if name in (options.names or NAMES)
+        if name in (options.names or (QUICK if options.quick else NAMES))
         for log in getattr(import_module(f"{__package__}.{name}"), "LOGS", LOGS)
         if options.log in (None, log)
     ]
@@ -58,10 +60,8 @@ def main():
         print(
             "| Log | Work | Measured | Target | Met |\n| --- | --- | --- | --- | --- |", flush=True
         )
-        ended_well = [
-            apart(name, Bench(log, Path(folder, log), server.url, options.scale, options.data))
-            for name, log in runs
-        ]
+        settings = server.url, options.scale, options.data, options.quick
+        ended_well = [apart(name, Bench(log, Path(folder, log), *settings)) for name, log in runs]
     sys.exit(not all(ended_well))
 
 

@@ -35,6 +35,8 @@ class Bench:
     scale: float
     """Multiplies sizes; below 1 for a quick look."""
     data: Path | None
+    quick: bool = False
+    """Whether to leave out the slow peers and the rarer work. Sizes stay, so ratios hold."""
 
     @property
     def server_store(self):

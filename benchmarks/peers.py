@@ -1,6 +1,7 @@
 """A board and its peers behind one face. Each has its defaults, and its quickest way to load.
 
-`write(n, note)` stores one note, `load(notes)` many, and `read(key(n))` gives the nth one's text.
+`write(n, note)` stores one note, `load(notes, n)` many from the nth on, and `read(key(n))` gives
+the nth one's text.
 """
 
 import asyncio
@@ -50,9 +51,9 @@ class Store:
         return ""
 
 
-def batches(notes):
-    numbered = list(enumerate(notes))
-    return (numbered[start : start + BATCH] for start in range(0, len(notes), BATCH))
+def batches(notes, start):
+    numbered = list(enumerate(notes, start))
+    return (numbered[at : at + BATCH] for at in range(0, len(notes), BATCH))
 
 
 class Ours(Store):
@@ -65,7 +66,7 @@ class Ours(Store):
     def write(self, n, note):
         self.board.observe(**note)
 
-    def load(self, notes):
+    def load(self, notes, start):
         self.board.observe_many(notes)
 
     def key(self, n):
@@ -94,8 +95,8 @@ class BareSQLite(Store):
     def write(self, n, note):
         self.db.execute("INSERT INTO t VALUES (?)", [note["text"]])
 
-    def load(self, notes):
-        for batch in batches(notes):
+    def load(self, notes, start):
+        for batch in batches(notes, start):
             self.db.execute("BEGIN")
             self.db.executemany("INSERT INTO t VALUES (?)", [[note["text"]] for _, note in batch])
             self.db.execute("COMMIT")
@@ -126,8 +127,8 @@ class BareNats(Store):
     async def write(self, n, note):
         await self.jetstream.publish("bare", note["text"].encode())
 
-    async def load(self, notes):
-        for batch in batches(notes):
+    async def load(self, notes, start):
+        for batch in batches(notes, start):
             texts = (note["text"].encode() for _, note in batch)
             await asyncio.gather(*[await self.jetstream.publish_async("bare", t) for t in texts])
 
@@ -167,10 +168,10 @@ class LangGraph(Store):
     def write(self, n, note):
         self.store.put(("notes",), str(n), note)
 
-    def load(self, notes):
+    def load(self, notes, start):
         from langgraph.store.base import PutOp
 
-        for batch in batches(notes):
+        for batch in batches(notes, start):
             self.store.batch([PutOp(("notes",), str(n), note) for n, note in batch])
 
     def read(self, key):
@@ -196,8 +197,8 @@ class EventSourcing(Store):
     def write(self, n, note):
         self.app.save(Note(**note))
 
-    def load(self, notes):
-        for batch in batches(notes):
+    def load(self, notes, start):
+        for batch in batches(notes, start):
             made = [Note(**note) for _, note in batch]
             self.app.save(*made)
             self.ids += (each.id for each in made)
@@ -240,6 +241,7 @@ class Mem0(Store):
         stack.callback(self.memory.close)
         stack.callback(self.memory.vector_store.client.close)
         self.embedding = self.adding = 0
+        self.ids = []
 
     def embed(self, text, memory_action=None):
         start = time.perf_counter()
@@ -257,8 +259,8 @@ class Mem0(Store):
     def write(self, n, note):
         self.add([note])
 
-    def load(self, notes):
-        self.ids = self.add(notes)
+    def load(self, notes, start):
+        self.ids[start:] = self.add(notes) if notes else []
 
     def key(self, n):
         return self.ids[n]

@@ -23,6 +23,9 @@ MOST_MEGABYTES = 300
 
 
 def run(bench):
+    if bench.quick:
+        yield from (*timing(bench), *rates(bench))
+        return
     for engine in (Ours(), *QUEUED):
         yield Result(f"whether {engine.name} syncs each commit", trial(bench, engine, syncing))
     yield from timing(bench)
@@ -98,9 +101,11 @@ def beside(ours, ratio, theirs, form):
 
 
 def compared(bench, peers, *work):
-    """Our median, and each peer's by its name."""
+    """Our median, and each peer's by its name. DBOS is quicker with a write-ahead log."""
+    peers = [peer for peer in peers if peer.wal or not bench.quick]
+    rounds = 1 if bench.quick or bench.scale < 1 else TRIALS
     contestants = [lambda each=each: [trial(bench, each, *work)] for each in (Ours(), *peers)]
-    ours, *theirs = in_turns(*contestants, rounds=TRIALS if bench.scale >= 1 else 1)
+    ours, *theirs = in_turns(*contestants, rounds=rounds)
     return ours, dict(zip((peer.name for peer in peers), theirs, strict=True))
 
 

@@ -15,6 +15,13 @@ from .boards import FEW, long_history
 from .harness import Result, each_of, in_turns
 
 COMMAND = str(Path(sys.executable).with_name("blackboard"))
+MOST, MOST_HOOK_SECONDS = 2, 0.4
+COMMANDS = {
+    "status": b"position",
+    "observe bench.start Hello": b"Hello",
+    "tasks ready": b"Look into pool",
+    "orient": b"You",
+}
 EVENTS = {
     "SessionStart": {"source": "startup"},
     "UserPromptSubmit": {"prompt": "Why was the pool busy for worker 7?"},
@@ -28,22 +35,25 @@ def run(bench):
     with bench.shared(long_history, count) as board:
         board.recall("pool")
         where = ["--board", board.location]
-    cases = [
-        ("`--version`", 100, process(bench, [COMMAND, "--version"], b"blackboard")),
-        ("`orient`", 400, process(bench, [COMMAND, "orient", *where], b"You")),
-    ]
+    cases = {
+        "`--version`": process(bench, [COMMAND, "--version"], b"blackboard"),
+        "`--help`": process(bench, [COMMAND, "--help"], b"Commands"),
+    }
+    for words, expected in COMMANDS.items():
+        cases[f"`{words}`"] = process(bench, [COMMAND, *words.split(), *where], expected)
     for name, fields in EVENTS.items():
         event = json.dumps({"hook_event_name": name, "session_id": "bench", **fields}).encode()
         hook = process(bench, [COMMAND, "hook", *where], b"additionalContext", event)
-        cases.append((f"the {name} hook", 400, hook))
+        cases[f"the {name} hook"] = hook
     bare = process(bench, [sys.executable, "-c", "from pydantic import BaseModel"], b"")
-    floor, *timings = in_turns(bare, *(case[2] for case in cases), rounds=7)
-    for (what, most, _), took in zip(cases, timings, strict=True):
+    floor, *timings = in_turns(bare, *cases.values(), rounds=7)
+    for what, took in zip(cases, timings, strict=True):
+        is_command = what.startswith("`")
         yield Result(
             f"{what} as a process, {count:,} events",
-            f"{took * 1e3:.0f} ms, {took / floor:.1f} times pydantic's {floor * 1e3:.0f} ms",
-            f"under {most} ms",
-            took * 1e3 < most,
+            f"{took * 1e3:.0f} ms, {took / floor:.2f} times pydantic's {floor * 1e3:.0f} ms",
+            f"at most {MOST} times" if is_command else f"under {MOST_HOOK_SECONDS * 1e3:.0f} ms",
+            took <= (MOST * floor if is_command else MOST_HOOK_SECONDS),
         )
 
 

@@ -12,7 +12,7 @@ from .machine import in_words
 from .peers import BareNats, BareSearch, BareSQLite, EventSourcing, LangGraph, Mem0, Ours
 
 ROUNDS, CALLS = 20, 50
-LEAST_FOLDED, LEAST_SEARCHABLE = 20_000, 40_000
+PARTS, MOST_LOADING, MOST_SEARCHABLE = 5, 1.7, 4
 LAST = {"topic": "service0.latency", "text": "The zeppelin landed last", "confidence": 1}
 
 
@@ -20,7 +20,7 @@ def run(bench):
     bare = BareSQLite if bench.log == "embedded" else BareNats
     with ExitStack() as stack:
         stores = [Ours(bench, stack)]
-        for kind in (bare, BareSearch, LangGraph, EventSourcing, Mem0):
+        for kind in (bare, BareSearch, LangGraph, *(() if bench.quick else (EventSourcing, Mem0))):
             try:
                 stores.append(kind(bench, stack))
             except (ModuleNotFoundError, Unavailable) as error:
@@ -37,24 +37,32 @@ def run(bench):
 
 
 def loading(loads):
-    """Our second clock stops only when a search has found the last note."""
+    """The stores take turns, a part of their notes at a time. A search then indexes our part."""
+    (ours, all_ours), *_ = loads.items()
+    ours.board.recall("zeppelin")  # its imports are no part of indexing
+    took, indexing = dict.fromkeys(loads, 0), 0
+    for part in range(PARTS):
+        for store, loaded in loads.items():
+            start, end = (len(loaded) * n // PARTS for n in (part, part + 1))
+            took[store] += sum(store.timed(store.load, [[loaded[start:end], start]]))
+        indexing += seconds(partial(ours.board.recall, "zeppelin"))
+    assert ours.board.recall("zeppelin")[0].text == LAST["text"]
+    assert ours.board.events(limit=0).total == len(all_ours)
     for store, loaded in loads.items():
-        [took] = store.timed(store.load, [[loaded]])
-        what, rate = f"loading {len(loaded):,} into {store.name}", len(loaded) / took
-        if not isinstance(store, Ours):
-            yield Result(what, f"{rate:,.0f} a second{store.remark()}")
-            continue
-        searchable = len(loaded) / (took + seconds(partial(find_last, store.board)))
-        assert store.board.events(limit=0).total == len(loaded)
-        for how, figure, least in (
-            ("folded", rate, LEAST_FOLDED),
-            ("folded and searchable", searchable, LEAST_SEARCHABLE),
-        ):
-            yield Result(f"{what}, {how}", f"{figure:,.0f} a second", f"{least:,}", figure >= least)
-
-
-def find_last(board):
-    assert board.recall("zeppelin")[0].text == LAST["text"]
+        rate = f"{len(loaded) / took[store]:,.0f} a second{store.remark()}"
+        yield Result(f"loading {len(loaded):,} into {store.name}", rate)
+    for what, kind, spent, most in (
+        ("loading in batches of 1,000", LangGraph, took[ours], MOST_LOADING),
+        ("the same until searchable", BareSearch, took[ours] + indexing, MOST_SEARCHABLE),
+    ):
+        for peer in (each for each in loads if type(each) is kind):
+            times = spent / took[peer]
+            yield Result(
+                f"{what}, against {peer.name}",
+                f"{times:.2f} times as long, at {len(all_ours) / spent:,.0f} a second",
+                f"at most {most} times",
+                times <= most,
+            )
 
 
 def reading(store, loaded, calls):

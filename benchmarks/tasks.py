@@ -34,7 +34,8 @@ with Board.open(sys.argv[1], agent=sys.argv[2]) as board:
 
 def run(bench):
     yield from competition(bench, bench.sized(4000))
-    yield from backlog(bench, bench.sized(100_000))
+    if not bench.quick:
+        yield from backlog(bench, bench.sized(100_000))
 
 
 def load(board, count, *, linked):
