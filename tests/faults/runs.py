@@ -123,7 +123,7 @@ def _finish(clients):
     all_say("marked", lambda: [client.latest.get("undone") for client in clients])
     for client in clients:
         client.tell(max(other.latest["marked"]["position"] for other in clients))
-    all_say("digest")
+    all_say("digest", lambda: sum("digest" in client.latest for client in clients))
 
 
 def _list_events(location, file):

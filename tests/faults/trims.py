@@ -67,6 +67,9 @@ class Trims:
     _steps = _FEWEST_STEPS
     """How many the last whole trim took."""
 
+    def _archived(self):
+        return set(self.folder.glob("cold/*/*"))
+
     def _trimmer(self, stop=0):
         arguments = [self.owners_location, str(self.folder / "cold"), str(stop)]
         with (self.folder / "trimmer.stderr").open("a") as errors:
@@ -83,7 +86,7 @@ class Trims:
         with trimmer:
             try:
                 watched = self.clients if clients is None else clients
-                wait(watched, "a trim", lambda: trimmer.poll() is not None)
+                wait(watched, "a trim", lambda: trimmer.poll() is not None, self._archived)
             finally:
                 trimmer.kill()
             *steps, last = ["", *trimmer.stdout.read().splitlines()]
