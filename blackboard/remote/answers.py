@@ -158,9 +158,7 @@ class Answer:
             token_limits.check_records(
                 token, checked, token_limits.record_parameters(verb), limited
             )
-            for ref, (found, _) in [*told.evidence.items()]:
-                if not token_limits.may_cite(token, found, limited):
-                    del told.evidence[ref]
+            told.evidence = {**token_limits.citable(token, told.evidence, limited)}
             writer.seen = None
 
     @property

@@ -7,6 +7,7 @@ write has a key that the worker chose, so it lands once, whichever batch or serv
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field
@@ -26,7 +27,7 @@ from blackboard.kernel.write.verbs import Verb
 from blackboard.kernel.write.writer import Author
 
 from .crews import Id
-from .limits import check_own, plain_session, token_of
+from .limits import check_cause, check_own, plain_session, token_of, with_new_ids
 from .staged import AllStaged, RestoredStage
 from .turns import Reply, for_workers, reply
 
@@ -129,12 +130,16 @@ def _submit(session: Session, view: View, write: Write) -> Written:
         given = shape.checked(write.arguments)
         held = [*given.get("permits", ()), *given.get("waits", ()), given.get("permit")]
         check_own(view, session.author.agent, given["id"], filter(None, held))
+        check_cause(token_of(session), view, session.author.cause)
+        named = {given.get("step"), given.get("wait"), given.get("subject")}
+        named.update(id for call in write.staged for id in call.ids)
         if rule is call_waits.begin:
             _check_wait(session, given)
         if rule in _STAGING:
             given["stage"] = RestoredStage(session, write.staged)
         ways = {"blind": True, "uncontended": write.uncontended}
-        writing = command(write.rule, rule, write.key, **ways, **given)._replace(request={})
+        writing = command(write.rule, rule, write.key, **ways, **given)
+        writing = writing._replace(request={}, rule=partial(with_new_ids, writing.rule, named))
         with tracing.continuing(write.trace), tracing.span("commit", parent=write.trace):
             return session.writer.submit(session.author, writing)
     except BlackboardError as error:

@@ -1,10 +1,10 @@
 """What a worker's token lets it see and touch."""
 
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import cast
 
-from blackboard.common.errors import Denied
+from blackboard.common.errors import Conflict, Denied
 from blackboard.features.access.verbs.token_limits import LimitedWriter, check_pattern
 from blackboard.features.access.verbs.tokens import Token
 from blackboard.features.agenda.model.activations import Activation
@@ -16,6 +16,7 @@ from blackboard.features.agenda.verbs.call_waits import Known
 from blackboard.kernel.index.view import View
 from blackboard.kernel.model.patterns import matches
 from blackboard.kernel.model.records import Event
+from blackboard.kernel.model.rules import Proposal
 from blackboard.kernel.write.session import Session
 
 
@@ -53,6 +54,23 @@ def check_own(view: View, agent: str, activation: str, held: Iterable[str] = ())
     others = [known, *(view.record(kind, id) for id in held for kind in (Permit, CallWait))]
     if any(each and getattr(each, "subscription", each.agent) != agent for each in others):
         raise Denied(f"That is not a call of {agent}.", "Use the ids that this worker was given.")
+
+
+def check_cause(token: Token, view: View, cause: str | None) -> None:
+    """A timer's event has no topic, and may be any worker's cause."""
+    if token.topics and (event := view.event(cause or "")) and event.topic:
+        check_pattern(token, event.topic)
+
+
+def with_new_ids(
+    rule: Callable[[View], Proposal], named: Container[object], view: View
+) -> Proposal:
+    """Run a rule, and refuse to give an event an id that the worker `named` and another has."""
+    proposal = rule(view)
+    for draft in proposal.drafts:
+        if draft.id and draft.id in named and view.event(draft.id):
+            raise Conflict(f"The id {draft.id} is taken.", "Give each event a new one.")
+    return proposal
 
 
 def check_shown(

@@ -68,29 +68,29 @@ class RestoredStage(Stage):
 
     def __init__(self, session: Session, calls: Sequence[Staged]) -> None:
         replica, (agent, _, cause) = session.replica, session.author
-        super().__init__(session, replica.view(replica.progress).event(cause or ""))
+        view = replica.view(replica.progress)
+        super().__init__(session, view.event(cause or ""))
         self._key = session.writer.keyring.signer(replica.progress.board, agent).public_key
         self._own: set[str] = set()
-        for call in calls:
-            self.check(call)
+        """The ids of its records. A worker names them, so one that is on the board is not."""
+        for call in map(self.checked, calls):
             self._staged.append((self._command(call), call.ids))
-            self._own.update(call.ids)
+            self._own.update(id for id in call.ids[:1] if not view.event(id))
 
-    def check(self, call: Staged) -> None:
+    def checked(self, call: Staged) -> Staged:
         """Apply the token's limits, as if the verb had been called by itself."""
         session, verb = self._session, VERBS[call.verb]
         if not (token := token_of(session)).topics:
-            return
-        given = verb.checked(call.arguments)
+            return call
+        given, board = verb.checked(call.arguments), session.writer.board_of(session)
         if call.verb != "reply":  # whoever may see a request may answer it
             token_limits.check_verb(token, call.verb, verb)
         token_limits.check_topics(token, verb, given)
         for name in token_limits.record_parameters(verb):
             refs = given[name] if isinstance(given.get(name), list) else [given.get(name)]
             others = [ref for ref in refs if ref and ref not in self._own]
-            token_limits.check_records(
-                token, {name: others}, [name], session.writer.board_of(session)
-            )
+            token_limits.check_records(token, {name: others}, [name], board)
+        return call._replace(evidence={**token_limits.citable(token, call.evidence, board)})
 
     def last_ids(self) -> list[str]:
         return self._staged[-1][1]
@@ -116,5 +116,5 @@ class RestoredStage(Stage):
 def decide(session: Session, earlier: AllStaged, call: Staged) -> tuple[Record, list[str]]:
     """Give the record that a staged write will make, and its events' ids. Nothing is written."""
     session.view()
-    (stage := RestoredStage(session, earlier)).check(call)
-    return run(session, stage, call), stage.last_ids()
+    stage = RestoredStage(session, earlier)
+    return run(session, stage, stage.checked(call)), stage.last_ids()

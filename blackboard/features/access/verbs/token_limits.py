@@ -17,6 +17,7 @@ from blackboard.kernel.model.evidence import outside_kind
 from blackboard.kernel.model.patterns import matches
 from blackboard.kernel.model.rules import Proposal, unknown
 from blackboard.kernel.model.values import Ref, Refs
+from blackboard.kernel.write.evidence import Found
 from blackboard.kernel.write.moments import view_holding
 from blackboard.kernel.write.session import Session
 from blackboard.kernel.write.verbs import Verb
@@ -120,7 +121,9 @@ def check_records(
     for item in _argument_sets(arguments):
         for given in filter(None, map(item.get, parameters)):
             for ref in given if isinstance(given, list) else [given]:
-                _check_record(token, board._session, str(ref).strip())
+                if not isinstance(ref, str):  # a verb might find an id inside it
+                    raise unknown(str(ref)[:100])
+                _check_record(token, board._session, ref.strip())
 
 
 def may_cite(token: Token, ref: str, board: "Board") -> bool:
@@ -129,6 +132,11 @@ def may_cite(token: Token, ref: str, board: "Board") -> bool:
     except NotFound:
         return False
     return True
+
+
+def citable(token: Token, found: Found, board: "Board") -> Found:
+    """What a caller says of its checkout, less any ref that it turns into a hidden record's id."""
+    return {ref: each for ref, each in found.items() if may_cite(token, each[0], board)}
 
 
 def _check_record(token: Token, session: Session, ref: str) -> None:
