@@ -18,23 +18,29 @@ from blackboard.common.errors import BlackboardError, Denied, Invalid, Unavailab
 from blackboard.kernel.index.tables import closed
 
 from . import wire
+from .wire import MAX_BODY_BYTES
 
 PATIENCE_SECONDS = 30.0
 """How long a call is tried again, counted from its first failure."""
 REPLY_SECONDS = 90.0
 """How long a server may be silent. A write may contend for 60 seconds."""
-MAX_BODY_BYTES = 16 * 2**20
 _CONNECT_SECONDS = 10.0
 _IDLE_SECONDS = 4.0
 """The server closes a connection that has been idle for 5."""
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.02, 1.0
-_PASSING = {429, 502, 503, 504}
+_PASSING = {408, 429, 500, *range(502, 505), *range(520, 531)}
+"""What a proxy, or a server that is stopping, answers. Cloudflare's statuses begin at 520."""
+_MAY_HAVE_LANDED = (
+    "The write may have landed. Read the board before you repeat it, unless you gave it an "
+    "`idempotency_key`."
+)
 _UNSENT = (httpcore.ConnectError, httpcore.ConnectTimeout, httpcore.ProxyError)
 BROKEN = (
     httpcore.NetworkError,
     httpcore.TimeoutException,
     httpcore.RemoteProtocolError,
     httpcore.ProxyError,
+    ssl.SSLError,  # httpcore's async side lets it through
 )
 _KINDS = {
     kind.code: kind
@@ -62,6 +68,7 @@ class Line:
 
     def __init__(self, location: str, token: str) -> None:
         self.location, self.closed = location, False
+        self.has_answered = False
         self.erased_at = 0
         """The position of the last erasure that a reply has told of."""
         self.waits: set[Callable[[BlackboardError], object]] = set()
@@ -95,6 +102,7 @@ class Line:
 
     def heard(self, now: int, erased_at: int) -> None:
         self._clock, self.erased_at = (now, time.monotonic()), max(self.erased_at, erased_at)
+        self.has_answered = True
 
     def close(self) -> None:
         self.closed = True
@@ -132,7 +140,7 @@ class Line:
 
 
 class Tries:
-    """The tries of one call."""
+    """The tries of one call. They go on for `seconds` after a failure, and at least `until`."""
 
     def __init__(
         self,
@@ -140,15 +148,18 @@ class Tries:
         *,
         writes: bool,
         seconds: float | None = None,
+        until: float = 0.0,
         silence: float = REPLY_SECONDS,
     ) -> None:
         self._line, self._writes, chosen = line, writes, _patience.get()
         self._seconds = PATIENCE_SECONDS if seconds is None else seconds
-        self.silence, self._is_hurried = silence, chosen is not None
+        self.silence, self._until, self._is_hurried = silence, until, chosen is not None
         if chosen is not None:
-            self._seconds, self.silence = chosen
+            (self._seconds, self.silence), self._until = chosen, 0.0
         self.sent = False
         """Whether a server may have acted on an earlier try."""
+        self._is_in_doubt = False
+        """Whether it is a write, and no server has said what became of such a try."""
         self._failing_since: float | None = None
         self._warned_at = 0.0
         self._pause = _FIRST_PAUSE_SECONDS
@@ -165,12 +176,16 @@ class Tries:
         is_answer = any(
             name.lower() == wire.PROTOCOL_HEADER.encode() for name, _ in outcome.headers
         )
-        if status in _PASSING or (status == 500 and not is_answer):  # as when a server stops
-            said = _refusal(outcome.content)
-            why = f"{said.message} {said.hint}" if said else f"It answered with status {status}."
-            return self._failed(why, sent=status != 429)
+        said = _refusal(outcome.content) if status >= 400 else None
+        if is_answer and isinstance(said, Unavailable):  # another server may do better
+            self.sent = True
+            return self._failed(str(said), sent=False, error=said)
         if not is_answer:
-            raise self._unanswered(status, outcome.content)
+            # A proxy may drop its route while no server is behind it.
+            if status in _PASSING or (status == 404 and not said and self._line.has_answered):
+                why = str(said or f"It answered with status {status}.")
+                return self._failed(why, sent=status not in (404, 429))
+            raise self._with_doubt(self._unanswered(status, said))
         if status == wire.STILL_WAITING:
             self.sent, self._failing_since, self._pause = True, None, _FIRST_PAUSE_SECONDS
             return 0.0
@@ -192,14 +207,16 @@ class Tries:
             return "The connection ended with no whole reply."
         return f"The connection failed: {str(error) or 'it was broken off'}."
 
-    def _failed(self, why: str, *, sent: bool) -> float:
+    def _failed(self, why: str, *, sent: bool, error: Unavailable | None = None) -> float:
+        """`error` is the server's own, which is raised if this try was the last."""
         self.sent |= sent
+        self._is_in_doubt |= sent and self._writes
         now = time.monotonic()
         if self._failing_since is None:
             self._failing_since = now
-        left = self._failing_since + self._seconds - now
+        left = max(self._failing_since + self._seconds, self._until) - now
         if left <= 0:
-            raise self._unavailable(why) from None
+            raise self._with_doubt(error) if error else self._unavailable(why) from None
         if now - self._warned_at >= PATIENCE_SECONDS <= now - self._failing_since:
             import logging
 
@@ -212,15 +229,21 @@ class Tries:
     def _unavailable(self, why: str) -> Unavailable:
         hint = "Check that `blackboard serve` is running there, and try again."
         if self._writes and self.sent:
-            hint = "The write may have landed. Read the board before you repeat it, unless you "
-            hint += "gave it an `idempotency_key`."
+            hint = _MAY_HAVE_LANDED
         elif self._writes:
             hint = f"Nothing was written. {hint}"
         return Unavailable(f"The server at {self._line.location} is unavailable. {why}", hint)
 
-    def _unanswered(self, status: int, content: bytes) -> BlackboardError:
+    def _with_doubt(self, error: BlackboardError) -> BlackboardError:
+        """The error tells of the last try, and an earlier one may have fared better."""
+        if not self._is_in_doubt:
+            return error
+        hint = error.hint.replace("Nothing was written. ", "")
+        return type(error)(error.message, f"{_MAY_HAVE_LANDED} {hint}")
+
+    def _unanswered(self, status: int, said: BlackboardError | None) -> BlackboardError:
         """For a reply from the server's gate, or from something that is no such server."""
-        where, said = self._line.location, _refusal(content)
+        where = self._line.location
         if status == 401:
             return Denied(
                 f"The server at {where} does not know this token.",
@@ -249,7 +272,7 @@ def error_of(said: dict[str, str]) -> BlackboardError:
 
 
 def _refusal(content: bytes) -> BlackboardError | None:
-    with suppress(ValueError, LookupError, TypeError):
+    with suppress(ValueError, LookupError, TypeError, RecursionError):
         return error_of(json.loads(content)["error"])
     return None
 

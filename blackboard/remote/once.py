@@ -13,11 +13,13 @@ from dataclasses import dataclass
 from threading import Lock
 from typing import cast
 
-from blackboard.common.errors import BlackboardError
+from blackboard.common.errors import BlackboardError, Unavailable
 from blackboard.features.access.verbs.token_limits import LimitedWriter
 from blackboard.features.access.verbs.tokens import Token
 from blackboard.kernel.index.view import Accepted, View
 from blackboard.kernel.model.access import KeyJoined
+from blackboard.kernel.model.rules import Proposal
+from blackboard.kernel.write.attempts import InCold
 from blackboard.kernel.write.commits import OUTLINE_CHARS, fingerprint
 from blackboard.kernel.write.session import Session
 from blackboard.kernel.write.writer import Author, Command, Writer
@@ -66,9 +68,27 @@ class RequestWriter(LimitedWriter):
                     del landed[: landed.index(commit) + 1]
                     return commit
             landed.clear()
-            accepted = super().write(author, _keyed(command, self.id, self._counts[author.agent]))
+            accepted = self._write_new(author, command)
             self._counts[author.agent] += accepted is not None
             return accepted
+
+    def _write_new(self, author: Author, command: Command) -> Accepted | None:
+        has_run = False
+
+        def rule(view: View) -> Proposal:
+            nonlocal has_run
+            has_run = True
+            return command.rule(view)
+
+        keyed = _keyed(command._replace(rule=rule), self.id, self._counts[author.agent])
+        accepted = super().write(author, keyed)
+        if not (has_run or isinstance(accepted, InCold)):
+            # This try has not followed the other's path to that commit. The next one will.
+            raise Unavailable(
+                "An earlier try of this call is still being carried out.",
+                "Read the board before you repeat the call.",
+            )
+        return accepted
 
     def submit(self, author: Author, command: Command) -> "Future[Accepted | None]":
         if not command.idempotency_key:
@@ -76,10 +96,10 @@ class RequestWriter(LimitedWriter):
             command = _keyed(command, f"{self.id}/{command.verb}", self._queued[command.verb])
         return super().submit(author, command)
 
-    def _proposes(self, rule: Callable[[View], object], commit: Accepted) -> bool:
+    def _proposes(self, rule: Callable[[View], Proposal], commit: Accepted) -> bool:
         """Run the rule again, since its verb may use what it finds out."""
         with suppress(BlackboardError):
-            return bool(rule(self.before(commit)).drafts)  # type: ignore[attr-defined]
+            return bool(rule(self.before(commit)).drafts)
         return True
 
 

@@ -16,7 +16,9 @@ WINDOW = 1000
 """How many records of a page travel together."""
 
 
-class _Moment(NamedTuple):
+class Moment(NamedTuple):
+    """Stands where a local board has a view."""
+
     position: int
     now: datetime
 
@@ -71,7 +73,7 @@ class _Rest:
     """Stands for a page's selection. It repeats the call, at its first moment, for more records."""
 
     def __init__(self, request: "Request", parts: dict[str, Any]) -> None:
-        self.view = _Moment(*parts["moment"])
+        self.view = Moment(*parts["moment"])
         self._request, self._pin, self._end = request, parts["pin"], parts["end"]
         self.trimmed_at = parts["trimmed_at"]
         self._offset: int = parts["offset"]

@@ -2,14 +2,14 @@
 
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import date, datetime
+from datetime import date
 from functools import cache, partial
 from importlib import import_module
 from operator import attrgetter
-from typing import Any, ClassVar, NamedTuple, NoReturn, cast
+from typing import Any, ClassVar, NoReturn, cast
 
 from blackboard.common import tracing
 from blackboard.common.delivery import caution, is_preparing, once_shown
@@ -36,6 +36,8 @@ _SLOW = {
     "blackboard.remote.sql:typed_rows": 660.0,
 }
 """How long the server may take over these."""
+_RENEWALS = {"tasks.renew", "runs.renew", "agenda.renew"}
+_LEAST_SILENCE_SECONDS = 1.0
 _MOST_TOKENS = 50
 _FORMS = {
     "observe_many": ("bulk", "observe_many"),
@@ -50,11 +52,6 @@ _WITH_FILES = {"decide", "tasks.done", "reservations.add", "reservations.list"}
 """The verbs that look up some of their arguments in the caller's checkout."""
 _RECEIPT: Verb[..., Any] = Verb(cast(Any, lambda session: None))
 """Stands for a call that the server has named."""
-
-
-class Past(NamedTuple):
-    position: int
-    now: datetime
 
 
 class Caller:
@@ -91,8 +88,9 @@ class RemoteSession(Session):
 
     def at(self, moment: object) -> "RemoteSession":
         from .forms import pin
+        from .pages import Moment
 
-        return replace(self, past=cast(Any, Past(*pin(self, cast(Any, moment)))), owns=False)
+        return replace(self, past=cast(Any, Moment(*pin(self, cast(Any, moment)))), owns=False)
 
     def call(self, verb: Verb[..., Any], given: dict[str, Any]) -> Any:
         """Stand in for a verb's body."""
@@ -153,7 +151,9 @@ class Request:
         arguments: dict[str, Any],
         told: Mapping[str, Any],
     ) -> None:
-        self.session, self.name, self.verb, self.arguments = session, name, verb, arguments
+        self.session, self.name, self.verb = session, name, verb
+        # Each try sends them, and an iterator can be read only once.
+        self.arguments = {k: [*v] if isinstance(v, Iterator) else v for k, v in arguments.items()}
         self._author = author = _author(session, verb)
         self._claims = self._held()
         self._told = {
@@ -174,9 +174,8 @@ class Request:
         return wire.dumps({**self._told, "arguments": self.arguments, "again": again, **changed})
 
     def ask(self, **changed: Any) -> Any:
-        line, silence = self.session.line, _SLOW.get(self.name, REPLY_SECONDS)
         self.session._check_open()
-        tries = Tries(line, writes=self.verb.writes, silence=silence)
+        tries = Tries(line := self.session.line, writes=self.verb.writes, silence=self._silence())
         return self.result(line.ask(self.name, lambda again: self.body(again, **changed), tries))
 
     def result(self, content: bytes) -> Any:
@@ -193,6 +192,12 @@ class Request:
         for owed in reply["owed"]:
             once_shown(partial(self._shown, *owed))
         return reply["result"]
+
+    def _silence(self) -> float:
+        """A renewal leaves a dead connection while there is still time to try another."""
+        if self.name in _RENEWALS and isinstance(lease := self.arguments.get("lease"), int | float):
+            return min(max(lease / 4, _LEAST_SILENCE_SECONDS), REPLY_SECONDS)
+        return _SLOW.get(self.name, REPLY_SECONDS)
 
     def _shown(self, name: str, agent: str, run: str | None, arguments: dict[str, Any]) -> None:
         """Have the server record what the reply showed. If that fails, the read still stands."""

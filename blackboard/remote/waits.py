@@ -22,7 +22,7 @@ from blackboard.kernel.index.tables import closed
 from blackboard.kernel.write.calls import Call, GiveBack, begin, threads_of
 from blackboard.kernel.write.verbs import Deferred
 
-from .line import BROKEN, PATIENCE_SECONDS, Tries
+from .line import BROKEN, Tries
 
 if TYPE_CHECKING:
     from .session import Request
@@ -78,12 +78,11 @@ class RemoteWait(Deferred[Any]):
         session, line = self._session, self._session.line
         session._check_open()
         # An outage does not end a wait before its time.
-        seconds = math.inf if self._timeout is None else max(self._timeout, PATIENCE_SECONDS)
-        writes = self._request.verb.writes
-        tries = Tries(line, writes=writes, seconds=seconds, silence=_SILENCE_SECONDS)
+        ends = math.inf if self._timeout is None else time.monotonic() + self._timeout
+        tries = Tries(line, writes=self._request.verb.writes, until=ends, silence=_SILENCE_SECONDS)
         with _starting:
             loop = _loop()
-        asking = Context().run(asyncio.run_coroutine_threadsafe, self._ask(tries), loop)
+        asking = Context().run(asyncio.run_coroutine_threadsafe, self._ask(tries, ends), loop)
         line.waits.add(end := self.end)
         self._reply.add_done_callback(lambda _: line.waits.discard(end))
         self._reply.add_done_callback(lambda _: asking.cancel())
@@ -92,13 +91,12 @@ class RemoteWait(Deferred[Any]):
         returning = give_back and partial(self._give_back, give_back, _SETTLING_SECONDS)
         return Call(threads_of(session), self._reply, returning, end)
 
-    async def _ask(self, tries: Tries) -> None:
+    async def _ask(self, tries: Tries, ends: float) -> None:
         request, line = self._request, self._session.line
-        ends = None if self._timeout is None else time.monotonic() + self._timeout
         try:
             async with httpcore.AsyncConnectionPool(**line.options) as pool:
                 while True:
-                    left = ends and max(0.0, ends - time.monotonic())
+                    left = None if ends == math.inf else max(0.0, ends - time.monotonic())
                     arguments = {**request.arguments, self._parameter: left}
                     body = request.body(tries.sent, arguments=arguments)
                     outcome: httpcore.Response | Exception

@@ -23,6 +23,7 @@ HELLO = "hello"
 """The call that opens a board."""
 STILL_WAITING = 202
 """The status by which a server ends one stretch of a long wait."""
+MAX_BODY_BYTES = 16 * 2**20
 TAG = "\0"
 _ITSELF = {str, int, float, bool, type(None)}
 _READERS: dict[str, Callable[[Any], Any]] = {

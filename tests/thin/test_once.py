@@ -3,6 +3,8 @@
 import json
 import os
 import subprocess
+import threading
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from itertools import count, islice
@@ -12,13 +14,14 @@ from support import warm
 from support.relay import Relay
 from support.thin import token_for
 
-from blackboard import Board, Unavailable
+from blackboard import Board, Denied, Unavailable
 from blackboard.features.access.verbs.tokens import Tokens
 from blackboard.features.observations.verbs import ObservationVerbs
 from blackboard.interfaces.http.calls import served as routes
 from blackboard.kernel.write.internal import internal
 from blackboard.kernel.write.session import Session
 from blackboard.remote import answers, line
+from blackboard.remote.session import Request
 
 
 def story(board, token=None):
@@ -77,10 +80,43 @@ def test_several_commits_with_no_key_land_once_and_give_the_first_result(
     assert len(heads) == 3
 
 
+def test_a_try_that_another_has_overtaken_gives_the_first_result(served, thin, monkeypatch):
+    monkeypatch.setattr(answers, "_served", {count_on.name: count_on}.get)
+    request = Request(thin._session, count_on.name, count_on.verb, {"mark": b""}, {})
+    assert request.ask() == request.ask()  # the second does not know that it is a repeat
+    assert len(served.board.events("count")) == 3
+
+
+@internal()
+def total(session: Session, numbers: Iterable[int]) -> int:
+    return sum(numbers)
+
+
+def test_every_try_carries_all_of_an_iterator(relay, relayed, monkeypatch):
+    monkeypatch.setattr(answers, "_served", {total.name: total}.get)
+    relay.lose_every_first_reply()
+    assert total(relayed._session, iter([1, 2])) == 3
+
+
+def trim_the_value(board, cold):
+    with Board.open(board.location, agent="owner") as owner:
+        owner.state.put("n", 2, expect=1)
+        owner.trim(owner.state.put("n", 3, expect=2).position, to=cold)
+
+
+def test_a_trim_between_tries_makes_no_second_write(served, relay, relayed, tmp_path):
+    fates = iter([lambda: "drop", lambda: trim_the_value(served.board, tmp_path / "cold")])
+    relay.fate = lambda name: next(fates, lambda: None)()
+    first = relayed.state.put("n", 1)
+    assert (first.value, first.version, relayed.state.get("n").version) == (1, 1, 3)
+    assert len(served.board.events("state.n")) == 3
+    assert served.board._session.view().floor() > first.position
+
+
 def test_it_goes_on_through_an_outage_and_then_says_what_may_have_landed(
     served, relay, relayed, monkeypatch
 ):
-    statuses = iter([429, 502, 503, 504])
+    statuses = iter([404, 408, 502, 524])
     relay.fate = lambda name: next(statuses, None)
     relayed.publish("a", {})
     monkeypatch.setattr(line, "PATIENCE_SECONDS", 0.1)
@@ -89,6 +125,41 @@ def test_it_goes_on_through_an_outage_and_then_says_what_may_have_landed(
         with pytest.raises(Unavailable, match=said):
             relayed.publish("a", {})
         assert len(served.board.events("a")) == landed
+
+
+def test_a_refusal_after_a_lost_reply_says_that_the_write_may_have_landed(served, relay, relayed):
+    fates = iter(["drop", 401])
+    relay.fate = lambda name: next(fates)
+    with pytest.raises(Denied, match="may have landed"):
+        relayed.publish("a", {})
+    assert len(served.board.events("a")) == 1
+
+
+def test_what_the_server_cannot_reach_is_said_in_its_own_words(served, thin, tmp_path, monkeypatch):
+    old = served.board.state.put("n", 1)
+    trim_the_value(served.board, tmp_path / "cold")
+    (tmp_path / "cold").rename(tmp_path / "away")
+    monkeypatch.setattr(line, "PATIENCE_SECONDS", 0.02)
+    raised = []
+    for board in (thin, served.board):
+        with pytest.raises(Unavailable) as error:
+            board.at(old.position).state.get("n")
+        raised.append(error.value.args)
+    assert raised[0] == raised[1]
+
+
+def test_a_claim_outlasts_a_connection_that_goes_silent(relay, relayed, monkeypatch):
+    monkeypatch.setattr("blackboard.remote.session._LEAST_SILENCE_SECONDS", 0.1)
+    is_first, renewed = iter([True]), threading.Event()
+
+    def fate(name):
+        if name != "tasks.renew":
+            return None
+        return renewed.wait(10) and 502 if next(is_first, False) else renewed.set()
+
+    relay.fate = fate
+    with relayed.tasks.claim(relayed.tasks.add("Fix it"), lease=1.2):
+        assert renewed.wait(5)
 
 
 @contextmanager

@@ -10,8 +10,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from blackboard.common.errors import BlackboardError, Denied, Invalid, Unavailable
 from blackboard.features.access.verbs.tokens import Token, Tokens
+from blackboard.remote.wire import MAX_BODY_BYTES
 
-MAX_BODY_BYTES = 16 * 2**20
 REQUESTS_A_SECOND = 1000
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 PROBES = ("/healthz", "/readyz")
