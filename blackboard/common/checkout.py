@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,6 +27,8 @@ _PATIENCE_SECONDS = 10
 _ORIGIN = "refs/remotes/origin/"
 _UNDER_WAY = ("index.lock", "MERGE_HEAD", "CHERRY_PICK_HEAD", "rebase-merge", "rebase-apply")
 _folder = ContextVar[Path | None]("working_folder")
+_in = lru_cache(256)(Path.joinpath)
+"""Each finished task reads its checkout, and making the paths costs more than reading the files."""
 
 
 class Checkout(NamedTuple):
@@ -101,9 +104,9 @@ def default_branch(root: Path) -> str | None:
 
 def worktree(folder: Path | None) -> Path | None:
     """The top of the worktree that holds a folder."""
-    above = (folder, *folder.parents) if folder else ()
-    tops = (each for each in above if os.path.lexists(each / ".git"))
-    return next((each for each in tops if not os.path.lexists(each / ".git" / STUB_MARK)), None)
+    above = chain([folder], folder.parents) if folder else ()
+    tops = (each for each in above if os.path.lexists(_in(each, ".git")))
+    return next((each for each in tops if not os.path.lexists(_in(each, ".git", STUB_MARK))), None)
 
 
 def repository(folder: Path) -> Path | None:
@@ -147,21 +150,21 @@ def git_bytes(root: Path, *words: str, given: bytes = b"") -> bytes | None:
 
 def _git_folders(root: Path) -> tuple[Path, Path]:
     """A worktree's own, which holds its HEAD, and the one that holds the branches."""
-    own = root / ".git"
+    own = _in(root, ".git")
     if own.is_file():
-        own = root / _line(own).removeprefix("gitdir: ")
-    return own, own / _line(own / "commondir")
+        own = _in(root, _line(own).removeprefix("gitdir: "))
+    return own, _in(own, _line(_in(own, "commondir")))
 
 
 def _head(root: Path) -> tuple[str | None, str | None]:
     own, shared = _git_folders(root)
-    if (shared / "reftable").is_dir():
+    if _in(shared, "reftable").is_dir():
         return _reftable_head(root, *(_line(x / "reftable/tables.list") for x in (own, shared)))
-    ref, value = "", _line(own / "HEAD")
+    ref, value = "", _line(_in(own, "HEAD"))
     for _ in range(_MOST_LINKS):
         if value.startswith("ref: refs/"):
             ref = value.removeprefix("ref: ")
-            value = _line(shared / ref) or _packed(shared, ref)
+            value = _line(_in(shared, ref)) or _packed(shared, ref)
     branch = os.fsencode(ref.removeprefix("refs/heads/")).decode(errors="replace")
     return branch or None, value if _HASH.fullmatch(value) else None
 
@@ -178,7 +181,8 @@ def _ref(root: Path, ref: str) -> str:
 
 def _line(path: Path) -> str:
     try:
-        return os.fsdecode(path.read_bytes()).strip()
+        with path.open("rb", buffering=0) as file:
+            return os.fsdecode(file.read()).strip()
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
         return ""
 
