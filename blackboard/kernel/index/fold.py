@@ -24,12 +24,16 @@ from blackboard.log.frames import Commit, Guard, Heading, Seal
 from . import payloads, rows
 from .inserts import NULL
 from .judge import Judge
+from .memo import FOLDING, Memo, MemoView
 from .tables import MISSING, OPEN, WHOLE, Progress, Tables
-from .view import OLD_ID, Accepted, View
+from .view import OLD_ID, Accepted
 
 _NO_VERSION = (None, None, None, None)
 _ROOT = """SELECT c.root FROM events e INDEXED BY events_by_id CROSS JOIN commits c
     ON c.last = e.last WHERE e.id = ? ORDER BY e.position LIMIT 1"""
+_LAST_VERSION = """SELECT changes, checksum, valid_from, replaces, slot, rank
+    FROM versions INDEXED BY versions_by_origin
+    WHERE origin = ? AND kind = ? ORDER BY valid_from DESC LIMIT 1"""
 _ACCESS = ("access.", "board.", "reader.")
 _Read = tuple[Heading, Payload | None, dict[str, Any], bytes | None, int]
 """An event: its heading, its payload if readable, its facts and content, and the content's fate."""
@@ -81,11 +85,11 @@ def just_made(kind: type[R], accepted: Accepted) -> R | None:
     return kind.model_validate({**vars(payload), **made[0].fields, **stamp._asdict()})
 
 
-class _Latest(View):
+class _Latest(MemoView):
     """All that has been folded, including rows that are waiting to be inserted together."""
 
-    def __init__(self, tables: Tables) -> None:
-        super().__init__(tables, OPEN - 1, lambda: self.time)
+    def __init__(self, memo: Memo, tables: Tables) -> None:
+        super().__init__(memo, tables, FOLDING, lambda: self.time)
         self.time = 0
         self.commit_rows: list[Sequence[Any]] = []
         self.events: list[Sequence[Any]] = []
@@ -130,7 +134,8 @@ class Fold:
         """Given the log that it `shrinks_with`, it drops what trims move. Else it keeps it all."""
         self._tables = tables
         self._blobs, self._log = blobs, shrinks_with
-        self._view = _Latest(tables)
+        self.memo = Memo()
+        self._view = _Latest(self.memo, tables)
         self.judge = Judge(self._view)
         self._last_version: tuple[Any, ...] = _NO_VERSION
         """The last version that the current commit wrote.
@@ -147,6 +152,7 @@ class Fold:
 
         def fold() -> Progress:
             progress = self._tables.progress()
+            self.memo.begin_fold(progress)
             try:
                 for commit, _, _, decided_at in sent.values():
                     if decided_at == progress.position:
@@ -162,7 +168,9 @@ class Fold:
             self._tables.save(progress)
             return progress
 
-        progress = self._tables.atomically(fold)
+        with self._tables.mutex:
+            progress = self._tables.atomically(fold)
+            self.memo.end_fold(progress)
         if own:
             own.accepted.update(accepted)
         return progress
@@ -206,6 +214,7 @@ class Fold:
     def _vacate(self, entry: Entry) -> Progress:
         for table in ("commits", "events", "versions", "links", "streams"):
             self._view.query(f"DELETE FROM {table}")
+        self.memo.clear()
         return Progress(entry.sequence, entry.time)
 
     def _accept(
@@ -254,6 +263,7 @@ class Fold:
 
             if marker.counts(envelope):
                 marker.fold(self._view, payload, progress, None if commit.copy else self._log)
+                self.memo.clear()
         fields = first, last, entry.sequence, progress.time, progress.digest, envelope.fingerprint
         if own is None or first != last or unreadable:
             return Accepted(*fields)
@@ -310,7 +320,7 @@ class Fold:
             self._event(read, stamp, progress, vet=True)
             self._view.flush()
         finally:
-            self._view.position = OPEN - 1
+            self._view.position = FOLDING
 
     def _event(self, read: _Read, stamp: Stamp, progress: Progress, *, vet: bool) -> bool:
         """Fold one event, and say whether it could be read."""
@@ -362,6 +372,7 @@ class Fold:
             from .erasing import erase
 
             erase(self._view, payload, stamp.position)
+            self.memo.clear()
             progress.erased_at = stamp.position
         return payload is not None
 
@@ -380,29 +391,33 @@ class Fold:
 
     def _version(self, change: Change, position: int) -> None:
         shape, origin, fields, slot, rank = change
-        kind, replaces = shape._KIND, NULL
+        kind, replaces, memo = shape._KIND, NULL, self.memo
         if origin != position:
-            [(replaces, before, *filing, changes, checksum)] = self._view.query(
-                "SELECT valid_from, replaces, slot, rank, changes, checksum"
-                " FROM versions INDEXED BY versions_by_origin"
-                " WHERE origin = ? AND kind = ? ORDER BY valid_from DESC LIMIT 1",
-                (origin, kind),
+            changes, checksum, replaces, before, *filing = (
+                memo.version(kind, origin) or self._view.query(_LAST_VERSION, (origin, kind))[0]
             )
             fields = {**rows.changes_of(origin, changes, checksum), **fields}
             if slot == SAME_SLOT:
                 slot, rank = filing
+            elif [slot, rank] != filing:
+                memo.refiled(kind, filing[0])
+                memo.refiled(kind, slot)
             which = "WHERE kind = ? AND valid_from = ? AND origin = ?"
             if replaces == position:  # one event changed it twice
-                self._tables.query(f"DELETE FROM versions {which}", (kind, position, origin))
+                self._view.query(f"DELETE FROM versions {which}", (kind, position, origin))
                 replaces = before
             else:
                 was = rows.checksum(origin, replaces, position, filing[0])
                 ended = (position, was, kind, replaces, origin)
-                self._tables.query(f"UPDATE versions SET valid_to = ?, filing = ? {which}", ended)
+                self._view.query(f"UPDATE versions SET valid_to = ?, filing = ? {which}", ended)
+        elif slot is not None:
+            memo.refiled(kind, slot)
         filed, encoded = NULL if slot is None else slot, _encode(fields) if fields else None
         as_filed = NULL if slot is None else rows.checksum(origin, position, OPEN, slot)
         stored = encoded or NULL, rows.checksum(origin, encoded), as_filed
         self._last_version = kind, position, origin, slot
+        if origin != position:
+            memo.changed(kind, origin, (encoded, stored[1], position, replaces, slot, rank))
         self._view.versions.append((kind, position, origin, OPEN, replaces, filed, rank, *stored))
 
 

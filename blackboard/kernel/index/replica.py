@@ -18,6 +18,7 @@ from blackboard.log.contract import Cut, Entry, Head, Log
 from blackboard.log.lock import HostLock
 
 from .fold import WITNESS, Fold, Own
+from .memo import MemoView
 from .revision import index_name
 from .tables import Damaged, Progress, Tables, altered, scratch
 from .view import View
@@ -96,8 +97,13 @@ class Replica:
         def clock() -> int:
             return max(self.log.now(), progress.time)
 
-        repair = None if locked else self.rebuild
-        return View(self.tables, progress.position, clock, repair, progress.sequence)
+        if not locked:
+            return View(self.tables, progress.position, clock, self.rebuild, progress.sequence)
+        with self.tables.mutex:
+            self.fold.memo.follow(progress)
+        return MemoView(
+            self.fold.memo, self.tables, progress.position, clock, None, progress.sequence
+        )
 
     def exclusively(self, work: Callable[[], T]) -> T:
         """Run `work` under the host's lock.

@@ -27,11 +27,14 @@ _BY_OLD_ID = f"""SELECT id, origin FROM links INDEXED BY links_by_target
 _BATCH = 1000
 _BATCH_BYTES = 8 * 2**20
 _SIZE = "coalesce(length(e.content), 0)"
-_LATEST = """v.origin = e.position AND v.kind = ?1 AND v.valid_from = (
+LATEST = f"""FROM {rows.EVENTS} CROSS JOIN versions v
+    ON v.origin = e.position AND v.kind = ?1 AND v.valid_from = (
     SELECT max(valid_from) FROM versions INDEXED BY versions_by_origin
     WHERE origin = e.position AND kind = ?1 AND valid_from <= ?2)
 """
-_RECORDS = f"SELECT {rows.RECORD} FROM {rows.EVENTS} CROSS JOIN versions v ON {_LATEST}"
+WITH_ID = "WHERE e.position = (SELECT min(position) FROM events WHERE id = ?3)"
+AT_POSITION = "WHERE e.position = ?3"
+_RECORDS = f"SELECT {rows.RECORD} {LATEST}"
 _IN_SLOT = """SELECT origin, valid_from, rank FROM versions INDEXED BY versions_by_slot
     WHERE kind = ?1 AND slot = ?3"""
 # Open versions come from the index in order; only those replaced since this view need sorting.
@@ -64,7 +67,9 @@ _BISECTION = """WITH RECURSIVE search (low, step) AS (VALUES (0, 1 << (4 * lengt
         SELECT time FROM commits WHERE last >= low + step LIMIT 1) <= ?2, step, 0), step / 2
     FROM search WHERE step) SELECT max(low) FROM search"""
 """The last position, up to ?1, that was written by the time ?2."""
-_RECORD_AT = f"{_RECORDS} WHERE e.position = ?3"
+_CAUSE = f"""SELECT c.cause FROM {rows.EVENTS} WHERE e.id = ? AND e.position <= ?
+    ORDER BY e.position LIMIT 1"""
+_RECORD_AT = f"{_RECORDS} {AT_POSITION}"
 
 
 class Accepted(NamedTuple):
@@ -194,8 +199,7 @@ class View:
         return reader_of(record._KIND)(self, record) if record else self.events_at([position])[0]
 
     def record(self, kind: type[R], id: str) -> R | None:
-        where = "WHERE e.position = (SELECT min(position) FROM events WHERE id = ?3)"
-        return next(iter(self._records(kind, f"{_RECORDS} {where}", id)), None)
+        return next(iter(self._records(kind, f"{_RECORDS} {WITH_ID}", id)), None)
 
     def record_at(self, kind: type[R], position: int) -> R | None:
         found = self._records(kind, _RECORD_AT, position)
@@ -244,6 +248,11 @@ class View:
             (id, self.position),
         )
         return found[0] if found else None
+
+    def has_cause(self, id: str) -> bool | None:
+        """None if there is no such event."""
+        found = self.query(_CAUSE, (id, self.position))
+        return bool(found[0][0]) if found else None
 
     def events_at(self, positions: Sequence[int]) -> list[Event]:
         found = self.read(

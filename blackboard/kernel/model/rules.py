@@ -18,6 +18,7 @@ from .frozen import BuiltOnUse
 from .records import Record
 
 R = TypeVar("R", bound=Record)
+_ID_CHARS = 20
 DEFINED_TYPES: dict[tuple[str, str], type["Payload"]] = {}
 """By type and module. `catalog.TYPES` has those that a manifest declares."""
 
@@ -63,7 +64,8 @@ def chain_stream(root: str) -> str:
 
 def require(state: State, kind: type[R], ref: str) -> R:
     """Give the record with this id or prefix. Raise `NotFound`, or `Invalid` for another kind."""
-    if record := state.record(kind, state.resolve(ref)):
+    whole = state.record(kind, ref) if len(ref) == _ID_CHARS else None
+    if record := whole or state.record(kind, state.resolve(ref)):
         return record
     raise Invalid(f"{ref} is no {kind._KIND}.", f"Give the id of one of the board's {kind._KIND}s.")
 
@@ -74,7 +76,7 @@ class PerhapsTrimmed(NotFound):
 
 def could_be_id(ref: str) -> bool:
     """Whether some event's id could begin so."""
-    return 0 < len(ref) <= 20 and not ref.strip("0123456789abcdef")
+    return 0 < len(ref) <= _ID_CHARS and not ref.strip("0123456789abcdef")
 
 
 def perhaps_trimmed(ref: str) -> NotFound:

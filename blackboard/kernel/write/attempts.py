@@ -210,8 +210,10 @@ class Attempt:
     def _carried_cause(self, view: View, proposal: Proposal) -> Event | None:
         fact = self.command.carried_by
         named = getattr(proposal.drafts[0].payload, fact) if fact else None
-        event = next(filter(None, (view.event(id) for id in (named, self._carried) if id)), None)
-        return event if event and event.cause else None
+        for id in (named, self._carried):
+            if id and (has_cause := view.has_cause(id)) is not None:
+                return view.event(id) if has_cause else None
+        return None
 
     def _uncancelled(self, turn: Turn, cause: Event) -> Event:
         def is_cancelled(event: Event) -> bool:

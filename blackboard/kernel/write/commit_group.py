@@ -14,10 +14,9 @@ from itertools import count
 
 from blackboard.kernel.index.fold import Own, OwnCommit
 from blackboard.kernel.index.replica import Replica
-from blackboard.kernel.index.tables import Damaged, Progress
-from blackboard.kernel.index.view import Accepted, View
+from blackboard.kernel.index.tables import Damaged
+from blackboard.kernel.index.view import Accepted
 from blackboard.kernel.model.erasure import ErasureRecorded
-from blackboard.kernel.model.records import Record
 from blackboard.kernel.model.rules import Proposal
 from blackboard.log import contents
 from blackboard.log.contract import Append, Entry, Stale
@@ -62,19 +61,6 @@ class _Clash(Exception):
 
     def __init__(self, awaited: Hashable) -> None:
         self.awaited = awaited
-
-
-class _SharedView(View):
-    """Asks only once whether a kind is in use, as every observation does about schemas."""
-
-    def __init__(self, view: View) -> None:
-        vars(self).update(vars(view))
-        self._used: dict[tuple[type[Record], str], bool] = {}
-
-    def is_used(self, kind: type[Record], prefix: str) -> bool:
-        if (used := self._used.get((kind, prefix))) is None:
-            used = self._used[kind, prefix] = super().is_used(kind, prefix)
-        return used
 
 
 class CommitGroup(Turn):
@@ -166,10 +152,6 @@ class CommitGroup(Turn):
                 raise
             except Exception as error:
                 self._settle(write, error)
-
-    def move_to(self, progress: Progress) -> None:
-        super().move_to(progress)
-        self.view = _SharedView(self.view)
 
     def admit(self, proposal: Proposal) -> None:
         # An erasure lists the events that hold a record's content, and has no guard on them.

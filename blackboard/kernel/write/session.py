@@ -10,10 +10,11 @@ from typing import Any, ClassVar
 
 from blackboard.common.errors import Denied, Invalid
 from blackboard.kernel.index.fold import just_made
+from blackboard.kernel.index.memo import MemoView
 from blackboard.kernel.index.replica import Replica
 from blackboard.kernel.index.tables import closed
 from blackboard.kernel.index.view import Accepted, View
-from blackboard.kernel.model.rules import Proposal, R
+from blackboard.kernel.model.rules import Proposal, R, require
 from blackboard.kernel.model.times import to_micros
 
 from .attempts import Carried, InCold
@@ -148,3 +149,13 @@ class Session:
         if isinstance(accepted, InCold):
             return accepted.fetched(replica).view
         return View(replica.tables, accepted.last, lambda: accepted.time, replica.rebuild)
+
+    def left(self, kind: type[R], ref: str, accepted: Accepted) -> R:
+        """A record as this commit left it."""
+        replica, time = self.replica, accepted.time
+        if replica.progress.position != accepted.last:
+            view = self.after(accepted)
+        else:  # `after` cannot use the memo: its views are kept, and would miss a later erasure
+            memo, tables = replica.fold.memo, replica.tables
+            view = MemoView(memo, tables, accepted.last, lambda: time, replica.rebuild)
+        return require(view, kind, ref)._as_of(view.now)

@@ -7,9 +7,9 @@ from blackboard.features.tasks.model import claims
 from blackboard.features.tasks.model.tasks import Task
 from blackboard.features.tasks.queries import lists, wakeups
 from blackboard.kernel.index.view import View
+from blackboard.kernel.model.records import Event
 from blackboard.kernel.model.rules import Proposal
 from blackboard.kernel.write.session import Session
-from blackboard.kernel.write.verbs import plain
 from blackboard.kernel.write.waits import Again, Shared, Wait
 from blackboard.kernel.write.writer import Command
 
@@ -72,9 +72,8 @@ class NextTask(Wait[Claim | None]):
         accepted = session.write(claiming)
         if accepted is None:
             return None
-        view = session.after(accepted)
-        task = view.record(Task, view.events_at([accepted.first])[0].details["task"])
-        return Claim(session, plain(task), lease)
+        id = session.made(Event, accepted).details["task"]
+        return Claim(session, session.left(Task, id, accepted), lease)
 
 
 def _is_used(view: View, agent: str, key: str) -> bool:

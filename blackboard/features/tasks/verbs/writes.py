@@ -6,7 +6,6 @@ from typing import Any
 from blackboard.features.tasks.model.claims import Claimant
 from blackboard.features.tasks.model.tasks import Task
 from blackboard.kernel.model.rules import Proposal, State, require
-from blackboard.kernel.write.moments import written
 from blackboard.kernel.write.session import Session, command
 
 
@@ -46,5 +45,7 @@ def changed_task(
     **request: Any,
 ) -> Task:
     """Run a rule, and return the task `request["id"]` as the write left it."""
-    view = written(session, command(verb, rule, idempotency_key, **request).carrying("task"))
+    if accepted := session.write(command(verb, rule, idempotency_key, **request).carrying("task")):
+        return session.left(Task, request["id"], accepted)
+    view = session.view()
     return require(view, Task, request["id"])._as_of(view.now)
