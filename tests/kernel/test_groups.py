@@ -410,6 +410,7 @@ def test_a_damaged_index_is_mended_and_nothing_is_written_twice(board, monkeypat
     def damage():
         with closing(sqlite3.connect(board._session.replica.tables.path)) as index, index:
             index.execute("UPDATE versions SET checksum = 0 WHERE kind = 'state'")
+        board._session.replica.fold.memo.clear()  # or the fold would not meet the damage
 
     head = board.state.put("n", 0).position
     if when == "deciding":

@@ -16,7 +16,7 @@ from blackboard.log.contract import Cut
 
 from . import rows
 from .lifetimes import since_replaced
-from .tables import MISSING, OPEN, Damaged, Tables
+from .tables import MISSING, OPEN, Damaged, Progress, Tables
 
 T = TypeVar("T")
 OLD_ID = "old id"
@@ -108,11 +108,18 @@ class View:
 
     def floor(self) -> int:
         """Through this position, events may be missing. A trim can raise it at any moment."""
-        return self._tables.progress().floor
+        return self._progress().floor
 
     def trimmed_at(self) -> int:
         """The position of the last trim that took rows out of the index, even a later one."""
-        return self._tables.progress().trimmed_at
+        return self._progress().trimmed_at
+
+    def _progress(self) -> Progress:
+        try:
+            return self._tables.progress()
+        except Damaged as damage:
+            self._mend(damage)
+            return self._tables.progress()
 
     def query(self, sql: str, args: Sequence[Any] = (), most_bytes: int = 0) -> list[Any]:
         try:
