@@ -38,7 +38,7 @@ feature = StockFeature(
     commands={"curate": "cli:curate"},
     tools=["mcp:OBSERVE", "mcp:READ"],
     readers={"observation": "model.lifecycle:as_seen"},
-    internal=["verbs.provenance:write_receipt"],
+    internal=["verbs.receipts:write_receipt"],
     finished=["queries.finished:receipts"],
     exports=[
         "model.beliefs:Belief",

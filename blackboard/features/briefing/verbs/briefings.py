@@ -13,7 +13,7 @@ from pydantic import Field
 from blackboard.common.errors import Invalid
 from blackboard.features.briefing.model import Listener, tell
 from blackboard.features.memory.queries.receipts import before_receipts
-from blackboard.features.memory.verbs.provenance import leave_receipt, named_in
+from blackboard.features.memory.verbs.receipts import leave_receipt, named_in
 from blackboard.kernel import installed
 from blackboard.kernel.manifest import load
 from blackboard.kernel.model.briefing import MIN_CHARS, Briefing, Section, fitted, room_in

@@ -14,7 +14,7 @@ from blackboard.common.errors import Invalid
 from blackboard.features.agenda.model.waits import check_where
 from blackboard.features.memory.queries.beliefs import disputes
 from blackboard.features.memory.queries.trust import TrustReader
-from blackboard.features.memory.verbs.provenance import leave_receipt
+from blackboard.features.memory.verbs.receipts import leave_receipt
 from blackboard.features.recall.model.memories import (
     OTHER_TURN,
     SEARCHED,
