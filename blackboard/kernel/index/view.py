@@ -366,7 +366,7 @@ class View:
         by = only and " INDEXED BY versions_by_origin"
         while batch := self.read(
             _version_fields,
-            f"SELECT {_SIZE}, v.valid_from, v.replaces, {rows.RECORD} FROM versions v{by}"
+            f"SELECT {_SIZE}, {rows.RECORD}, v.valid_from, v.replaces FROM versions v{by}"
             " CROSS JOIN events e ON e.position = v.origin CROSS JOIN commits c ON c.last = e.last"
             " WHERE v.kind = ? AND (v.valid_from, v.origin) > (?, ?) AND v.valid_from <= ?"
             f"{only} ORDER BY v.valid_from, v.origin LIMIT {_BATCH}",
@@ -398,8 +398,8 @@ def _payload(row: Sequence[Any]) -> Payload:
 
 
 def _version_fields(row: Sequence[Any]) -> dict[str, Any]:
-    fields = rows.record_fields(row[2:])
-    fields["valid_from"], fields["replaces"] = row[:2]
+    fields = rows.record_fields(row)
+    fields["valid_from"], fields["replaces"] = row[-2], row[-1]
     return fields
 
 
