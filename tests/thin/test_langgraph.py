@@ -1,7 +1,9 @@
 """What is particular to LangGraph through a server. The tests in tests/graphs run there too."""
 
 import random
+import sqlite3
 import struct
+from contextlib import closing
 from itertools import cycle
 
 import pytest
@@ -131,6 +133,18 @@ def test_a_tokens_limits_hold(client):
         with pytest.raises(Denied):
             refused()
     assert board.head() == head
+
+
+def test_a_read_only_token_files_no_model_on_the_server(client, served):
+    def models():
+        [path] = served.board._session.replica.folder.with_suffix(".vectors").glob("*.db")
+        with closing(sqlite3.connect(path)) as file:
+            return file.execute("SELECT count(*) FROM models").fetchone()[0]
+
+    assert indexed(client(read_only=True)).search(U, query="text 0") == []
+    assert models() == 0
+    indexed(client()).batch(puts(1))
+    assert models() == 1
 
 
 def test_a_client_gets_no_texts_by_naming_positions_outside_its_topics(client, served):

@@ -166,11 +166,14 @@ class Meanings:
                 for position in gone:
                     self._vectors.pop(position, None)
 
-    def identify(self, answer: Any) -> str:
-        """Know the model by its answer for `SAMPLE`. Gives the recipe's key in the file."""
+    def identify(self, answer: Any, *, files: bool = True) -> str:
+        """Know the model by its answer for `SAMPLE`. Gives the recipe's key in the file.
+
+        Unless it `files` the model, a new one leaves no trace.
+        """
         name, [sample] = self._recipe.name, self._recipe.units(answer, 1)
         new = digest_of(f"{name} {sample.hex()}")
-        model = self._file.model(name, sample, new, partial(_agree, sample))
+        model = self._file.model(name, sample, new, partial(_agree, sample), files)
         self._key = digest_of(json.dumps([model, self._recipe.fields]))[:16]
         self._model = model
         return self._key

@@ -62,7 +62,9 @@ class VectorFile:
     def has_missed_an_erasure(self) -> bool:
         return self._replica.progress.erased_at > self._erased_at
 
-    def model(self, name: str, sample: bytes, new: str, agrees: Callable[[bytes], bool]) -> str:
+    def model(
+        self, name: str, sample: bytes, new: str, agrees: Callable[[bytes], bool], files: bool
+    ) -> str:
         """The model of this name whose sample vector agrees. If there is none, it is `new`."""
 
         def find(db: sqlite3.Connection) -> str:
@@ -70,7 +72,8 @@ class VectorFile:
             for model, theirs in known:
                 if agrees(theirs):
                     return str(model)
-            db.execute("REPLACE INTO models VALUES (?, ?, ?)", (new, name, sample))
+            if files:
+                db.execute("REPLACE INTO models VALUES (?, ?, ?)", (new, name, sample))
             return new
 
         return self._write(find)

@@ -86,7 +86,7 @@ def write(
 
 @internal(writes=True, topics=lambda given: ["langgraph_store.*"])
 def sweep(session: Session) -> int:
-    return _batches(session, None).sweep()
+    return _batches(session, None, files=False).sweep()
 
 
 def _tried(
@@ -97,7 +97,7 @@ def _tried(
     vectors: Mapping[str, bytes],
     ahead: Sequence[int],
 ) -> Outcome:
-    batches = _batches(session, model)
+    batches = _batches(session, model, files=bool(writes or vectors))
     from blackboard.features.graphs.queries.meanings import Documents, Query, Turn, digest_of
 
     def whole() -> Generator[Any, Any, list[Any]]:
@@ -120,7 +120,7 @@ def _tried(
         return Outcome(end.value, [])
 
 
-def _batches(session: Session, model: Model | None) -> "Batches":
+def _batches(session: Session, model: Model | None, *, files: bool) -> "Batches":
     if not find_spec("langgraph"):
         raise Invalid(
             "The server cannot keep a LangGraph store, because its `langgraph` extra is missing.",
@@ -137,7 +137,7 @@ def _batches(session: Session, model: Model | None) -> "Batches":
     meanings = None
     if model:
         meanings = Meanings(file, Recipe(model.name, None, model.fields))
-        if (recipe := meanings.identify([_numbers(model.sample)])) not in known:
+        if (recipe := meanings.identify([_numbers(model.sample)], files=files)) not in known:
             for oldest in [*known][: 1 - _MOST_MODELS]:
                 known.pop(oldest, None)
         meanings = known.setdefault(recipe, meanings)
