@@ -1,6 +1,7 @@
 """A trimmer that is killed, and a released version that meets a trimmed board."""
 
 import itertools
+import shutil
 import signal
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from support.processes import processes
 
 from blackboard import Board, Corrupt
 from blackboard.kernel.index import host
+from blackboard.kernel.index.trimming import base_rows
 from blackboard.log import contents
 
 TRIMMER = "import runpy; runpy.run_path({file!r})['trim'](location, {cold!r}, {stop})"
@@ -80,6 +82,21 @@ def test_a_writer_that_deletes_the_base_hides_nothing(board, owner, cold, new_ho
     cold.rename(cold.with_name("unmounted"))
     with pytest.raises(Corrupt, match="spare"):
         new_host("later").head()
+
+
+def test_derived_data_may_be_deleted_while_the_base_is_loaded(tmp_path, cold, monkeypatch):
+    def load_and_lose(log, tables, load=base_rows.load):
+        load(log, tables)
+        if lost := losses and losses.pop():
+            shutil.rmtree(lost)
+
+    with Board.open(tmp_path / "board", agent="owner", create=True) as board:
+        value = board.state.put("n", 1)
+        board.trim(board.head() + 1, to=cold)
+        losses = [board._session.replica.folder] * 2
+        shutil.rmtree(losses[0])
+        monkeypatch.setattr(base_rows, "load", load_and_lose)
+        assert (board.state.get("n"), losses) == (value, [])
 
 
 def test_a_trim_deletes_the_content_of_writes_that_never_landed(tmp_path, cold):

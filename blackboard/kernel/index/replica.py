@@ -155,12 +155,15 @@ class Replica:
         """Take the base that stands for the entries which a trim has cut from the log."""
         from .trimming import base_rows
 
-        with suppress(Cut), scratch(self.folder) as tables:
-            base_rows.load(self.log, tables)
-            tables.close()
-            with self.tables.mutex:
-                self.tables.replace_with(tables.path)
-                self.fold, self.progress = self._new_fold(), self.tables.progress()
+        try:
+            with suppress(Cut), scratch(self.folder) as tables:
+                base_rows.load(self.log, tables)
+                tables.close()
+                with self.tables.mutex:
+                    self.tables.replace_with(tables.path)
+                    self.fold, self.progress = self._new_fold(), self.tables.progress()
+        except FileNotFoundError as error:
+            raise Damaged(f"{self.folder} was deleted while in use.", "Try again.") from error
 
     def _new_fold(self) -> Fold:
         return Fold(self.tables, self.log.blobs, None if self.is_whole else self.log)
