@@ -13,8 +13,6 @@ from typing import Annotated, Any
 from pydantic import Field, WrapValidator
 
 from blackboard.common.errors import Conflict, Invalid, NotFound
-from blackboard.features.decisions.model import Decision
-from blackboard.features.inbox.model import MessageSent, sending
 from blackboard.features.topics.model.schemas import check_schema, misfit
 from blackboard.kernel.model.frozen import Frozen
 from blackboard.kernel.model.quoting import quoted
@@ -165,6 +163,8 @@ def save(
     if stale and not branch and (heads := state.filed(Checkpoint, slot, 5)):
         raise _moved_on(work, heads)
     if given.get("decisions"):
+        from blackboard.features.decisions.model import Decision  # most task commands need none
+
         given["decisions"] = [require(state, Decision, ref).id for ref in given["decisions"]]
     if given.get("json_schema"):
         check_schema(given["json_schema"])
@@ -183,6 +183,8 @@ def save(
 
 def hand_off(state: State, who: Claimant, id: str, *, work: str, to: str, note: str) -> Proposal:
     """Save a copy of the head that names the successor, message them, and release the task."""
+    from blackboard.features.inbox.model import MessageSent, sending
+
     heads = state.filed(Checkpoint, slot_for(state, work), 2)
     if not heads:
         raise NotFound(f"{quoted(work)} has no checkpoint to hand off.", "Save one first.")
