@@ -36,8 +36,8 @@ def test_it_imports_only_public_names():
     assert not [n.attr for n in nodes if isinstance(n, ast.Attribute) and n.attr[0] == "_"]
 
 
-def test_the_manual_shows_it_whole():
-    shown = {e.file: e.code for e in examples(PAGES["docs/topics/extending.md"]) if e.file}
+def test_its_readme_shows_it_whole():
+    shown = {e.file: e.code for e in examples(PAGES["examples/bookmarks/README.md"]) if e.file}
     files = [EXAMPLE / "pyproject.toml", *EXAMPLE.glob("blackboard_bookmarks/*.py")]
     assert shown == {str(file.relative_to(EXAMPLE.parent)): file.read_text() for file in files}
 
