@@ -8,14 +8,16 @@ import asyncio
 import os
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
-from concurrent.futures import CancelledError, Future
+from concurrent.futures import Future
+from contextlib import suppress
+from queue import SimpleQueue
 from threading import Event, RLock, Thread
 from typing import Any, TypeVar
 
 import msgspec
 import nats.errors
 
-from blackboard.common.errors import Unavailable
+from blackboard.common.errors import BlackboardError, Unavailable
 from blackboard.log import checks
 from blackboard.log.address import Address
 
@@ -67,17 +69,14 @@ class Connection:
 
     def submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
         """Start `work` on the loop without waiting for it."""
-        if os.getpid() != self._process:
+        try:
+            self._check_process()
+            with self._submitting:
+                self._check_open()
+                return asyncio.run_coroutine_threadsafe(work, self._loop)
+        except BlackboardError:
             work.close()
-            raise Unavailable(
-                f"The connection to {self.location} belongs to the parent process.",
-                "Open the board again after a fork.",
-            )
-        with self._submitting:
-            if self._closed.is_set():
-                work.close()
-                raise checks.closed(self.location)
-            return asyncio.run_coroutine_threadsafe(work, self._loop)
+            raise
 
     async def attempt(self, action: Action[T]) -> T:
         """One try, with every failure sorted into `Transient` or one of the library's errors."""
@@ -108,15 +107,45 @@ class Connection:
         self._thread.join()
         self._loop.close()
 
+    def _check_process(self) -> None:
+        if os.getpid() != self._process:
+            raise Unavailable(
+                f"The connection to {self.location} belongs to the parent process.",
+                "Open the board again after a fork.",
+            )
+
+    def _check_open(self) -> None:
+        if self._closed.is_set():
+            raise checks.closed(self.location)
+
     def _once(self, action: Action[T]) -> T:
-        future = self.submit(self.attempt(action))
+        """Like `submit`, whose two chained futures cost more, and another turn of the loop."""
+        outcomes: SimpleQueue[T | BaseException] = SimpleQueue()
+        tasks: list[asyncio.Task[None]] = []
+
+        async def run() -> None:
+            try:
+                outcomes.put(await self.attempt(action))
+            except asyncio.CancelledError:
+                outcomes.put(Transient("the connection was closed"))
+            except BaseException as error:
+                outcomes.put(error)
+
+        self._check_process()
+        with self._submitting:  # so it has begun before closing can cancel it
+            self._check_open()
+            self._loop.call_soon_threadsafe(lambda: tasks.append(self._loop.create_task(run())))
+        outcome: T | BaseException | None
         try:
-            return future.result()
-        except CancelledError:
-            raise Transient("the connection was closed") from None
+            if isinstance(outcome := outcomes.get(), BaseException):
+                raise outcome
+            return outcome
         except KeyboardInterrupt:
-            future.cancel()
+            with suppress(RuntimeError):  # the loop has been closed
+                self._loop.call_soon_threadsafe(lambda: tasks[0].cancel())
             raise
+        finally:
+            outcome = None  # or an error would keep its board alive, in a cycle
 
     def _retry(self, action: Action[T]) -> T:
         import tenacity

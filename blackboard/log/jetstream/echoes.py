@@ -2,8 +2,8 @@
 
 JetStream's acknowledgement holds no time, but the stream republishes each entry's headers just
 before it acknowledges. That is the entry's echo. A writer listens for the echoes on one subject of
-the free lane, which it uses for all its unguarded commits, and on the lanes that it writes to
-often. When an echo is late or lost, it asks the server.
+the free lane, which it uses for all its unguarded commits, and on the lanes of its latest
+writes. When an echo is late or lost, it asks the server.
 """
 
 import os
@@ -35,12 +35,12 @@ class Echoes:
         self._times: dict[int, int] = {}
         """By sequence."""
 
-    async def route(self, wire: Wire, lane: str) -> str:
-        """The end of the subject for a write to this lane."""
+    async def route(self, wire: Wire, lane: str, among: int) -> str:
+        """The end of the subject for a write to this lane, which is sent `among` so many."""
         if wire is not self._wire:
             self._wire, self._recent = wire, {}
         route, recent = self._route if lane == FREE_LANE else lane, self._recent
-        worth_hearing = lane == FREE_LANE or route in recent
+        worth_hearing = among <= _ROUTES // 2 or lane == FREE_LANE or route in recent
         listening = recent[route] = recent.pop(route, None)
         if worth_hearing and not listening and not wire.thrifty:
             subject = self._subjects.echoed + route

@@ -83,7 +83,7 @@ class Publisher:
         self._echoes.forget()
         subjects, requests = self._subjects, []
         for each in sendings:
-            route = await self._echoes.route(wire, each.lane)
+            route = await self._echoes.route(wire, each.lane, len(sendings))
             headers = {SITE_HEADER: subjects.site} if subjects.site else {}
             if each.lane != FREE_LANE and each.expected is not None:
                 headers[stream.EXPECTED] = str(max(0, each.expected - self._after))

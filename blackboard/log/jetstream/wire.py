@@ -85,6 +85,12 @@ class _Client(Client):
         self.greeting |= info
         await super()._process_info(info, initial_connection)
 
+    @staticmethod
+    def _parse_header_lines(raw: bytes) -> dict[str, str]:
+        """Every write waits for an echo's headers, and nats-py reads them a letter at a time."""
+        pairs = (line.partition(":") for line in raw.decode(errors="replace").split("\r\n"))
+        return {name.strip(): value.strip() for name, colon, value in pairs if colon}
+
 
 class Wire:
     def __init__(self, domain: str = "", *, thrifty: bool = False) -> None:
