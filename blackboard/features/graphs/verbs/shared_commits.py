@@ -5,7 +5,8 @@ long as two. Every call still returns only once its own events are durable.
 """
 
 from collections.abc import Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
+from contextlib import suppress
 from threading import Lock
 
 from blackboard.features.graphs.model import GraphTaskWrote, ThreadEvent
@@ -15,7 +16,10 @@ from blackboard.log import sizes
 from . import saves
 
 LINGER_SECONDS = 0.005
-"""How long a task's writes wait for a checkpoint to share a commit with."""
+"""How long a task's writes wait for a checkpoint to share a commit with.
+
+They wait on while their thread is being saved, since its next checkpoint must wait for that too.
+"""
 _MOST_SHARING = 100
 
 
@@ -24,7 +28,8 @@ class SharedCommits:
         self._session = session
         self._lock = Lock()
         self._waiting: dict[Future[bool], GraphTaskWrote] = {}
-        self._under_way = 0
+        self._under_way: list[str] = []
+        """The thread of each save that is under way."""
         self._overlapping = False
         """Whether waiting is worthwhile. Set when two saves overlap; cleared when a wait fails."""
 
@@ -61,7 +66,8 @@ class SharedCommits:
         with self._lock:
             self._waiting[outcome] = wrote
         try:
-            wait([outcome], LINGER_SECONDS)
+            while not _ends_soon(outcome) and wrote.thread in self._under_way:
+                pass
         finally:
             with self._lock:
                 left = self._waiting.pop(outcome, None)
@@ -71,10 +77,16 @@ class SharedCommits:
 
     def _save(self, events: Sequence[ThreadEvent]) -> None:
         with self._lock:
-            self._overlapping |= self._under_way > 0
-            self._under_way += 1
+            self._overlapping |= bool(self._under_way)
+            self._under_way.append(events[0].thread)
         try:
             saves.save(self._session, events)
         finally:
             with self._lock:
-                self._under_way -= 1
+                self._under_way.remove(events[0].thread)
+
+
+def _ends_soon(outcome: Future[bool]) -> bool:
+    with suppress(TimeoutError):
+        outcome.result(LINGER_SECONDS)
+    return outcome.done()
