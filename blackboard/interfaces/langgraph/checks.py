@@ -16,6 +16,8 @@ MAX_NAME_CHARS = 2000
 def name(what: str, given: object) -> str:
     if len(text := str(given)) > MAX_NAME_CHARS:
         raise Invalid(f"A {what} may have {MAX_NAME_CHARS:,} characters.", "Use a shorter one.")
+    if type(text) is str and text.isprintable():
+        return text
     return str(json_object(f"The {what}", {what: text})[what])
 
 

@@ -31,7 +31,7 @@ _TERM = re.compile(r"(\d+(?:\.\d+)?) ?([a-z]+) ?")
 
 @lru_cache(maxsize=64)  # the events of a commit share their time
 def from_micros(micros: int) -> datetime:
-    return EPOCH + timedelta(microseconds=micros)
+    return EPOCH + timedelta(0, 0, micros)
 
 
 def to_micros(time: datetime) -> int:

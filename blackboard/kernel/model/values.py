@@ -45,6 +45,7 @@ MAX_DIGITS = 4300
 _LEAST_INTEGER, _GREATEST_INTEGER = 1 - 10 ** (MAX_DIGITS - 1), 10**MAX_DIGITS - 1
 _NOT_FINITE = "holds NaN or infinity, which JSON lacks; use null or text"
 _ANYTHING = SchemaSerializer(core_schema.any_schema())
+_PLAIN_NAME = re.compile(r"[!-~][ -~]*")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 NOT_IN_SEGMENT = re.compile(r"[\s\x00-\x1f\x7f-\x9f*>]")
 
@@ -76,6 +77,8 @@ def _text(value: object) -> str:
 
 
 def checked_name(value: object) -> str:
+    if type(value) is str and len(value) <= MAX_NAME_CHARS and _PLAIN_NAME.fullmatch(value):
+        return value
     name = unicodedata.normalize("NFC", _text(_string(value, MAX_NAME_CHARS)))
     if _CONTROL.search(name):
         raise ValueError("must be one line, with no control characters")

@@ -40,7 +40,7 @@ def view_holding(session: Session, ref: str) -> View:
 
 
 def _holder(session: Session, view: View, ref: str) -> Session:
-    replica = session.replica
+    replica = session.writer.replica
     if not replica.progress.floor:
         return session
     from blackboard.kernel.index.trimming import whole
