@@ -13,6 +13,8 @@ from .peers import BareNats, BareSearch, BareSQLite, EventSourcing, LangGraph, M
 
 ROUNDS, CALLS = 20, 50
 PARTS, MOST_LOADING, MOST_SEARCHABLE = 5, 1.7, 4
+MOST_WRITING = {"embedded": {LangGraph: 0.7}, "jetstream": {LangGraph: 1.2}}
+MOST_READING = {"embedded": {LangGraph: 1.5}, "jetstream": {BareNats: 1.3}}
 LAST = {"topic": "service0.latency", "text": "The zeppelin landed last", "confidence": 1}
 
 
@@ -29,9 +31,9 @@ def run(bench):
         yield from loading(loads)
         calls = max(2, bench.sized(CALLS))
         reads = {store: reading(store, loaded, calls) for store, loaded in loads.items()}
-        yield from compared("a point read", reads, {LangGraph: 2} if bare is BareSQLite else {})
+        yield from compared("a point read", reads, MOST_READING[bench.log])
         writes = {store: writing(store, len(loaded), calls) for store, loaded in loads.items()}
-        yield from compared("one write", writes, {LangGraph: 1, bare: 2.5})
+        yield from compared("one write", writes, MOST_WRITING[bench.log])
         for store in stores:
             yield Result(f"whether {store.name} syncs each write", in_words(store.syncs()))
 

@@ -11,10 +11,11 @@ from blackboard.kernel.model.rules import Proposal
 from blackboard.kernel.write.commits import new_id
 from blackboard.kernel.write.session import command
 
-from .harness import Result, percentile, seconds
+from .harness import Result, notes, percentile, seconds
 
 PROCESSES = 8
-LEAST_PAIRS = {"embedded": 300, "jetstream": 150}
+LEAST_PAIRS = 0.4
+"""For each `observe` that one writer makes in the same time."""
 LEAST_SHARE = 0.5 / PROCESSES
 """With less than half of an even share, a process counts as starved."""
 MOST_SECONDS = {"claim_next": 0.010, "orient": 0.050}
@@ -57,6 +58,11 @@ def load(board, count, *, linked):
     assert board.tasks.list(limit=0).total == count
 
 
+def observing(board, count):
+    """How many a second one writer makes."""
+    return count / seconds(lambda: [board.observe(**note) for note in notes(count)])
+
+
 def competition(bench, count):
     names = [f"worker{n}" for n in range(PROCESSES)]
     with bench.board() as board, ExitStack() as stack:
@@ -65,20 +71,22 @@ def competition(bench, count):
         commands = ([sys.executable, "-c", WORKER, board.location, name] for name in names)
         workers = [stack.enter_context(subprocess.Popen(each, **pipes)) for each in commands]
         assert all(worker.stdout.readline() for worker in workers)
+        alone = observing(board, count // 4 + 1)
         start = time.perf_counter()
         for worker in workers:
             print(file=worker.stdin, flush=True)
         assert all(worker.stdout.readline() for worker in workers)
         rate = count / (time.perf_counter() - start)
+        alone = (alone + observing(board, count // 4 + 1)) / 2
         done = list(board.events(types=["task.done"]))
     assert len(done) == len({event.details["task"] for event in done}) == count
     tally = Counter(event.agent for event in done)
     least, *_, greatest = sorted(tally[name] / count for name in names)
     yield Result(
-        f"{PROCESSES} processes claim and finish {count:,} tasks",
-        f"{rate:,.0f} pairs a second",
-        str(LEAST_PAIRS[bench.log]),
-        rate >= LEAST_PAIRS[bench.log],
+        f"{PROCESSES} processes claim and finish {count:,} tasks, against one writer's `observe`s",
+        f"{rate:,.0f} pairs a second against {alone:,.0f}: {rate / alone:.2f} times",
+        f"at least {LEAST_PAIRS} times",
+        rate >= LEAST_PAIRS * alone,
     )
     yield Result(
         "each one's share of those",
