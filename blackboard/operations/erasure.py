@@ -94,7 +94,7 @@ def _finish_in_cold(session: Session) -> list[str]:
         except Denied:
             continue
         except BlackboardError as error:
-            return [error.message]
+            return [str(error)] if is_pending(replica) else []
         break
     return []
 
@@ -102,7 +102,7 @@ def _finish_in_cold(session: Session) -> list[str]:
 def remaining(replica: Replica) -> str | None:
     """Where erased content still lies, in the log or on this host."""
     places = [*replica.unpurged(), *left_in_later_events(replica)]
-    if replica.progress.trims:
+    if replica.progress.erased_at:
         from .trimming.erasures import is_pending
 
         places += [IN_COLD] * is_pending(replica)

@@ -16,7 +16,7 @@ import msgspec
 from blackboard.common.errors import Corrupt
 from blackboard.log import frames
 from blackboard.log.contract import Entry
-from blackboard.log.frames import Commit
+from blackboard.log.frames import Commit, Heading
 
 from .stores import Store
 
@@ -44,6 +44,19 @@ def commit_in(line: bytes) -> Commit | None:
     return None
 
 
+def with_contents(entry: Entry, change: Callable[[Heading, bytes], bytes]) -> Entry:
+    """The entry with each event's content as `change` gives it."""
+
+    def line(stored: bytes) -> bytes:
+        if not (commit := commit_in(stored)):
+            return stored
+        changed = [change(at, content) for at, content in commit.pairs() if content is not None]
+        is_sound = len(changed) == len(commit.contents)  # mending it could change its verdict
+        return commit._replace(contents=changed).encode() if is_sound else stored
+
+    return entry._replace(data=b"\n".join(map(line, frames.lines(entry.data))))
+
+
 def write(store: Store, entries: Iterable[Entry], trim: str) -> Iterator[Segment]:
     """Store entries as segments. Each is read back before it is given."""
     run: list[Entry] = []
@@ -62,7 +75,7 @@ def read(store: Store, segment: Segment) -> list[Entry]:
         entries = list(_unpacked(store.get(segment.name) or b""))
         if _outline(entries)[0] == segment.digest:
             return entries
-    raise _damaged(store, segment.name)
+    raise damaged(store, segment.name)
 
 
 def ids_in(store: Store, segment: Segment) -> str:
@@ -89,7 +102,7 @@ def copy(source: Store, destination: Store, segment: Segment) -> None:
 def put_checked(store: Store, name: str, data: bytes) -> None:
     store.put(name, data)
     if store.get(name) != data:
-        raise _damaged(store, name)
+        raise damaged(store, name)
 
 
 def _written(store: Store, entries: list[Entry], trim: str) -> Segment:
@@ -97,7 +110,7 @@ def _written(store: Store, entries: list[Entry], trim: str) -> Segment:
     segment = Segment(f"{PREFIX}{first:012}-{last:012}-{trim}", first, last, digest)
     store.put(segment.name, _packed(entries))
     if list(_unpacked(store.get(segment.name) or b"")) != entries:
-        raise _damaged(store, segment.name)
+        raise damaged(store, segment.name)
     put_checked(store, segment.ids, gzip.compress(ids.encode(), 1))
     return segment
 
@@ -130,7 +143,7 @@ def _outline(entries: Sequence[Entry]) -> tuple[str, str]:
     return digest.hexdigest(), "".join(ids)
 
 
-def _damaged(store: Store, name: str) -> Corrupt:
+def damaged(store: Store, name: str) -> Corrupt:
     return Corrupt(
         f"The file {name} in the cold storage at {store.address} is missing or altered.",
         "Restore it from a backup of that storage.",

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from blackboard.common.errors import BlackboardError
 from blackboard.kernel.index.replica import Replica
 from blackboard.kernel.index.trimming import base, marker, whole
-from blackboard.log.cold import segments
+from blackboard.operations.trimming.destination import lacking
 
 from .findings import DoctorFinding, note, problem
 
@@ -34,12 +34,12 @@ def _segments(header: base.Base) -> Iterator[DoctorFinding]:
     try:
         store = header.store()
         store.get(header.segments[-1].ids)  # a place that is not there can list as empty
-        there = set(store.names(segments.PREFIX))
+        missing = [each.name for each in lacking(store, header.segments)]
     except BlackboardError as error:
         works = "Until then, only what is in force can be read and written."
         yield problem("cold_storage", error.message, f"{error.hint} {works}")
         return
-    if missing := [each.name for each in header.segments if each.name not in there]:
+    if missing:
         yield problem(
             "cold_storage",
             f"The cold storage at {header.cold} lacks {len(missing):,} of its "

@@ -26,11 +26,20 @@ from blackboard.log.contract import Cut, Entry, Log
 from blackboard.log.frames import Commit
 from blackboard.log.keys import Signer
 
-from . import erasures, tables
+from . import destination, erasures, tables
 
 
 def archive(replica: Replica, trim: BoardTrimmed, digest: bytes, signer: Signer) -> None:
     """Cut the log where `trim` rolled it. `digest` is the board's there."""
+    try:
+        _cut(replica, trim, digest, signer)
+    except (Conflict, Cut) as error:
+        clear_up(replica)  # the rival may have cleared up before this one's last files were made
+        raise _overtaken() from error
+    clear_up(replica)
+
+
+def _cut(replica: Replica, trim: BoardTrimmed, digest: bytes, signer: Signer) -> None:
     log = replica.log
     store, earlier = open_store(trim.cold, log.instance), base.current(log)
     with closing(Tables(replica.tables.path)) as frozen:
@@ -38,16 +47,17 @@ def archive(replica: Replica, trim: BoardTrimmed, digest: bytes, signer: Signer)
         frozen.query("BEGIN")  # writers go on, and this connection does not see them
         progress = frozen.progress()
         view = View(frozen, progress.position, lambda: progress.time)
-        erased = erasures.erased_ids(view, 0)
-        newly_erased = erasures.erased_ids(view, earlier.reached.erased_at) if earlier else set()
+        if progress.fence <= trim.rolled or not base_rows.is_an_owners(view, signer.public_key):
+            raise Unavailable(  # no host could start from such a base
+                "This host's index is being made again, or its key is no longer an owner's, so "
+                "nothing was cut.",
+                "Trim again, as an owner.",
+            )
         aside = set(view.query("SELECT sequence, line FROM set_aside"))
         parts = list(_published(log, store, trim.name, base_rows.dump(frozen, trim.rolled)))
-    leaving = _Leaving(log, earlier, erased, aside)
-    listed = _carried_over(earlier, store, newly_erased)
-    try:
-        listed += segments.write(store, leaving.entries(trim.rolled), trim.name)
-    except Cut as error:
-        raise _overtaken() from error
+    leaving = _Leaving(replica, earlier, aside)
+    listed = _carried_over(replica, earlier, store)
+    listed += segments.write(store, leaving.entries(trim.rolled), trim.name)
     if leaving.digest != digest:
         raise Corrupt(
             "The log differs from what this host has seen, so nothing was cut from it.",
@@ -67,29 +77,34 @@ def archive(replica: Replica, trim: BoardTrimmed, digest: bytes, signer: Signer)
         moved_blobs=sorted({*leaving.blobs, *_still_there(log, earlier)}),
     )
     tables.clear(replica, trim.cold)  # once the log is cut, the erasures so far count as done
-    signed = header.signed(signer)
-    segments.put_checked(store, f"{marker.BLOBS}{trim.name}-base", signed)
-    log.cut(trim.rolled, base.publish(log, trim.name, signed, trim.cold), _front(progress.board))
-    clear_up(replica)
+    note = base.publish(log, trim.name, header.signed(signer), trim.cold)
+    if lacking := destination.lacking(store, listed):
+        is_overtaken = log.start().sequence >= trim.rolled
+        raise _overtaken() if is_overtaken else segments.damaged(store, lacking[0].name)
+    log.cut(trim.rolled, note, _front(progress.board))
 
 
 def clear_up(replica: Replica) -> None:
     """Delete what the log's base has replaced, and what killed trims left. It can be repeated."""
     log = replica.log
-    header, start = base.current(log), log.start()
+    start, header = log.start(), base.current(log)
     trims = [trim.name for _, trim in marker.markers(replica.current())]
-    if header is None or header.name != trims[-1]:
+    if header is None or header.name != trims[-1] or start != log.start():
         return  # a later trim may be building on an earlier base, and will clear up itself
     log.cut(start.sequence, start.note, _front(header.reached.board))
-    own, store = f"{marker.BLOBS}{header.name}", header.store()
-    stale = [name for name in log.blobs.names(marker.BLOBS) if name < own]
+    own, store = f"{base.BLOBS}{header.name}", header.store()
+    there, spare = store.names(""), base.header_name(header.name)
+    if spare not in there:  # only now, so that it also tells a copy of the board of this cut
+        with suppress(Cut):
+            segments.put_checked(store, spare, base.signed_header(log, start))
+    stale = [name for name in log.blobs.names(base.BLOBS) if name < own]
     for name in [*stale, *log.blobs.names(contents.SNAPSHOT_BLOBS), *header.moved_blobs]:
         log.blobs.delete(name)
     if isinstance(log.blobs, FolderBlobs):
         with suppress(Cut, Unavailable):  # then the next trim or erasure does it
             contents.delete_strays(log, log.blobs)
     listed = {name for each in header.segments for name in (each.name, each.ids)}
-    for name in store.names(""):
+    for name in there:
         if name not in listed and any(earlier in name for earlier in trims[:-1]):
             store.delete(name)
 
@@ -117,17 +132,18 @@ def _published(log: Log, store: Store, name: str, parts: Iterator[bytes]) -> Ite
         yield sha256(part).hexdigest()
 
 
-def _carried_over(earlier: Base | None, store: Store, erased: set[str]) -> list[Segment]:
+def _carried_over(replica: Replica, earlier: Base | None, store: Store) -> list[Segment]:
     """The segments of earlier trims: in this store, and without what has been erased since."""
     if earlier is None:
         return []
-    there = set(store.names(segments.PREFIX))
-    for segment in earlier.segments:
-        if segment.name not in there:
-            segments.copy(earlier.store(), store, segment)
-        elif earlier.cold != store.address:
-            segments.read(store, segment)
-    erasures.blank(store, earlier.segments, erased)
+    lacking, is_moved = destination.lacking(store, earlier.segments), earlier.cold != store.address
+    for segment in lacking:
+        segments.copy(earlier.store(), store, segment)
+    found = [each for each in earlier.segments if is_moved and each not in lacking]
+    for segment in found:
+        segments.read(store, segment)
+    # What was there already may date from before any of the erasures.
+    erasures.blank(replica, store, earlier.segments, 0 if found else earlier.reached.erased_at)
     return list(earlier.segments)
 
 
@@ -143,10 +159,9 @@ def _front(board: str) -> list[bytes]:
 class _Leaving:
     """The entries that are to be cut, with their content inside them and checked."""
 
-    def __init__(
-        self, log: Log, earlier: Base | None, erased: set[str], aside: set[tuple[int, int]]
-    ) -> None:
-        self._log, self._erased, self._aside = log, erased, aside
+    def __init__(self, replica: Replica, earlier: Base | None, aside: set[tuple[int, int]]) -> None:
+        self._replica, self._log, self._aside = replica, replica.log, aside
+        self._erased = erasures.erased_ids(replica.current(), 0)
         self._after = earlier.segments[-1].last if earlier else 0
         self.time = earlier.cut_time if earlier else 0
         self.digest = earlier.cut_digest if earlier else frames.FIRST_DIGEST
@@ -174,13 +189,17 @@ class _Leaving:
                 continue
             if stored == frames.IN_BLOB:
                 self.blobs.append(contents.blob_name(heading.digest))
+            content = contents.fetch(stored, heading.digest, self._log.blobs)
+            if not content and heading.id not in self._erased:
+                self._erased = erasures.erased_ids(self._replica.current(), 0)
             if heading.id in self._erased:
                 yield frames.ERASED
-            elif content := contents.fetch(stored, heading.digest, self._log.blobs):
+            elif content:
                 yield content
+            elif self._log.start().sequence > self._after:
+                raise _overtaken()
             else:
                 raise Corrupt(
                     f"The content of {heading.id} is missing from the log, so nothing was cut.",
-                    "If it has just been erased, trim again. Otherwise restore the log from a "
-                    "backup, or erase that record to accept the loss.",
+                    "Restore the log from a backup, or erase that record to accept the loss.",
                 )

@@ -9,11 +9,15 @@ from blackboard.kernel.index.replica import Replica
 from blackboard.kernel.index.trimming import base
 from blackboard.kernel.index.trimming.marker import positions_of
 from blackboard.kernel.index.view import View
+from blackboard.kernel.write.commits import new_id
 from blackboard.log import frames
 from blackboard.log.cold import segments
 from blackboard.log.cold.segments import Segment
 from blackboard.log.cold.stores import Store
-from blackboard.log.contract import Entry
+from blackboard.log.contract import Log
+from blackboard.log.frames import Heading
+
+_BEGUN = "trimming-"
 
 
 def erased_ids(view: View, after: int) -> set[str]:
@@ -27,34 +31,47 @@ def erased_ids(view: View, after: int) -> set[str]:
 
 
 def is_pending(replica: Replica) -> bool:
-    """Whether the base or cold storage still holds something that has been erased."""
+    """Whether something erased may still be in what a trim has stored, finished or not."""
+    if not (erased_at := replica.progress.erased_at):
+        return False
+    obeyed = (int(name.split("-")[1]) for name in begun(replica.log))
+    return any(each < erased_at for each in obeyed) or is_in_base(replica)
+
+
+def is_in_base(replica: Replica) -> bool:
+    """Whether the base or its segments hold something that has been erased."""
     progress = replica.progress
-    if not (progress.trims and progress.erased_at):
+    if not (progress.trims and progress.erased_at and (header := base.current(replica.log))):
         return False
-    view, header = replica.view(progress), base.current(replica.log)
-    # A trim that stopped after its marker has left Parquet through the floor.
-    stored = max(header.reached.position if header else 0, progress.floor)
-    if not stored:
-        return False
-    ids = erased_ids(view, header.reached.erased_at if header else progress.floor)
-    later = [at for at in positions_of(view, ids, view.position) if at > stored]
+    view = replica.view(progress)
+    ids = erased_ids(view, header.reached.erased_at)
+    later = [at for at in positions_of(view, ids, view.position) if at > header.reached.position]
     return len(later) < len(ids)
 
 
-def blank(store: Store, listed: Sequence[Segment], ids: set[str]) -> None:
-    for segment in listed if ids else ():
-        if not ids.isdisjoint(segments.ids_in(store, segment).split()):
-            segments.rewrite(store, segment, partial(_blanked, ids))
+def begin(replica: Replica, cold: str) -> None:
+    """Say that a trim is about to store files. If it is killed, nothing else may tell of them."""
+    clean = 0 if is_pending(replica) else replica.progress.erased_at
+    replica.log.blobs.put(f"{_BEGUN}{clean}-{new_id()}", cold.encode())
 
 
-def _blanked(ids: set[str], entry: Entry) -> Entry:
-    def line(stored: bytes) -> bytes:
-        if not (commit := segments.commit_in(stored)):
-            return stored
-        pairs = [
-            (heading.id, content) for heading, content in commit.pairs() if content is not None
-        ]
-        kept = [frames.ERASED if id in ids else content for id, content in pairs]
-        return commit._replace(contents=kept).encode()
+def begun(log: Log) -> list[str]:
+    """The blobs of unfinished trims. Each name has the last erasure that their files obey."""
+    return [name for name in log.blobs.names(_BEGUN) if name.split("-")[1].isdecimal()]
 
-    return entry._replace(data=b"\n".join(map(line, frames.lines(entry.data))))
+
+def blank(replica: Replica, store: Store, listed: Sequence[Segment], after: int) -> None:
+    """Apply the erasures after a position.
+
+    It looks again when it is done, since it may have written over a rival's newer file.
+    """
+    done = set[str]()
+
+    def content(event: Heading, stored: bytes) -> bytes:
+        return frames.ERASED if event.id in done else stored
+
+    while ids := erased_ids(replica.current(), after) - done:
+        done |= ids
+        for segment in listed:
+            if not ids.isdisjoint(segments.ids_in(store, segment).split()):
+                segments.rewrite(store, segment, partial(segments.with_contents, change=content))

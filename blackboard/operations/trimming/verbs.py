@@ -8,11 +8,10 @@ from pydantic import Field, SkipValidation
 
 from blackboard.common.errors import Conflict, Denied, Invalid
 from blackboard.kernel import installed
-from blackboard.kernel.index.trimming import base, marker
+from blackboard.kernel.index.trimming import base, base_rows, marker
 from blackboard.kernel.index.trimming.plan import Plan
 from blackboard.kernel.index.view import View
 from blackboard.kernel.manifest import StockFeature, load
-from blackboard.kernel.model import access
 from blackboard.kernel.model.access import BoardTrimmed, ReaderRequired
 from blackboard.kernel.model.frozen import Frozen
 from blackboard.kernel.model.rules import Draft, Proposal
@@ -23,9 +22,10 @@ from blackboard.kernel.write.verbs import Verbs, plain, verb
 from blackboard.kernel.write.wiring import Location
 from blackboard.kernel.write.writer import Command
 from blackboard.log.cold import stores
+from blackboard.log.contract import Log
 from blackboard.log.keys import Signer
 
-from . import archive, tables
+from . import archive, destination, erasures, tables
 
 _TRIES = 10
 _logger = logging.getLogger("blackboard.trimming")
@@ -62,13 +62,23 @@ class TrimVerbs(Verbs):
 
 
 def trim(session: Session, through: int, cold: str) -> Trim:
+    done = _trim_once(session, through, cold)
+    session.view()
+    if erasures.is_in_base(session.replica):  # it was erased while the trim ran
+        _trim_once(session, done.through, cold)
+    return done
+
+
+def _trim_once(session: Session, through: int, cold: str) -> Trim:
     replica, signer = session.replica, _owners_key(session)
     floor = replica.progress.floor
     if through <= floor and _is_finished(session, cold):
         archive.clear_up(replica)
         [(kept,)] = session.view().query("SELECT count(*) FROM events WHERE position <= ?", [floor])
         return Trim(through=floor, to=cold, moved=0, kept=kept, notes=[])
-    stores.open_store(cold, replica.log.instance).make()
+    store = destination.prepared(replica.log, cold)
+    erasures.begin(replica, cold)
+    begun = erasures.begun(replica.log)
     for feature in installed.stock():
         for target in feature.before_trim if isinstance(feature, StockFeature) else ():
             load(feature, target)(session, max(through, floor))
@@ -76,21 +86,28 @@ def trim(session: Session, through: int, cold: str) -> Trim:
     for _ in range(_TRIES):
         _logger.info("Finding what is finished.")
         plan = Plan(session.view(), max(through, replica.progress.floor))
-        if marked := _Marking(session, plan, cold).run():
+        if marked := _Marking(session, plan, store).run():
             said, digest, kept = marked
             _logger.info("Copying history to cold storage, and reading it back.")
             archive.archive(replica, said, digest, signer)
-            return Trim(
-                through=plan.through,
-                to=cold,
-                moved=plan.moved,
-                kept=kept,
-                notes=plan.notes + left_out,
-            )
+            notes = plan.notes + left_out + _finish(replica.log, begun, cold)
+            return Trim(through=plan.through, to=cold, moved=plan.moved, kept=kept, notes=notes)
     raise Conflict(
         "Other trims or writes kept changing what is in force, so nothing was moved.",
         "Run one trim at a time, or choose an earlier moment.",
     )
+
+
+def _finish(log: Log, begun: list[str], cold: str) -> list[str]:
+    """Strike off this trim and those before it. Tell of any that stopped on its way elsewhere."""
+    places = {(log.blobs.get(name) or b"").decode(errors="replace") for name in begun}
+    for name in begun:
+        log.blobs.delete(name)
+    return [
+        f"A trim to {place} was left unfinished. No erasure reaches its files, so delete the "
+        f"folder {log.instance} there."
+        for place in sorted(places - {"", cold})
+    ]
 
 
 def _through(view: View, before: int | datetime | timedelta) -> int:
@@ -113,8 +130,7 @@ def _owners_key(session: Session) -> Signer:
     board = session.replica.progress.board
     if keyring.has(board, agent):
         signer = keyring.signer(board, agent)
-        who = access.standing(view, agent, signer.public_key)
-        if who.member and access.OWNER in who.roles:
+        if base_rows.is_an_owners(view, signer.public_key):
             return signer
     raise Denied(
         f"Only an owner may trim the board, and {agent} on this host is not one.",
@@ -130,14 +146,15 @@ def _is_finished(session: Session, cold: str) -> bool:
     header, (_, last) = base.current(replica.log), marker.markers(session.view())[-1]
     if header is None or (header.name, header.cold) != (last.name, cold):
         return False
-    return header.reached.erased_at == replica.progress.erased_at
+    is_clean = header.reached.erased_at == replica.progress.erased_at
+    return is_clean and not erasures.begun(replica.log)
 
 
 class _Marking:
     """One try at writing a trim's marker."""
 
-    def __init__(self, session: Session, plan: Plan, cold: str) -> None:
-        self._session, self._plan, self._cold = session, plan, cold
+    def __init__(self, session: Session, plan: Plan, store: stores.Store) -> None:
+        self._session, self._plan, self._store = session, plan, store
         self._trims = session.replica.progress.trims
         self._said: BoardTrimmed | None = None
 
@@ -152,9 +169,9 @@ class _Marking:
             kept = plan.kept()
             self._said = BoardTrimmed(
                 through=plan.through,
-                cold=self._cold,
+                cold=self._store.address,
                 name=name,
-                kept=marker.publish_kept(replica.log, name, kept),
+                kept=marker.publish_kept(replica.log, self._store, name, kept),
                 checked=0,
                 rolled=rolled,
             )

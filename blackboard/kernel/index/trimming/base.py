@@ -9,14 +9,14 @@ from hashlib import sha256
 
 import msgspec
 
-from blackboard.common.errors import Corrupt, Denied, Unavailable
+from blackboard.common.errors import Corrupt, Denied, Invalid, Unavailable
 from blackboard.log.cold.segments import Segment
 from blackboard.log.cold.stores import Store, open_store
 from blackboard.log.contract import Cut, Log, Start
 from blackboard.log.keys import Signer, verify
 
-from .marker import BLOBS
-
+BLOBS = "trim-"
+"""How the names of a trim's blobs begin. Its own name comes next, and sorts by its age."""
 LAYOUT = 1
 """Of the rows in a base's parts. A release that files records in another way must raise it."""
 _DOMAIN = b"agent-blackboard base\n"
@@ -69,9 +69,13 @@ def part_name(name: str, number: int) -> str:
     return f"{BLOBS}{name}-part-{number}"
 
 
+def header_name(name: str) -> str:
+    return f"{BLOBS}{name}-base"
+
+
 def publish(log: Log, name: str, signed: bytes, cold: str) -> str:
     """Store a header, and give the note by which the log's start is to name it."""
-    log.blobs.put(f"{BLOBS}{name}-base", signed)
+    log.blobs.put(header_name(name), signed)
     return f"{name} {sha256(signed).hexdigest()} {cold}"
 
 
@@ -79,20 +83,27 @@ def current(log: Log) -> Base | None:
     """The base of a log that has been cut."""
     while (start := log.start()).sequence:
         with suppress(Cut):
-            name, digest, *_ = start.note.split(" ")
-            return _parsed(log, fetch(log, start, f"{BLOBS}{name}-base", digest))
+            return _parsed(log, signed_header(log, start))
     return None
+
+
+def signed_header(log: Log, start: Start) -> bytes:
+    name, digest, _ = start.note.split(" ", 2)
+    return fetch(log, start, header_name(name), digest)
+
+
+def blob_or_spare(log: Log, cold: str, blob: str, digest: str) -> bytes | None:
+    """Any writer can delete a trim's blob, but not its spare in cold storage."""
+    stored = log.blobs.get(blob) or b""
+    if sha256(stored).hexdigest() != digest:
+        with suppress(Invalid, Unavailable):
+            stored = open_store(cold, log.instance).get(blob) or b""
+    return stored if sha256(stored).hexdigest() == digest else None
 
 
 def fetch(log: Log, start: Start, blob: str, digest: str) -> bytes:
     """One of a base's blobs. `Cut` if it has gone because a later trim has made another base."""
-    stored = log.blobs.get(blob) or b""
-    if sha256(stored).hexdigest() == digest:
-        return stored
-    for cold in start.note.split(" ", 2)[2:]:  # any writer can delete a blob, but not the spare
-        with suppress(Unavailable):
-            stored = open_store(cold, log.instance).get(blob) or b""
-    if sha256(stored).hexdigest() == digest:
+    if stored := blob_or_spare(log, start.note.split(" ", 2)[2], blob, digest):
         return stored
     if log.start() != start:
         raise Cut("The board was trimmed while it was being read.", "Try again.")

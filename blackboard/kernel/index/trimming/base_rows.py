@@ -24,7 +24,6 @@ from blackboard.log.contract import Log
 from blackboard.log.frames import Heading
 
 from . import base
-from .base import Base
 
 _ROWS, _PART_BYTES = 20_000, 8 * 2**20
 _IS_STOCK = "e.readable AND e.type IN (SELECT value FROM json_each(?2))"
@@ -105,7 +104,8 @@ def load(log: Log, tables: Tables) -> Progress:
         loader.take(*msgspec.msgpack.decode(zlib.decompress(stored)))
     progress = Progress(phase="live", **msgspec.structs.asdict(header.reached))
     progress.vacuumed_at = progress.swept_at
-    _check_signer(View(tables, progress.position, lambda: progress.time), header)
+    if not is_an_owners(View(tables, progress.position, lambda: progress.time), header.key):
+        raise Corrupt("The board's base is signed by no owner.", "Restore a backup.")
     tables.query(
         "UPDATE streams SET unreadable = extended"
         " WHERE NOT (SELECT readable FROM events WHERE events.position = extended)"
@@ -114,11 +114,10 @@ def load(log: Log, tables: Tables) -> Progress:
     return progress
 
 
-def _check_signer(view: View, header: Base) -> None:
-    key = view.occupant(access.Key, header.key)
-    who = key and access.standing(view, key.name, header.key)
-    if not (who and who.member and access.OWNER in who.roles):
-        raise Corrupt("The board's base is signed by no owner.", "Restore a backup.")
+def is_an_owners(view: View, public_key: str) -> bool:
+    key = view.occupant(access.Key, public_key)
+    who = key and access.standing(view, key.name, public_key)
+    return bool(who and who.member and access.OWNER in who.roles)
 
 
 class _Loader:

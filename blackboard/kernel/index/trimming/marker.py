@@ -20,13 +20,13 @@ from blackboard.kernel.index.view import View
 from blackboard.kernel.model.access import BoardTrimmed, ReaderRequired
 from blackboard.kernel.model.erasure import ErasureRecorded
 from blackboard.kernel.model.rules import chain_stream
+from blackboard.log.cold.segments import put_checked
+from blackboard.log.cold.stores import Store
 from blackboard.log.contract import Cut, Log
 from blackboard.log.frames import Envelope
 
-from . import used_keys
+from . import base, used_keys
 
-BLOBS = "trim-"
-"""How the names of a trim's blobs begin. Its own name comes next, and sorts by its age."""
 _ID = re.compile(rb'"([0-9a-f]{20})"')
 _BATCH = 20_000
 _STAYS = "({0} > ?1 OR {0} IN temp.kept)"
@@ -57,11 +57,13 @@ def markers(view: View) -> list[tuple[int, BoardTrimmed]]:
     return [(sequence, each) for sequence, each in read if isinstance(each, BoardTrimmed)]
 
 
-def publish_kept(log: Log, name: str, positions: Iterable[int]) -> str:
+def publish_kept(log: Log, store: Store, name: str, positions: Iterable[int]) -> str:
     """Store which old events a trim keeps, for every reader of its marker. Give its digest."""
     steps = [later - earlier for earlier, later in pairwise([0, *sorted(positions)])]
     stored = zlib.compress(msgspec.json.encode(steps))
-    log.blobs.put(_kept_name(name, digest := sha256(stored).hexdigest()), stored)
+    blob = _kept_name(name, digest := sha256(stored).hexdigest())
+    log.blobs.put(blob, stored)
+    put_checked(store, blob, stored)
     return digest
 
 
@@ -101,9 +103,9 @@ def fold(view: View, trim: BoardTrimmed, progress: Progress, log: Log | None) ->
         return
     view.query("DELETE FROM lanes WHERE sequence <= ?", [trim.rolled])
     view.query("DELETE FROM set_aside WHERE sequence <= ?", [log.start().sequence])
-    kept = _kept(log, trim, progress)
     if not progress.floor <= trim.through <= trim.checked < progress.position:
         return
+    kept = _kept(log, trim, progress)
     if not named_after(view, trim.checked, trim.through).issubset(kept):
         return
     was_vacuumed = progress.vacuumed_at >= progress.swept_at
@@ -124,19 +126,20 @@ def _forget_streams(view: View) -> None:
 
 
 def _kept_name(name: str, digest: str) -> str:
-    return f"{BLOBS}{name}-kept-{digest[:16]}"
+    return f"{base.BLOBS}{name}-kept-{digest[:16]}"
 
 
 def _kept(log: Log, trim: BoardTrimmed, progress: Progress) -> set[int]:
-    stored = log.blobs.get(name := _kept_name(trim.name, trim.kept)) or b""
-    if sha256(stored).hexdigest() == trim.kept:
+    name = _kept_name(trim.name, trim.kept)
+    if stored := base.blob_or_spare(log, trim.cold, name, trim.kept):
         return set(accumulate(msgspec.json.decode(zlib.decompress(stored), type=list[int])))
-    if log.start().sequence >= progress.sequence:
+    if (header := base.current(log)) and header.reached.sequence >= progress.sequence:
         raise Cut("The board was trimmed while it was being read.", "Try again.")
     raise Corrupt(
         f"The blob {name}, which the trim at position {progress.position} needs, is missing or "
         "altered.",
-        "Run `blackboard trim` again on a host that can still read the board.",
+        f"Cold storage has a spare: make {trim.cold} available on this host. Or finish the trim on "
+        "a host that can still read the board.",
     )
 
 

@@ -16,6 +16,7 @@ from blackboard.common import forks
 from blackboard.common.errors import BlackboardError
 from blackboard.kernel.index.tables import Progress, progress_of
 from blackboard.kernel.model.rules import could_be_id
+from blackboard.log import checks, contents, frames
 from blackboard.log.cold import segments
 from blackboard.log.contract import Cut, Entry, Log
 
@@ -44,7 +45,7 @@ class _WholeLog:
         while after < through:
             with suppress(Cut):
                 for entry in self._log.read(after, through):
-                    yield entry
+                    yield self._filled(entry) if frames.IN_BLOB in entry.data else entry
                     after = entry.sequence
                 return
             header = base.current(self._log)
@@ -55,6 +56,19 @@ class _WholeLog:
                     entries = segments.read(header.store(), segment)
                     yield from (each for each in entries if after < each.sequence <= through)
             after = max(after, header.segments[-1].last)
+
+    def _filled(self, entry: Entry) -> Entry:
+        """With its content inside it, since a trim may delete the blobs before it is folded."""
+
+        def content(event: frames.Heading, stored: bytes) -> bytes:
+            if stored != frames.IN_BLOB:
+                return stored
+            found = contents.fetch(stored, event.digest or "", self._log.blobs)
+            if not found and self._log.start().sequence >= entry.sequence:
+                raise checks.cut_away(self._log.location, entry.sequence)
+            return found or stored
+
+        return segments.with_contents(entry, content)
 
     def rewrite(self, entries: Mapping[int, bytes]) -> bool:
         return False
@@ -91,8 +105,12 @@ def holds(replica: "Replica", prefix: str) -> bool:
     if not (replica.progress.floor and could_be_id(prefix)):
         return False
     header = base.current(replica.log)
-    if header is None or header.reached.floor < replica.progress.floor:
-        return True  # the trim is unfinished, so the log has entries that no segment lists
+    if header is None or header.reached.floor < replica.progress.floor:  # a trim is unfinished
+        cut, id = header.segments[-1].last if header else 0, f'"{prefix}'.encode()
+        if any(id in each.data for each in log_of(replica.log).read(cut, replica.progress.fence)):
+            return True
+    if header is None:
+        return False
     store = header.store()
     return any(f"\n{prefix}" in segments.ids_in(store, each) for each in reversed(header.segments))
 
