@@ -2,7 +2,7 @@
 
 import pytest
 
-from blackboard import Board, LeaseLost, Team, Unavailable
+from blackboard import Board, Conflict, LeaseLost, Team, Unavailable
 from blackboard.features.agenda.queries import news
 from blackboard.features.agenda.queries.trimming import live_chains
 from blackboard.testing import Clock
@@ -201,6 +201,32 @@ def test_a_sleeping_call_keeps_its_steps_and_what_it_will_wait_for(tmp_path, col
         assert [each.text for each in board.events("shipped")] == ["card"]
         assert sorted(asked) == [*range(10)]
         assert board.verify().ok
+
+
+@pytest.mark.parametrize(("on", "after"), [("known", None), ("known", 1), ("new", None)])
+def test_a_wait_says_when_its_event_may_have_been_trimmed(tmp_path, cold, caplog, on, after):
+    team, clock = Team("shop"), Clock()
+
+    @team.agent(on="order")
+    def orders(wake):
+        wake.wait_for("first", "known", timeout="1d")
+        wake.wait_for("second", on, after=after, timeout="1d")
+
+    with Board.open(tmp_path / "board", agent="owner", create=True, clock=clock) as board:
+        board.publish("order", {})
+        team.run(board, until_idle=True)
+        board.trim(board.head() + 1, to=cold)
+        clock.advance("25h")
+        assert not team.run(board, until_idle=True).failed
+    assert caplog.text.count("may miss its event") == ((on, after) != ("known", None))
+
+
+def test_a_request_that_is_trimmed_unanswered_says_so(board, trim):
+    assert board.request("ask", {}, timeout=0, idempotency_key="ask") is None
+    board.observe("a", "Later")
+    trim()
+    with pytest.raises(Conflict, match="trimmed unanswered"):
+        board.request("ask", {}, timeout=30, idempotency_key="ask")
 
 
 def test_a_webhook_that_is_behind_keeps_its_events_and_is_named(board, owner, trim):

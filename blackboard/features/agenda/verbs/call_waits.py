@@ -69,6 +69,10 @@ def begin(view: View, *, id: str, wait: str, **facts: Any) -> Proposal:
     elif facts["kind"] == waits.REPLY:
         topic, data, facts["after"] = facts.pop("topic"), facts.pop("data"), view.position
         beside = _request(view, holder.subscription, facts["subject"], topic, data)
+    elif facts["kind"] == waits.EVENT and facts["after"] < view.floor():
+        from blackboard.features.agenda.queries.trimming.lookback import warn_if_unkept
+
+        warn_if_unkept(view, holder, facts["name"], facts["on"], facts["after"])
     started = Draft(WaitStarted(call=holder._call(), **facts), id=wait)
     starting = Proposal([started], advances=[f"wait:{wait}"], rests_on=[holder._stream()])
     return Proposal.joined([beside, starting])

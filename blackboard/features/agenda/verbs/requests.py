@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
+from blackboard.common.errors import Conflict
 from blackboard.features.agenda.model import waits
 from blackboard.features.agenda.model.waits import EventReplied
 from blackboard.features.agenda.queries.replies import first_reply, replied_to
@@ -39,13 +40,14 @@ class _ReplyWait(Wait[Event | None]):
 
     def __init__(self, session: Session, request: Event, timeout: float) -> None:
         super().__init__(session, Interest(_REPLIES, frozenset({frozenset({request.id})})), timeout)
-        self._request = request
+        self._request, self.is_trimmed = request, False
 
     def look(self, view: View, shared: Shared) -> Event | Again | None:
         if reply := first_reply(view, self._request.id):
             return reply
         if self._request.position <= view.floor() and not view.event(self._request.id):
-            return None  # it has been trimmed with its replies, and can have no more
+            self.is_trimmed = True  # with its replies, and it can have no more
+            return None
         return Again.LATER
 
 
@@ -60,18 +62,26 @@ class _Request(Deferred[Event | None]):
 
     def result(self, give_back: GiveBack[Event | None] | None = None) -> Event | None:
         asked = self._publish()
-        return _ReplyWait(self._session, asked, self._timeout).result() or self._trimmed(asked)
+        wait = _ReplyWait(self._session, asked, self._timeout)
+        return wait.result() or self._trimmed(asked, wait)
 
     async def aio(self, give_back: GiveBack[Event | None] | None = None) -> Event | None:
         import asyncio
 
         asked = await self._publish_aio()
-        reply = await _ReplyWait(self._session, asked, self._timeout).aio()
-        return reply or await asyncio.to_thread(self._trimmed, asked)
+        wait = _ReplyWait(self._session, asked, self._timeout)
+        return await wait.aio() or await asyncio.to_thread(self._trimmed, asked, wait)
 
-    def _trimmed(self, request: Event) -> Event | None:
+    def _trimmed(self, request: Event, wait: _ReplyWait) -> Event | None:
         """The reply, if a trim took it before it was seen."""
-        return first_reply(view_holding(self._session, request.id), request.id)
+        reply = first_reply(view_holding(self._session, request.id), request.id)
+        if wait.is_trimmed and not reply:
+            raise Conflict(
+                f"The request {request.id} was trimmed unanswered, so it can have no reply.",
+                "Ask again, with a new idempotency key if you gave one. Have trims leave more "
+                "recent history than a request may wait.",
+            )
+        return reply
 
 
 class RequestVerbs(Verbs):
