@@ -71,6 +71,7 @@ def test_an_erasure_reports_what_a_killed_trim_has_stored(board, owner, guest, c
     assert board.status().remaining is None and b"A secret" not in in_segments(cold)
 
 
+@pytest.mark.slow
 def test_a_trim_tells_of_one_that_stopped_on_its_way_elsewhere(board, owner, cold, before):
     fill(board)
     before(verbs, "Plan", kill)
@@ -114,6 +115,14 @@ def test_moving_back_to_an_old_place_brings_no_erased_content_back(board, owner,
     assert b"n is 0" not in in_segments(cold / "first")
 
 
+def test_an_erasure_beside_a_running_trim_does_not_overtake_it(board, owner, cold, before):
+    trim(owner, cold)
+    secret = board.observe("a", "A secret")
+    before(segments, "write", lambda: board.erase(secret.id, reason="Secret"))
+    assert trim(owner, cold).through == secret.position
+    assert board.status().remaining is None and b"A secret" not in in_segments(cold)
+
+
 def test_a_disk_that_is_not_mounted_gets_no_new_folder(board, owner, cold):
     fill(board)
     trim(owner, cold)
@@ -134,6 +143,7 @@ def test_nothing_is_cut_if_a_segment_has_gone_meanwhile(board, owner, cold, befo
     assert not board._session.replica.log.start().sequence
 
 
+@pytest.mark.slow
 def test_no_base_is_made_from_an_index_that_is_being_rebuilt(board, owner, cold, before):
     fill(board)
     tables = owner._session.replica.tables
@@ -193,6 +203,7 @@ def test_a_host_passes_a_marker_whose_blob_is_gone(
     assert away.state.get("n") == values[-1] and away.head() == owner.head()
 
 
+@pytest.mark.slow
 def test_a_replay_keeps_content_whose_blob_a_trim_moves(board, owner, cold, new_host, monkeypatch):
     values, elsewhere, batches = fill(board), new_host(agent="owner"), replica.batches
     trim(owner, cold)
@@ -210,6 +221,7 @@ def test_a_replay_keeps_content_whose_blob_a_trim_moves(board, owner, cold, new_
     assert whole.of(board._session.replica).current().get(large.id) == large
 
 
+@pytest.mark.slow
 def test_an_unknown_id_replays_nothing_while_a_trim_runs(board, owner, cold, before):
     values = fill(board)
     before(base_rows, "dump", kill)

@@ -137,13 +137,14 @@ def _carried_over(replica: Replica, earlier: Base | None, store: Store) -> list[
     if earlier is None:
         return []
     lacking, is_moved = destination.lacking(store, earlier.segments), earlier.cold != store.address
-    for segment in lacking:
-        segments.copy(earlier.store(), store, segment)
-    found = [each for each in earlier.segments if is_moved and each not in lacking]
-    for segment in found:
-        segments.read(store, segment)
-    # What was there already may date from before any of the erasures.
-    erasures.blank(replica, store, earlier.segments, 0 if found else earlier.reached.erased_at)
+    for segment in earlier.segments:
+        if segment in lacking:
+            segments.copy(earlier.store(), store, segment)
+        elif is_moved:
+            segments.read(store, segment)
+    # What the new place held, or a backup put in the old one, may be older than any erasure.
+    after = 0 if is_moved else earlier.reached.erased_at
+    erasures.blank(replica, store, earlier.segments, after)
     return list(earlier.segments)
 
 
