@@ -81,11 +81,11 @@ def _finish_in_cold(session: Session) -> list[str]:
     """Trim again, if the base or a segment holds the content and this host has the owner's key."""
     from blackboard.kernel.index.trimming import marker
 
-    from .trimming.erasures import is_in_base, is_pending
+    from .trimming.erasures import is_in_trimmed, is_pending
     from .trimming.verbs import trim
 
     replica = session.replica
-    if not is_in_base(replica):  # a trim that is running finishes it, and needs no rival
+    if not is_in_trimmed(replica):  # else a running trim finishes it, and needs no rival
         return []
     cold = marker.markers(session.view())[-1][1].cold
     for name in dict.fromkeys((session.author.agent, OWNER)):

@@ -115,11 +115,11 @@ def test_moving_back_to_an_old_place_brings_no_erased_content_back(board, owner,
     assert b"n is 0" not in in_segments(cold / "first")
 
 
-def test_an_erasure_beside_a_running_trim_does_not_overtake_it(board, owner, cold, before):
+def test_erasing_something_recent_does_not_overtake_a_running_trim(board, owner, cold, before):
     trim(owner, cold)
     secret = board.observe("a", "A secret")
     before(segments, "write", lambda: board.erase(secret.id, reason="Secret"))
-    assert trim(owner, cold).through == secret.position
+    assert owner.trim(secret.position, to=cold).through == secret.position - 1
     assert board.status().remaining is None and b"A secret" not in in_segments(cold)
 
 

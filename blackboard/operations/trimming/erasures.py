@@ -35,17 +35,21 @@ def is_pending(replica: Replica) -> bool:
     if not (erased_at := replica.progress.erased_at):
         return False
     obeyed = (int(name.split("-")[1]) for name in begun(replica.log))
-    return any(each < erased_at for each in obeyed) or is_in_base(replica)
+    return any(each < erased_at for each in obeyed) or is_in_trimmed(replica)
 
 
-def is_in_base(replica: Replica) -> bool:
-    """Whether the base or its segments hold something that has been erased."""
+def is_in_trimmed(replica: Replica) -> bool:
+    """Whether something erased lies in the base, or in the history that has been trimmed."""
     progress = replica.progress
-    if not (progress.trims and progress.erased_at and (header := base.current(replica.log))):
+    if not (progress.trims and progress.erased_at):
         return False
-    view = replica.view(progress)
-    ids = erased_ids(view, header.reached.erased_at)
-    later = [at for at in positions_of(view, ids, view.position) if at > header.reached.position]
+    view, header = replica.view(progress), base.current(replica.log)
+    # A trim that stopped after its marker has left Parquet through the floor.
+    stored = max(header.reached.position if header else 0, progress.floor)
+    if not stored:
+        return False
+    ids = erased_ids(view, header.reached.erased_at if header else progress.floor)
+    later = [at for at in positions_of(view, ids, view.position) if at > stored]
     return len(later) < len(ids)
 
 

@@ -64,7 +64,7 @@ class TrimVerbs(Verbs):
 def trim(session: Session, through: int, cold: str) -> Trim:
     done = _trim_once(session, through, cold)
     session.view()
-    if erasures.is_in_base(session.replica):  # it was erased while the trim ran
+    if erasures.is_in_trimmed(session.replica):  # it was erased while the trim ran
         _trim_once(session, done.through, cold)
     return done
 

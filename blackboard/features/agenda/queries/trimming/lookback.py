@@ -9,7 +9,8 @@ from blackboard.features.agenda.queries.triggers import positions_of
 from blackboard.kernel.index.view import View
 
 _WAITED = f"""SELECT 1 FROM (SELECT last, facts FROM {OF_TYPE} AND readable AND position < ?2) e
-    CROSS JOIN commits c ON c.last = e.last WHERE c.author = ?3 AND {FACT("e", "on")} = ?4 LIMIT 1"""
+    CROSS JOIN commits c ON c.last = e.last
+    WHERE c.author = ?3 AND {FACT("e", "on")} = ?4 LIMIT 1"""
 _logger = logging.getLogger("blackboard.trimming")
 _warned: dict[str, bytes] = {}
 """For each agent, the digest at the last trim that it was warned of."""
