@@ -1,4 +1,4 @@
-"""The manual's pages, as the examples in them. docs/README.md gives the conventions."""
+"""The manual's pages, as the examples in them. README.md here gives the conventions."""
 
 import re
 from dataclasses import dataclass
