@@ -55,7 +55,7 @@ def model_agent(
     except ModuleNotFoundError as error:
         raise Invalid(
             "A model-backed agent needs pydantic-ai.",
-            "Install it with: pip install 'agent-blackboard[llm]'",
+            "Add the `llm` extra's packages: `pip install 'pydantic-ai-slim>=2.82'`.",
         ) from error
     from ._llm.runs import output_of
 

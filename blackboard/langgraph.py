@@ -6,8 +6,10 @@ try:
 except ModuleNotFoundError as error:
     if (error.name or "").partition(".")[0] not in ("langgraph", "langchain_core"):
         raise
+    from .common.extras import install_hint
+
     raise ModuleNotFoundError(
-        "blackboard.langgraph needs LangGraph. Install 'agent-blackboard[langgraph]'.",
+        f"blackboard.langgraph needs LangGraph. {install_hint('langgraph')}",
         name=error.name,
     ) from error
 

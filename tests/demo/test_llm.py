@@ -13,6 +13,7 @@ from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.usage import RequestUsage
 
 from blackboard import Invalid, Team
+from blackboard.common.extras import install_hint
 
 
 class Ticket(BaseModel):
@@ -81,5 +82,6 @@ def test_its_cost_counts_against_the_budget(board):
 
 def test_without_the_extra_it_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "pydantic_ai", None)
-    with pytest.raises(Invalid, match=r"agent-blackboard\[llm\]"):
+    with pytest.raises(Invalid, match="needs pydantic-ai") as raised:
         model_agent("test", topic="analysis")
+    assert raised.value.hint == install_hint("llm")  # stock agents may not import it

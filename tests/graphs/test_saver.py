@@ -193,5 +193,5 @@ def test_without_the_extra_the_error_names_it(monkeypatch):
         if name.startswith("blackboard.") and "langgraph" in name:
             monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, "langgraph.checkpoint.base", None)
-    with pytest.raises(ModuleNotFoundError, match=r"agent-blackboard\[langgraph\]"):
+    with pytest.raises(ModuleNotFoundError, match="pip install 'langgraph>="):
         __import__("blackboard.langgraph")

@@ -135,7 +135,7 @@ def test_a_bad_address_or_a_missing_library_changes_nothing(board, owner, monkey
             owner.trim(head + 1, to=to)
     monkeypatch.delitem(sys.modules, "blackboard.log.cold.s3", raising=False)
     monkeypatch.setitem(sys.modules, "obstore.store", None)
-    with pytest.raises(Invalid, match=r"agent-blackboard\[s3\]"):
+    with pytest.raises(Invalid, match="pip install 'obstore>="):
         owner.trim(head + 1, to="s3://archive")
     assert board.head() == head
 

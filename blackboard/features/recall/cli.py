@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from blackboard.common.extras import install_hint
 from blackboard.interfaces.cli.command import CommandCall, Subcommand
 from blackboard.interfaces.cli.output import Said, remark
 from blackboard.interfaces.cli.progress import progress_bar
@@ -68,7 +69,7 @@ def embed(call: CommandCall) -> Said:
     if not embedders.is_installed():
         remark(
             "Nothing was embedded, because the `semantic` extra is missing. Recall goes by words.\n"
-            "To add it: pip install 'agent-blackboard[semantic]'"
+            + install_hint("semantic")
         )
         return Said("", 0)
     with progress_bar("Loading the model", "Embedding") as progress:

@@ -8,6 +8,7 @@ from datetime import timedelta
 from pathlib import Path
 
 from blackboard.common.errors import Invalid
+from blackboard.common.extras import install_hint
 from blackboard.log.checks import unreachable
 
 try:
@@ -16,7 +17,7 @@ try:
 except ImportError:
     raise Invalid(
         "Cold storage in S3 needs a library that is not installed.",
-        "Run `pip install 'agent-blackboard[s3]'`.",
+        install_hint("s3"),
     ) from None
 
 _ENDPOINTS = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")

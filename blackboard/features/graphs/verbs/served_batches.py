@@ -13,6 +13,7 @@ from weakref import WeakKeyDictionary, proxy
 from pydantic import Field
 
 from blackboard.common.errors import Invalid
+from blackboard.common.extras import install_hint
 from blackboard.features.graphs.model import topic_of
 from blackboard.features.graphs.queries.vector_file import VectorFile
 from blackboard.kernel.index.replica import Replica
@@ -124,7 +125,7 @@ def _batches(session: Session, model: Model | None, *, files: bool) -> "Batches"
     if not find_spec("langgraph"):
         raise Invalid(
             "The server cannot keep a LangGraph store, because its `langgraph` extra is missing.",
-            "Run `pip install 'agent-blackboard[langgraph]'` there, and start it again.",
+            f"{install_hint('langgraph')} Do that on the server, and start it again.",
         )
     from blackboard.features.graphs.queries.meanings import Meanings, Recipe
 
