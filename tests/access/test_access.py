@@ -164,7 +164,8 @@ def test_an_agent_in_a_namespace_can_still_work_with_others(owner, agent, tmp_pa
 
 def test_every_test_that_the_guarantees_cite_exists():
     root = Path(__file__).parents[2]
-    cited = re.findall(r"`(tests/[\w/.]+)(?:::(\w+))?`", (root / "docs/guarantees.md").read_text())
+    page = (root / "tests/promises/README.md").read_text()
+    cited = re.findall(r"`(tests/[\w/.]+)(?:::(\w+))?`", page)
     assert len(cited) > 20
     for file, name in cited:
         assert (root / file).exists(), file
