@@ -17,7 +17,9 @@ from blackboard.common.errors import BlackboardError
 from blackboard.kernel.index.replica import Replica
 from blackboard.kernel.index.tables import Progress
 from blackboard.kernel.index.trimming import marker, whole
+from blackboard.kernel.index.trimming.plan import LASTING
 from blackboard.kernel.index.view import View
+from blackboard.log.checks import ColdAway
 from blackboard.log.cold.stores import Store, open_store
 from blackboard.log.lock import HostLock
 
@@ -63,6 +65,16 @@ class ColdTables:
 
     def rows(self, table: StoredTable) -> list[Segment]:
         """Sound files with the table's rows through the floor. The last may go further."""
+        try:
+            return self._stored_rows(table)
+        except ColdAway:
+            if getattr(table.origin, "_KIND", None) not in LASTING:
+                raise
+        at_floor = self._view.at(self._progress.floor)
+        with closing(Projector(self._folder / "lasting", at_floor)) as projector:
+            return projector.complete(table)
+
+    def _stored_rows(self, table: StoredTable) -> list[Segment]:
         floor = self._progress.floor
         while True:
             with suppress(_Lost):

@@ -69,8 +69,16 @@ def closed(location: str) -> Unavailable:
     return Unavailable(f"The board at {location} is closed.", "Open it again.")
 
 
+class ColdAway(Unavailable):
+    """Cold storage cannot be reached. That takes a person to mend, so no call waits for it."""
+
+
+def reworded(error: Unavailable, message: str, hint: str) -> Unavailable:
+    return (ColdAway if isinstance(error, ColdAway) else Unavailable)(message, hint)
+
+
 def unreachable(address: str, why: str, remedy: str = "") -> Unavailable:
-    return Unavailable(
+    return ColdAway(
         f"This needs the board's cold storage at {address}, which cannot be reached: {why}",
         remedy or "Make it available on this host, and try again.",
     )

@@ -210,6 +210,25 @@ def test_it_says_so_when_cold_storage_is_away(models, board, owner, cold, tmp_pa
 
 
 @embedded
+def test_tables_that_no_trim_thins_need_no_cold_storage(board, owner, cold, new_host, tmp_path):
+    crew, names = Crew(board, 0), ["observations_history", "decisions_history", "erasures"]
+    names += ["lessons_history", "results", "retractions", "memory_changes", "observations_at(30)"]
+    seen = [board.observe("a", text) for text in ("Secret", "Wrong", "Sound")]
+    board.decide("a", "Go on", reason="It is sound", because=seen[1:])
+    crew.work(25)
+    board.retract(seen[1].id, reason="Mistaken")
+    board.erase(seen[0].id, reason="Private")
+    assert trim(owner, cold).moved
+    board.retract(seen[2].id, reason="Outdated")
+    expected = untrimmed(board, tmp_path, names)
+    cold.rename(tmp_path / "unmounted")
+    assert answers(board, names) == answers(new_host(), names) == expected
+    assert board.query("select count(*) from observations where topic = 'a'").rows[0][0] >= 1
+    with pytest.raises(Unavailable, match="cold storage"):
+        board.sql("from observations, events")
+
+
+@embedded
 def test_the_background_renews_the_catalog_only_from_files_at_hand(
     models, board, owner, cold, replays
 ):

@@ -20,6 +20,10 @@ from blackboard.kernel.model.records import Record
 
 from .marker import ids_in, named_after, positions_of
 
+LASTING = frozenset(
+    {"decision", "erasure", "lesson", "memory_change", "observation", "result", "retraction"}
+)
+"""No trim takes any version of these kinds, so SQL can read them without cold storage."""
 _BATCH = 20_000
 _VERSIONS = "SELECT kind, valid_from, origin, valid_to, changes FROM versions"
 _Version = tuple[str, int, int, int, bytes | None]
@@ -75,6 +79,7 @@ class Plan:
         for feature in installed.stock():
             for target in feature.finished if isinstance(feature, StockFeature) else ():
                 load(feature, target)(self)
+        assert LASTING.isdisjoint({*self._forgetful, *filter(self._released.get, self._released)})
         self._weigh_versions()
         self._held.update(self._foreign_or_damaged())
         self._gone -= self._held
