@@ -177,6 +177,8 @@ class Tries:
             name.lower() == wire.PROTOCOL_HEADER.encode() for name, _ in outcome.headers
         )
         said = _refusal(outcome.content) if status >= 400 else None
+        if is_answer and said and status == wire.COLD_AWAY:
+            raise self._with_doubt(said)
         if is_answer and isinstance(said, Unavailable):  # another server may do better
             self.sent = True
             return self._failed(str(said), sent=False, error=said)

@@ -21,6 +21,8 @@ PREFIX = "/thin/"
 PROTOCOL_HEADER = "blackboard-protocol"
 HELLO = "hello"
 """The call that opens a board."""
+COLD_AWAY = 424
+"""The status of a call that needs cold storage which the server cannot reach."""
 STILL_WAITING = 202
 """The status by which a server ends one stretch of a long wait."""
 MAX_BODY_BYTES = 16 * 2**20

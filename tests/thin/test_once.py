@@ -14,7 +14,7 @@ from support import warm
 from support.relay import Relay
 from support.thin import token_for
 
-from blackboard import Board, Denied, Unavailable
+from blackboard import Board, Conflict, Denied, Team, Unavailable
 from blackboard.features.access.verbs.tokens import Tokens
 from blackboard.features.observations.verbs import ObservationVerbs
 from blackboard.interfaces.http.calls import served as routes
@@ -135,17 +135,40 @@ def test_a_refusal_after_a_lost_reply_says_that_the_write_may_have_landed(served
     assert len(served.board.events("a")) == 1
 
 
-def test_what_the_server_cannot_reach_is_said_in_its_own_words(served, thin, tmp_path, monkeypatch):
+def test_what_the_server_cannot_reach_is_said_in_its_own_words(served, relay, relayed, tmp_path):
     old = served.board.state.put("n", 1)
     trim_the_value(served.board, tmp_path / "cold")
     (tmp_path / "cold").rename(tmp_path / "away")
-    monkeypatch.setattr(line, "PATIENCE_SECONDS", 0.02)
     raised = []
-    for board in (thin, served.board):
+    for board in (relayed, served.board):
         with pytest.raises(Unavailable) as error:
             board.at(old.position).state.get("n")
         raised.append(error.value.args)
-    assert raised[0] == raised[1]
+    relay.seen.clear()
+    with pytest.raises(Unavailable, match=r"^This needs the board's cold storage"):
+        relayed.sql("from state")
+    assert raised[0] == raised[1] and len(relay.seen) == 1
+
+
+def test_a_repeat_of_a_trimmed_write_is_not_to_be_retried(served, relay, relayed, tmp_path):
+    relayed.publish("a", {}, idempotency_key="once")
+    relayed.state.put("n", 1)
+    trim_the_value(served.board, tmp_path / "cold")
+    (tmp_path / "cold").rename(tmp_path / "away")
+    relay.seen.clear()
+    with pytest.raises(Conflict, match=r"made earlier.*cold storage") as raised:
+        relayed.publish("a", {}, idempotency_key="once")
+    assert len(relay.seen) == 1 and "may have landed" not in str(raised.value)
+
+    team, tries = Team("repeating"), []
+
+    @team.agent(on="jobs", name="scout", max_attempts=1)
+    def repeat(wake):
+        tries.append(wake.agent)
+        wake.board.publish("a", {}, idempotency_key="once")
+
+    served.board.publish("jobs", {})
+    assert team.run(relayed, until_idle=True).parked == len(tries) == 1
 
 
 def test_a_claim_outlasts_a_connection_that_goes_silent(relay, relayed, monkeypatch):

@@ -62,10 +62,11 @@ def test_it_says_so_when_cold_storage_is_out_of_reach(board, owner, cold, tmp_pa
         board.verify,
         lambda: board.export(tmp_path / "export"),
         lambda: board.erase(values[0].id, reason="Secret"),
-        lambda: board.state.put("n", "value 0", expect=0, idempotency_key="n-0"),
     ):
         with pytest.raises(Unavailable, match="cold storage"):
             reach()
+    with pytest.raises(Conflict, match=r"made earlier.*cold storage"):
+        board.state.put("n", "value 0", expect=0, idempotency_key="n-0")
     assert count(board, 1)[0].version == 6 and board.rebuild() == board.head()
 
 

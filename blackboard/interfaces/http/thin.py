@@ -11,6 +11,7 @@ from blackboard import Board
 from blackboard.common.delivery import Delivery, preparing
 from blackboard.common.errors import BlackboardError, Invalid
 from blackboard.interfaces.files.json_text import TooManyValues, check_size
+from blackboard.log.checks import ColdAway
 from blackboard.remote import answers, wire
 
 from . import calls
@@ -26,6 +27,8 @@ async def answer(board: Board, request: Request, threads: anyio.CapacityLimiter)
         answers.check_protocol(request.headers.get(wire.PROTOCOL_HEADER))
         with preparing() as delivery:
             reply = await _reply(board, request, body, delivery, threads)
+    except ColdAway as error:
+        status, reply = wire.COLD_AWAY, answers.refused(error)
     except BlackboardError as error:
         status, reply = STATUSES.get(error.code, 500), answers.refused(error)
     except ClientDisconnect:

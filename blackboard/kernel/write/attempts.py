@@ -23,6 +23,7 @@ from blackboard.kernel.model.access import KeyJoined
 from blackboard.kernel.model.records import Event
 from blackboard.kernel.model.rules import Draft, Proposal, chain_stream
 from blackboard.log import clock, contents
+from blackboard.log.checks import ColdAway
 from blackboard.log.contract import FREE_LANE
 from blackboard.log.keys import Signer
 
@@ -280,11 +281,11 @@ class InCold(Accepted):
         agent, key, command = self._asked
         try:
             view = whole.of(replica).current()
-        except Unavailable as error:
-            raise Unavailable(
-                "This idempotency key has been used, so nothing was written. The first result "
-                f"has been trimmed. {error.message}",
-                error.hint,
+        except ColdAway as error:
+            raise Conflict(
+                "The write with this idempotency key was made earlier, and was not made again. "
+                f"Its result has been trimmed, and cannot be given now. {error.message}",
+                "Do not retry it, unless you need that result once cold storage is back.",
             ) from error
         accepted = view.commit_by_key(agent, key)
         assert accepted is not None

@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 from blackboard.common.errors import Invalid, NotFound, Unavailable
 from blackboard.kernel.index.view import View
 from blackboard.kernel.model.rules import unknown
+from blackboard.log.checks import reworded
 
 from .session import Session
 from .writer import Command
@@ -52,7 +53,8 @@ def _holder(session: Session, view: View, ref: str) -> Session:
         if whole.holds(replica, ref):
             return with_cold(session)
     except Unavailable as error:
-        raise Unavailable(
+        raise reworded(
+            error,
             f"No record in force has an id that starts with {ref!r}, so it is mistyped or has "
             f"been trimmed. {error.message}",
             error.hint,

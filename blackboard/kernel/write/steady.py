@@ -8,6 +8,7 @@ from blackboard.common.errors import Unavailable
 from blackboard.kernel.index.selections import Selection
 from blackboard.kernel.index.view import View, overtaken
 from blackboard.kernel.model.rules import R
+from blackboard.log.checks import reworded
 from blackboard.log.contract import Cut
 
 from .session import Session
@@ -79,4 +80,4 @@ class Steady(Selection[R]):
             return self._session.untrimmed(self._source)
         except Unavailable as error:
             later = f"What came after position {self._source.floor()} can be read without it."
-            raise Unavailable(error.message, f"{error.hint} {later}") from error
+            raise reworded(error, error.message, f"{error.hint} {later}") from error
