@@ -55,6 +55,7 @@ OUTSIDE_FEATURES = [
     "blackboard.control.thin.turns:watch",
     "blackboard.remote.bulk:check",
     "blackboard.remote.bulk:store",
+    "blackboard.remote.doctor:cold_storage",
     "blackboard.remote.forms:pin",
     "blackboard.remote.forms:replace_value",
     "blackboard.remote.sql:typed_rows",

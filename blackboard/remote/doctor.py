@@ -4,13 +4,23 @@ from collections.abc import Iterator
 from contextlib import closing
 
 from blackboard.common.errors import BlackboardError, Denied
+from blackboard.kernel.write.internal import internal
+from blackboard.kernel.write.session import Session
 from blackboard.operations.doctor.findings import DoctorFinding, note, problem
 from blackboard.operations.status import StatusVerbs
 
-from .line import patience
+from .line import REPLY_SECONDS, patience
 from .session import OPENING_SECONDS, open_remote
 
 _THERE = "Run `blackboard doctor` on the server's host."
+
+
+@internal()
+def cold_storage(session: Session) -> list[list[str]]:
+    """Each problem that the server has with it, and the remedy."""
+    from blackboard.operations.doctor.cold import cold_problems
+
+    return [[each.message, each.remedy] for each in cold_problems(session.replica)]
 
 
 def findings(location: str) -> Iterator[DoctorFinding]:
@@ -24,11 +34,15 @@ def findings(location: str) -> Iterator[DoctorFinding]:
         with closing(session.line):
             try:
                 status = StatusVerbs(session).status()
+                with patience(OPENING_SECONDS, silence=REPLY_SECONDS):
+                    cold = cold_storage(session) if status.trimmed_through else []
             except Denied:  # its token is limited by topic
-                status = None
+                status, cold = None, []
     agents = ", ".join(vars(session.writer)["agents"])
     limit = "" if status else " It is limited by topic, so the board's state was not read."
     yield note("token", f"The server answers, and the token acts as {agents}.{limit}")
+    for message, remedy in cold:
+        yield problem("cold_storage", f"The server says: {message}", remedy)
     if status and status.damaged:
         yield problem("content", "The content of some events is damaged.", _THERE)
     if status and status.unreadable:

@@ -1,10 +1,13 @@
 """A trimmed board through its server."""
 
+import time
+
 import httpx
 import pytest
 from support.console import serving
 
 from blackboard import Board, Conflict, NotFound
+from blackboard.operations.doctor import cold_watch
 from blackboard.remote import pages
 
 from .test_reading import count, trim, unmount
@@ -56,3 +59,30 @@ def test_a_thin_client_reads_what_was_trimmed(board, owner, cold, monkeypatch):
         assert events.total == len(written)
         with pytest.raises(Conflict, match="trimmed since"):
             first.total  # noqa: B018
+
+
+def eventually(is_so):
+    deadline = time.monotonic() + 10
+    while not is_so():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def test_a_server_tells_of_its_cold_storage(board, owner, cold, monkeypatch, caplog, run):
+    monkeypatch.setattr(cold_watch, "LOOK_SECONDS", 0.02)
+    count(board)
+    trim(owner, cold)
+    with serving(board) as (service, site), httpx.Client(trust_env=False) as client:
+        monkeypatch.setenv("BLACKBOARD_TOKEN", secret(service))
+
+        def says(is_sound):
+            reply = client.get(f"{site}/readyz").raise_for_status()
+            return reply.json() == {"ready": True, "cold_storage": is_sound}
+
+        eventually(lambda: says(True))
+        assert run(site, "doctor").status == 0
+        unmount(cold)
+        eventually(lambda: says(False))
+        found = run(site, "doctor")
+    assert found.status == 7 and str(cold) in found.out
+    assert caplog.text.count("Trimmed history cannot be read") == 1

@@ -27,6 +27,7 @@ from blackboard.features.history.verbs.feed import EventFilter
 from blackboard.features.recall.verbs.background import keeping_current
 from blackboard.interfaces.console import routes as console
 from blackboard.interfaces.console.visit import Visit
+from blackboard.operations.doctor.cold_watch import ColdWatch
 from blackboard.remote.wire import PREFIX
 
 from . import calls, openapi, thin
@@ -53,7 +54,7 @@ class Service:
         deliver_webhooks: bool = False,
     ) -> None:
         self.board, self.tokens, self.streams = board, Tokens(board), Streams(board)
-        self._delivers = deliver_webhooks
+        self._delivers, self._cold = deliver_webhooks, ColdWatch(board)
         self._threads = anyio.CapacityLimiter(CALLS_AT_ONCE)
         self._slow: dict[str, anyio.CapacityLimiter] = {}
         for names, count in _SLOW.items():
@@ -91,7 +92,7 @@ class Service:
         self.streams.start()
         try:
             webhooks = delivering(self.board) if self._delivers else nullcontext()
-            with webhooks, keeping_current(self.board):
+            with webhooks, keeping_current(self.board), self._cold.running():
                 async with self._mcp.manager.run():
                     yield
         finally:
@@ -171,7 +172,8 @@ class Service:
         ready = False
         with anyio.move_on_after(3):
             ready = await anyio.to_thread.run_sync(self._is_ready, abandon_on_cancel=True)
-        return JSONResponse({"ready": ready}, 200 if ready else 503)
+        cold = {} if self._cold.is_sound is None else {"cold_storage": self._cold.is_sound}
+        return JSONResponse({"ready": ready, **cold}, 200 if ready else 503)
 
     def _is_ready(self) -> bool:
         try:

@@ -30,6 +30,12 @@ def cold_findings(replica: Replica) -> Iterator[DoctorFinding]:
         )
 
 
+def cold_problems(replica: Replica) -> list[DoctorFinding]:
+    """What keeps this host from reading trimmed history."""
+    header = base.current(replica.log) if replica.current().floor() else None
+    return [*_segments(header)] if header else []
+
+
 def _segments(header: base.Base) -> Iterator[DoctorFinding]:
     try:
         store = header.store()
