@@ -372,7 +372,7 @@ def test_a_bad_credentials_file_is_refused(nats_server, open_log, tmp_path, opti
 
 
 @pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not installed")
-def test_tls_is_verified_and_never_dropped(serve, open_log, nats_server, tmp_path):
+def test_tls_is_verified_and_never_dropped(serve, open_log, nats_server, tmp_path, caplog):
     cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
     request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
     command = ["openssl", *request.split(), "-out", cert, "-keyout", key]
@@ -381,7 +381,10 @@ def test_tls_is_verified_and_never_dropped(serve, open_log, nats_server, tmp_pat
         f'tls {{ cert_file: "{cert}", key_file: "{key}", ca_file: "{cert}", verify: true }}'
     )
     url = f"tls://127.0.0.1:{server.port}/ops"
-    assert open_log(f"{url}?tlsca={cert}&tlscert={cert}&tlskey={key}").append(b"x").sequence == 1
+    log = open_log(f"{url}?tlsca={cert}&tlscert={cert}&tlskey={key}")
+    assert log.append(b"x").sequence == 1
+    log.close()
+    assert not caplog.text
     with pytest.raises(Denied, match="not trusted"):
         open_log(url)
     with pytest.raises(Denied, match="client certificate"):

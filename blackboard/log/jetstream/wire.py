@@ -85,6 +85,13 @@ class _Client(Client):
         self.greeting |= info
         await super()._process_info(info, initial_connection)
 
+    def _connect_command(self) -> bytes:
+        """nats-py starts TLS without telling the stream, so asyncio would warn at each close."""
+        writer = getattr(self._transport, "_io_writer", None)
+        if writer and writer.get_extra_info("sslcontext"):
+            writer.transport.get_protocol()._over_ssl = True
+        return super()._connect_command()
+
     @staticmethod
     def _parse_header_lines(raw: bytes) -> dict[str, str]:
         """Every write waits for an echo's headers, and nats-py reads them a letter at a time."""
