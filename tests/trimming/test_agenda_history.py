@@ -1,10 +1,12 @@
 """What a trim takes from the agenda, what it leaves, and how the rest is still read."""
 
+from datetime import timedelta
+
 import pytest
 
 from blackboard import Board, Conflict, LeaseLost, Team, Unavailable
 from blackboard.features.agenda.queries import news
-from blackboard.features.agenda.queries.trimming import live_chains
+from blackboard.features.agenda.queries.trimming import finished, live_chains
 from blackboard.testing import Clock
 
 KEYED = {"partition_by": "data.key", "agent_concurrency": 4}
@@ -42,11 +44,9 @@ def test_stuck_work_holds_back_only_itself(board, trim, new_host):
         for n in range(5):
             board.observe("job", "It stays", data={"key": 1, "n": n})
         assert drain(board) == [0, 1, 2, 3, 4]
-        [note] = trim().notes
+        trim()
         left.append(rows(board)[0])
     assert left[2] - left[1] == 5
-    assert "worker has yet to finish with 1 event" in note
-    assert "`agenda unsubscribe worker`" in note
     fresh = new_host()
     assert fresh.chains.get(stuck[0].id).status == "parked"
     assert drain(fresh) == []
@@ -229,9 +229,31 @@ def test_a_request_that_is_trimmed_unanswered_says_so(board, trim):
         board.request("ask", {}, timeout=30, idempotency_key="ask")
 
 
-def test_a_webhook_that_is_behind_keeps_its_events_and_is_named(board, owner, trim):
+def test_a_webhook_that_is_behind_keeps_its_events_and_is_named(board, owner, trim, monkeypatch):
+    for limit in ("_IDLE", "_ABANDONED"):
+        monkeypatch.setattr(finished, limit, timedelta(0))
     added = owner.webhooks.add("http://127.0.0.1:9/hook", on="job", allow_private=True)
     event = board.publish("job", {"n": 0})
     [note] = trim().notes
     assert f"`webhooks remove {added.id}`" in note
     assert [each.id for each in board.agenda.list()] == [event.id]
+
+
+def test_an_agent_is_named_only_if_far_behind_or_long_idle(tmp_path, cold, monkeypatch, few_tables):
+    clock = Clock()
+    with Board.open(tmp_path / "board", agent="owner", create=True, clock=clock) as board:
+
+        def notes(after):
+            clock.advance(after)
+            board.publish("job", {})
+            return " ".join(board.trim(board.head() + 1, to=cold).notes)
+
+        board.agenda.subscribe("worker", on="job")
+        assert notes("1s") == ""
+        idle, abandoned = notes("2h"), notes("7d")
+        assert "worker has yet to finish with 2 events" in idle and "unsubscribe" not in idle
+        assert "`agenda unsubscribe worker`" in abandoned
+        board.agenda.finish(board.agenda.next().id)
+        assert notes("1s") == ""
+        monkeypatch.setattr(finished, "_MANY_EVENTS", 3)
+        assert "with 4 events" in (busy := notes("1s")) and "unsubscribe" not in busy

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import sqlite3
 import sys
@@ -176,7 +177,8 @@ def test_the_commands(board, owner, cold, location, run, monkeypatch):
         patch.setattr(archive, "archive", lambda *_: signal.raise_signal(signal.SIGTERM))
         stopped = run(location, "trim", values[-1].position, *words)
     assert stopped.status == 130 and "again to finish" in stopped.err
-    said = run(location, "trim", values[-1].position, *words).out
+    _, said, stages = run(location, "trim", values[-1].position, *words)
+    assert re.search(r"Finding what is finished.*\nMoved [1-9][\d,]+ bytes", stages, re.DOTALL)
     assert f"position {values[-2].position} is in cold storage at {cold}" in said
     [done] = run(location, "trim", values[-1].position, *words, "--json").lines
     assert (done["through"], done["moved"]) == (values[-2].position, 0)

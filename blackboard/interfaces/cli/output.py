@@ -6,7 +6,7 @@ import logging
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 from .text import ACTIVE, harmless
@@ -48,19 +48,34 @@ def cautions_remarked() -> Iterator[None]:
     A terminal is also told of slow work on cold storage.
     """
 
+    with (
+        _remarked("blackboard.cautions"),
+        stages_remarked() if sys.stderr.isatty() else nullcontext(),
+    ):
+        yield
+
+
+@contextmanager
+def stages_remarked() -> Iterator[None]:
+    """Put a line on standard error for each stage of slow work on cold storage."""
+    slow = logging.getLogger("blackboard.trimming")
+    level = slow.level
+    slow.setLevel(logging.INFO)
+    try:
+        with _remarked(slow.name):
+            yield
+    finally:
+        slow.setLevel(level)
+
+
+@contextmanager
+def _remarked(name: str) -> Iterator[None]:
     def remarked(record: logging.LogRecord) -> bool:
         remark("Warning: " * (record.levelno > logging.INFO) + record.getMessage())
         return False
 
-    logger, slow = map(logging.getLogger, ("blackboard.cautions", "blackboard.trimming"))
-    level = slow.level
-    logger.addFilter(remarked)
-    if sys.stderr.isatty():
-        slow.setLevel(logging.INFO)
-        slow.addFilter(remarked)
+    (logger := logging.getLogger(name)).addFilter(remarked)
     try:
         yield
     finally:
         logger.removeFilter(remarked)
-        slow.removeFilter(remarked)
-        slow.setLevel(level)

@@ -4,7 +4,7 @@ import click
 
 from blackboard.interfaces.cli.command import CommandCall, Subcommand, stoppable
 from blackboard.interfaces.cli.options import completing
-from blackboard.interfaces.cli.output import Said, remark
+from blackboard.interfaces.cli.output import Said, remark, stages_remarked
 from blackboard.interfaces.cli.progress import progress_bar
 from blackboard.interfaces.results import jsonable
 from blackboard.operations.trimming.verbs import Trim, TrimVerbs
@@ -17,7 +17,7 @@ _TO = "A folder that every host can reach, or an address such as s3://bucket/boa
 @click.option("--to", required=True, type=completing("LOCATION"), help=_TO)
 def trim(call: CommandCall, before: str, to: str) -> Said:
     try:
-        with stoppable(), progress_bar("Trimming", "Trimming"):
+        with stoppable(), stages_remarked(), progress_bar("Trimming", "Trimming"):
             done = call.open().trim(before, to=to)
     except KeyboardInterrupt:
         remark("Stopped. Nothing is lost: run the same command again to finish.")

@@ -5,6 +5,7 @@ the digest that this host has seen. Until then nothing names the new files, so a
 litter, which the next trim clears.
 """
 
+import logging
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from hashlib import sha256
@@ -27,6 +28,8 @@ from blackboard.log.frames import Commit
 from blackboard.log.keys import Signer
 
 from . import destination, erasures, tables
+
+_logger = logging.getLogger("blackboard.trimming")
 
 
 def archive(replica: Replica, trim: BoardTrimmed, digest: bytes, signer: Signer) -> None:
@@ -82,6 +85,7 @@ def _cut(replica: Replica, trim: BoardTrimmed, digest: bytes, signer: Signer) ->
         is_overtaken = log.start().sequence >= trim.rolled
         raise _overtaken() if is_overtaken else segments.damaged(store, lacking[0].name)
     log.cut(trim.rolled, note, _front(progress.board))
+    _logger.info("Moved %s bytes out of the log. Clearing up.", f"{leaving.size:,}")
 
 
 def clear_up(replica: Replica) -> None:
@@ -167,11 +171,14 @@ class _Leaving:
         self.time = earlier.cut_time if earlier else 0
         self.digest = earlier.cut_digest if earlier else frames.FIRST_DIGEST
         self.blobs: list[str] = []
+        self.size = 0
 
     def entries(self, through: int) -> Iterator[Entry]:
         for entry in self._log.read(self._after, through):
             lines = enumerate(frames.lines(entry.data))
-            yield entry._replace(data=b"\n".join(self._line(entry, *each) for each in lines))
+            data = b"\n".join(self._line(entry, *each) for each in lines)
+            self.size += len(data)
+            yield entry._replace(data=data)
 
     def _line(self, entry: Entry, number: int, line: bytes) -> bytes:
         if not (commit := segments.commit_in(line)):

@@ -82,6 +82,7 @@ def _trim_once(session: Session, through: int, cold: str) -> Trim:
     for feature in installed.stock():
         for target in feature.before_trim if isinstance(feature, StockFeature) else ():
             load(feature, target)(session, max(through, floor))
+    _logger.info("Storing the tables for SQL.")
     left_out = tables.store(replica, cold, max(through, floor))
     for _ in range(_TRIES):
         _logger.info("Finding what is finished.")

@@ -37,6 +37,8 @@ from . import awaited, live_chains
 _ENDED_WHEN_UNFILED = (Activation, Breaker, CallWait, Focus, Join, JoinDeadline, Parked, Permit)
 _FENCED = timedelta(hours=1)
 """A cancelled call's handler may run on. Its writes are refused only while their cause is known."""
+_MANY_EVENTS, _IDLE, _ABANDONED = 1000, timedelta(hours=1), timedelta(days=7)
+"""An agent is named if it holds back so many events, or has left work waiting for so long."""
 _LAST_VERSIONS = f"FROM versions WHERE kind = ?1 AND valid_from <= ?2 AND valid_to = {OPEN}"
 _CHANGE = "json_extract(CAST(changes AS TEXT), '$.{}')".format
 _RESTED = f"""SELECT origin FROM versions INDEXED BY versions_by_slot
@@ -164,15 +166,21 @@ def _counted_grants(view: View) -> Iterator[int]:
 def _behind(plan: Plan, seen: Subscription, unhandled: set[int]) -> Iterator[str]:
     if not (old := [position for position in unhandled if position <= plan.through]):
         return
-    since, agent = iso(plan.view.at(min(old)).now), name(seen.name)
+    view, agent = plan.view, name(seen.name)
+    idle = view.now - view.at(max(min(old), seen.last_started)).now
+    if len(old) < _MANY_EVENTS and idle < _IDLE:
+        return
+    since = iso(view.at(min(old)).now)
     ending = f"`agenda unsubscribe {agent}`"
     if seen.name.startswith(WEBHOOK_PREFIX):
         ending = f"`webhooks remove {seen.name.removeprefix(WEBHOOK_PREFIX)}`"
     count = "1 event" if len(old) == 1 else f"{len(old):,} events"
+    advice = (
+        f" It has started nothing for {idle.days} days. If it is retired, end it with {ending}."
+    )
     yield (
         f"{agent} has yet to finish with {count}, from {since} on, so their chains stay. "
-        f"`agenda why {agent}` says why. Let it catch up or, if it is no longer wanted, "
-        f"end it with {ending}."
+        f"`agenda why {agent}` says why.{advice * (idle >= _ABANDONED)}"
     )
 
 
