@@ -269,7 +269,10 @@ class Invocation:
             outcome = "dropped"
         if isinstance(error, LeaseLost) and outcome != "finished":
             outcome, error = "lost", None
-            logger.warning("%s lost its lease, so what it staged is discarded.", held.author.agent)
+            said = (
+                "%s lost its lease in activation %s, on event %s, so what it staged is discarded."
+            )
+            logger.warning(said, held.author.agent, held.id, held.author.cause)
         elif error and outcome != "failed":
             self._fail(error)
             return

@@ -48,6 +48,21 @@ _KINDS = {
     if isinstance(kind, type) and issubclass(kind, BlackboardError)
 }
 _patience = ContextVar[tuple[float, float] | None]("patience", default=None)
+_lease = ContextVar[float | None]("lease", default=None)
+_LEAST_SILENCE_SECONDS = 1.0
+
+
+@contextmanager
+def within_lease(seconds: float) -> Iterator[None]:
+    """Leave a silent connection while there is still time to try another.
+
+    Each further try waits twice as long, so that a server that is only slow gets to answer.
+    """
+    token = _lease.set(seconds)
+    try:
+        yield
+    finally:
+        _lease.reset(token)
 
 
 @contextmanager
@@ -154,6 +169,9 @@ class Tries:
         self._line, self._writes, chosen = line, writes, _patience.get()
         self._seconds = PATIENCE_SECONDS if seconds is None else seconds
         self.silence, self._until, self._is_hurried = silence, until, chosen is not None
+        self._longest_silence = silence
+        if lease := _lease.get():
+            self.silence = min(max(lease / 4, _LEAST_SILENCE_SECONDS), silence)
         if chosen is not None:
             (self._seconds, self.silence), self._until = chosen, 0.0
         self.sent = False
@@ -171,6 +189,8 @@ class Tries:
         if isinstance(outcome, Exception):
             if isinstance(outcome, httpcore.TimeoutException) and self._is_hurried:
                 self._seconds = 0
+            elif isinstance(outcome, httpcore.TimeoutException):
+                self.silence = min(2 * self.silence, self._longest_silence)
             return self._failed(self._broken(outcome), sent=not isinstance(outcome, _UNSENT))
         status = outcome.status
         is_answer = any(

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -246,3 +247,43 @@ def test_thin_and_ordinary_workers_share_a_team(served, thin):
     for key in range(4):
         done = [each["n"] for each in data(served.board, "done") if each["key"] == key]
         assert done == [*range(key, 20, 4)]
+
+
+@pytest.mark.parametrize("call", ["take", "renew"])
+def test_a_worker_leaves_a_silent_connection(served, relay, relayed, call):
+    team, is_first, again = Team("patient", lease=2), iter([True]), threading.Event()
+    outlasted = []
+
+    def fate(name):
+        if not name.endswith(f":{call}"):
+            return None
+        if not next(is_first, False):
+            return again.set()
+        outlasted.append(again.wait(10))
+        return 502
+
+    team.agent(on="jobs", name="scout")(lambda wake: again.wait(10) and None)
+    served.board.publish("jobs", {})
+    relay.fate = fate
+    assert team.run(relayed, until_idle=True).handled == 1
+    assert outlasted == [True]
+
+
+def test_a_lost_lease_is_told_with_its_activation_and_event(served, relay, relayed, caplog):
+    team = Team("lapsing", lease=1)
+    event = served.board.publish("jobs", {})
+
+    @team.agent(on="jobs", name="scout")
+    def stalls(wake):
+        relay.fate = lambda name: 502
+        ends = time.monotonic() + 10
+        while "ran out" not in caplog.text and time.monotonic() < ends:
+            served.board.agenda.next(team="lapsing")
+            time.sleep(0.1)
+        relay.fate = lambda name: None
+        team.stop()
+
+    team.run(relayed, max_time=20)
+    lost = served.board.sql("select id from activations where status = 'lost'").fetchone()[0]
+    assert f"taken back: activation {lost} on event {event.id}." in caplog.text
+    assert f"lost its lease in activation {lost}, on event {event.id}," in caplog.text

@@ -29,6 +29,7 @@ from blackboard.kernel.write.session import Session
 from blackboard.kernel.write.staged import Stage, Staging
 from blackboard.kernel.write.verbs import plain
 from blackboard.kernel.write.writer import Author, Command
+from blackboard.remote.line import within_lease
 from blackboard.remote.session import RemoteSession
 from blackboard.remote.waits import RemoteWait
 
@@ -57,6 +58,7 @@ class ThinPort:
         self.ledger = Ledger(session, crew.run, crew.worker, plain(crew.lease))
         self._session, self._crew = cast(RemoteSession, session), crew.model_dump_json()
         self._agents = [terms.name for terms in crew.terms]
+        self._lease: float = plain(crew.lease)
         self._lock, self._outbox = Lock(), Outbox(self._commit)
         self.position = self._last_turn = 0
         self._heard_at, self._has_cancelled = 0.0, False
@@ -117,7 +119,8 @@ class ThinPort:
 
     def any_cancelled(self) -> bool:
         if time.monotonic() - self._heard_at > _SWEEP_SECONDS:
-            self._heard(turns.news(self._session, self.position, timeout=0))
+            with within_lease(self._lease):
+                self._heard(turns.news(self._session, self.position, timeout=0))
         with self._lock:
             found, self._has_cancelled = self._has_cancelled, False
         return found
@@ -178,7 +181,9 @@ class ThinPort:
         return cast(list[Any], self._heard(commits.commit(self._session, self.position, writes)))
 
     def _ask(self, call: Internal[Session, ..., Reply], **arguments: Any) -> Any:
-        return self._heard(call(self._session, crew=self._crew, since=self.position, **arguments))
+        with within_lease(self._lease):  # no lease is renewed while the worker waits here
+            reply = call(self._session, crew=self._crew, since=self.position, **arguments)
+        return self._heard(reply)
 
     def _heard(self, reply: Reply | None) -> Any:
         self._heard_at = time.monotonic()

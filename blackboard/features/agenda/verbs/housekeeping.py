@@ -51,6 +51,7 @@ _LEAST_SLACK_SECONDS = 0.02
 MOST_LEFT = 20_000
 FAR_BEHIND = 50_000
 """After this many events that are not for an agent, its cursor is saved, to shorten searches."""
+_MOST_NAMED = 10
 logger = logging.getLogger("blackboard.team")
 
 
@@ -270,9 +271,18 @@ class Housekeeper:
             if accepted := self._ledger.write(
                 seen.name, retries.reclaim, cause, **lost, crowd=others
             ):
+                said = "%s: a worker's lease ran out, so its events are taken back: %s."
                 logger.warning(
-                    "%s: a worker's lease ran out, so its events are taken back.", seen.name
+                    said, seen.name, _named(view, ids[start : start + RECLAIMED_AT_ONCE])
                 )
                 written = accepted.last - accepted.first + 1
                 parked = written - 1 if others == 1 and len(ids) == 1 else 0
                 self._ledger.count(failed=written - parked, parked=parked)
+
+
+def _named(view: View, ids: list[str]) -> str:
+    """The first few of these activations, each with its event."""
+    found = filter(None, (view.record(Activation, id) for id in ids[:_MOST_NAMED]))
+    named = [f"activation {each.id} on event {' '.join(each.triggers[:1])}" for each in found]
+    more = len(ids) - len(named)
+    return ", ".join(named) + f", and {more:,} more" * bool(more)
