@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
+from blackboard.common.delivery import caution
 from blackboard.common.errors import BlackboardError, Denied, Invalid, NotFound
 from blackboard.kernel import installed
 from blackboard.kernel.catalog import TYPES
@@ -29,6 +30,14 @@ IN_COLD = (
     "Trimmed history still holds erased content, though no read shows it. To finish, the owner "
     "runs `trim` again."
 )
+ELSEWHERE = (
+    "Other hosts have the content in their own files until they next read the board. A running "
+    "server or worker does that unasked, and any other host at its next call."
+)
+WHOLE_INDEX = (
+    "To reach trimmed history, the host that erased it keeps an index of the whole board, until a "
+    "trim finds it unused for two days. It is safe to delete: `blackboard doctor` there names it."
+)
 _NAMING_ERASED = f"""CROSS JOIN json_each(CAST(e.facts AS TEXT)) fact
     CROSS JOIN events r INDEXED BY events_by_id ON r.id = fact.value AND r.fate = {ERASED}
     WHERE e.content IS NOT NULL"""
@@ -51,12 +60,16 @@ class ErasureVerbs(Verbs):
             blackboard erase 3fa9c1 --reason "It held a password"
         """
         session = self._session
-        rule = partial(_erase, cold=_cold_reach(session, plain(id)))
+        rule = partial(_erase, cold=(cold := _cold_reach(session, plain(id))))
         done = session.record(
             Erasure, command("erase", rule, idempotency_key, id=id, reason=reason)
         )
         erasures.finish(session)
         stuck = _finish_in_cold(session) if session.replica.progress.trims else []
+        if session.replica.log.remote:
+            caution(ELSEWHERE)
+        if cold:
+            caution(WHOLE_INDEX)
         left = filter(None, [remaining(session.replica), *stuck])
         return done.model_copy(update={"remaining": " ".join(left) or None})
 
