@@ -19,7 +19,7 @@ MOST_POSITIONS = 100
 class Status(Frozen):
     """A board at a glance."""
 
-    location: str = Field(description="Where its log is")
+    location: str = Field(description="Where its log is; for a thin client, its server")
     log: str = Field(description="embedded or jetstream")
     id: str = Field(description="Its id, which a copy shares")
     agent: str = Field(description="The name that you write under")

@@ -45,7 +45,11 @@ class Verification(Frozen):
     position: int = Field(description="The last position that was checked")
     digest: str = Field(description="The running digest there")
     problems: list[str] = Field(description="What is wrong, each with its position")
-    set_aside: int = Field(default=0, description="Commits that were never accepted; no problem")
+    set_aside: int = Field(
+        default=0,
+        description="Commits that were never accepted; no problem. Unlike `status`, it also counts "
+        "those before the last trim",
+    )
     sealed_by: str | None = Field(
         default=None, description="For an export, the agent that signed it, if the board knows it"
     )

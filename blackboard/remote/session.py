@@ -115,7 +115,10 @@ class RemoteSession(Session):
             elif hasattr(checked, "_taken_over"):  # a claim, which stands for its task
                 arguments[key] = checked.task.id
                 arguments["token"] = given.get("token") or checked.token
-        return self.send(name, verb, arguments)
+        result = self.send(name, verb, arguments)
+        if name == "status":
+            return result.model_copy(update={"location": self.line.location})
+        return result
 
     def send(
         self,

@@ -59,6 +59,7 @@ def test_options_and_tokens_get_a_clear_answer(served, tmp_path):
     token = token_for(served, "scout", "judge")
     with Board.open(served.url + "/", token=token, create=True) as board:
         assert (board.agent, board.location) == ("scout", served.url)
+        assert board.status().location == served.url
         assert token not in repr(board) + repr(board._session)
     with Board.open(served.url, token=token, agent="judge") as board:
         assert board.publish("a.b", {}).agent == "judge"
