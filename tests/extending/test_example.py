@@ -9,8 +9,8 @@ from pathlib import Path
 
 import anyio
 import httpx2 as httpx
+import public_api
 import pytest
-import reference
 from manual.pages import PAGES, examples
 from support.mcp_clients import is_error, over_http, over_stdio
 from support.plug_ins import EXAMPLE
@@ -43,7 +43,7 @@ def test_its_readme_shows_it_whole():
 
 
 def test_the_reference_lists_every_name_of_the_seam():
-    assert {*extend.__all__} == {name for name in reference.EXTEND if "." not in name}
+    assert {*extend.__all__} == {name for name in public_api.EXTEND if "." not in name}
 
 
 def test_in_python_and_in_the_past(plugged):

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import click
 import duckdb
-import reference
+import public_api
 from support.commands import every_command
 
 import blackboard
@@ -64,7 +64,7 @@ def manual():
 
 def python():
     listed = {("blackboard", name) for name in blackboard.__all__}
-    for module, documented in reference.OTHER_MODULES.items():
+    for module, documented in public_api.OTHER_MODULES.items():
         exported = getattr(import_module(module), "__all__", [])
         listed |= {(module, name) for name in [*documented.split(), *exported]}
     listed |= {*re.findall(r"`(blackboard[\w.]*)\.(\w+)\(", manual())}
@@ -76,12 +76,12 @@ def python():
             yield from kind(owner, thing)
         elif inspect.isfunction(thing):
             yield from function(owner, thing)
-    for name, verbs in reference.groups().items():
+    for name, verbs in public_api.groups().items():
         yield from kind(f"python Board.{name}", verbs)
     for verb, caller, options in ("run", Runner, Limits), ("replay", Replayer, Period):
         yield from function(owner := f"python Team.{verb}", caller.__call__)
         yield from function(f"{owner}.aio", caller.aio)
-        for name, (annotation, _) in reference.declared(options).items():
+        for name, (annotation, _) in public_api.declared(options).items():
             yield from taken(owner, name, re.sub(r"^NotRequired\[(.*)\]$", r"\1", annotation))
             yield owner, name, need(name in options.__required_keys__)
 
@@ -89,14 +89,14 @@ def python():
 def seam():
     """Of `blackboard.extend`, only the members that the reference lists."""
     yield ("entry-points " + installed.ENTRY_POINTS,)
-    for name in reference.VALUES.split():
+    for name in public_api.VALUES.split():
         if hasattr(extend.values, name):
             yield "python blackboard.extend.values", name
-    for name, thing, promised in reference.seam():
+    for name, thing, promised in public_api.seam():
         yield (owner := f"python blackboard.extend.{name}",)
         if inspect.isfunction(thing):
             yield from function(owner, thing)
-        declared = reference.declared(thing) if inspect.isclass(thing) else {}
+        declared = public_api.declared(thing) if inspect.isclass(thing) else {}
         built = inspect.signature(thing).parameters if name in BUILT_BY_PLUG_INS else {}
         for member in promised:
             if member in built:
@@ -109,17 +109,17 @@ def seam():
             elif inspect.isroutine(found := getattr(thing, member)):
                 yield from function(f"{owner}.{member}", found)
             else:
-                returns = reference.source(found.fget).returns
+                returns = public_api.source(found.fget).returns
                 yield from given(owner, member, annotated(returns, found.fget))
 
 
 def kind(owner, thing):
     yield (owner,)
     for base in thing.__mro__[1:]:
-        if reference.is_exported(base) or base.__name__ in ("BaseModel", "Exception", "tuple"):
+        if public_api.is_exported(base) or base.__name__ in ("BaseModel", "Exception", "tuple"):
             yield owner, f"is a kind of {base.__name__}"
     for name in PROTOCOLS.split():
-        if any(f"__{name}__" in vars(each) for each in reference.ours(thing)):
+        if any(f"__{name}__" in vars(each) for each in public_api.ours(thing)):
             yield owner, f"has __{name}__"
     if issubclass(thing, BlackboardError):
         yield owner, f"has the code {thing.code}"
@@ -133,13 +133,13 @@ def kind(owner, thing):
     for place, name in enumerate(getattr(thing, "_fields", ())):
         yield owner, name, f"is item {place}"
     yield from ((owner, name) for name in assigned(thing))
-    for name, (annotation, _) in reference.declared(thing).items():
+    for name, (annotation, _) in public_api.declared(thing).items():
         yield from given(owner, name, annotation)
-    for name, member, is_method in reference.callables(thing):
+    for name, member, is_method in public_api.callables(thing):
         if is_method:
             yield from function(f"{owner}.{name}", member)
         else:
-            yield from given(owner, name, annotated(reference.source(member).returns, member))
+            yield from given(owner, name, annotated(public_api.source(member).returns, member))
         if isinstance(inspect.getattr_static(thing, name), Verb):
             yield f"{owner}.{name}", "has .aio"
 
@@ -153,8 +153,8 @@ def constructor(owner, thing):
 
 def assigned(thing):
     """The public attributes that its methods set."""
-    for each in reference.ours(thing):
-        for method in reference.source(each).body:
+    for each in public_api.ours(thing):
+        for method in public_api.source(each).body:
             for node in ast.walk(method):
                 match node:
                     case ast.Attribute(ast.Name("self"), name, ast.Store()) if name[0] != "_":
@@ -162,11 +162,11 @@ def assigned(thing):
 
 
 def annotated(node, owner):
-    return str(reference.spelled(node, owner))
+    return str(public_api.spelled(node, owner))
 
 
 def function(owner, thing):
-    node = reference.source(thing)
+    node = public_api.source(thing)
     yield (owner,)
     if isinstance(node, ast.AsyncFunctionDef):
         yield owner, "is async"
@@ -179,7 +179,7 @@ def function(owner, thing):
     for argument, default in zip([*placed, *listed.kwonlyargs], defaults, strict=True):
         yield from taken(owner, argument.arg, annotated(argument.annotation, thing))
         value = default and ast.unparse(
-            reference.Plain(reference.home(thing)).visit(deepcopy(default))
+            public_api.Plain(public_api.home(thing)).visit(deepcopy(default))
         )
         yield owner, argument.arg, f"defaults to {value}" if value else REQUIRED
     for stars, rest in (("*", listed.vararg), ("**", listed.kwarg)):
@@ -287,7 +287,7 @@ def events():
         yield (owner := f"event {name}",)
         if shape.BOOKKEEPING:
             yield owner, "is bookkeeping"
-        for key, (annotation, _) in reference.declared(shape).items():
+        for key, (annotation, _) in public_api.declared(shape).items():
             if field := shape.model_fields.get(key):
                 yield from taken(owner, key, annotation)
                 yield owner, key, "is content" if key in shape.CONTENT else "is a fact"
