@@ -103,7 +103,7 @@ def transaction(db: sqlite3.Connection) -> Iterator[None]:
         yield
 
 
-def trim(db: sqlite3.Connection) -> None:
+def truncate_wal(db: sqlite3.Connection) -> None:
     """Give back the WAL's room on disk, unless that would mean waiting for another process."""
     with suppress(sqlite3.Error):
         try:

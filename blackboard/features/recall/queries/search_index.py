@@ -21,7 +21,7 @@ from blackboard.features.recall.model import memories
 from blackboard.features.recall.model.scores import Memory
 from blackboard.kernel.catalog import KINDS
 from blackboard.kernel.index.inserts import NULL, insert
-from blackboard.kernel.index.sidecar import transaction, trim
+from blackboard.kernel.index.sidecar import transaction, truncate_wal
 from blackboard.kernel.index.view import View
 from blackboard.kernel.model.records import Record
 
@@ -79,7 +79,7 @@ def catch_up(db: sqlite3.Connection, view: View) -> None:
     while advance(db, view, _BATCH_WEIGHT):
         large = True
     if large:
-        trim(db)
+        truncate_wal(db)
 
 
 def advance(db: sqlite3.Connection, view: View, weight: int) -> bool:
