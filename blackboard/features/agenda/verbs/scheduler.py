@@ -148,9 +148,7 @@ class Scheduler:
         if has_written := self._housekeeper.expire(view, tracker, holds) or has_written:
             view = self.view()
         holds.append(Hold(WAITING, tracker.waits.next_deadline))
-        prospects, rater = tracker.prospects(view), Rater(view, self._policy, self._bids)
-        for backlog in tracker.backlogs.values():
-            Shortlist.of(backlog).refresh(view, rater)
+        prospects, rater = tracker.prospects(view), self._refresh_shortlists(view)
         if self._housekeeper.tidy(
             view, tracker, {p.subscription.name: p.trigger for p in prospects}
         ):
@@ -167,19 +165,27 @@ class Scheduler:
         return self._lull(view, holds)
 
     def line_for(self, quota: str) -> Callable[[int], int]:
-        """Counts the calls before a position that were put down, and need only this quota."""
+        """A function that counts the calls before a position which wait only for this quota."""
         return self._despite_trims(partial(self._line_for, quota))
 
     def _line_for(self, quota: str) -> Callable[[int], int]:
         if not any(Shortlist.of(each).quotas for each in self.tracker.backlogs.values()):
             return lambda position: 0
-        view, lines = self.view(), []
+        now = self._refresh_shortlists(self.view()).now
+        lines = [
+            Shortlist.of(backlog)
+            for backlog in self.tracker.backlogs.values()
+            if (quota,) in Shortlist.of(backlog).quotas
+            and not ratings.breaker_hold(backlog.seen, now, resumes=True)
+        ]
+        return lambda position: sum(line.older((quota,), position) for line in lines)
+
+    def _refresh_shortlists(self, view: View) -> Rater:
+        """Bring each partitioned agent's shortlist up to the view. Give the rater that was used."""
         rater = Rater(view, self._policy, self._bids)
         for backlog in self.tracker.backlogs.values():
-            (shortlist := Shortlist.of(backlog)).refresh(view, rater)
-            if not ratings.breaker_hold(backlog.seen, rater.now, resumes=True):
-                lines += [shortlist] * ((quota,) in shortlist.quotas)
-        return lambda position: sum(line.older((quota,), position) for line in lines)
+            Shortlist.of(backlog).refresh(view, rater)
+        return rater
 
     def _serial(
         self, view: View, rater: Rater, prospect: Prospect, load: Load, holds: list[Hold]
