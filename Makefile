@@ -8,7 +8,7 @@ WITH_NATS := NATS_SERVER="$$(scripts/nats-server.sh)"
 # Tests start many processes, which should not each compile the library again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test pytest lint docs surface bench faults fuzz floors neighbours
+.PHONY: help demo test pytest lint docs surface bench faults fuzz floors neighbours installs
 .NOTPARALLEL:
 
 help:
@@ -23,6 +23,7 @@ help:
 	@echo "make faults  inject faults and check the histories (FAULTS=100 SEED=1 ONLY=trim)"
 	@echo "make floors  test the lowest versions that we allow (QUICK=1 for a few tests)"
 	@echo "make neighbours  install beside agent frameworks, and call the server from each"
+	@echo "make installs  run the demo from a clone, a wheel and a git URL (ARGS=python3.15)"
 
 demo: .venv/.installed
 	@$(if $(filter --nats,$(ARGS)),$(WITH_NATS)) $(BIN)/blackboard demo $(ARGS)
@@ -63,6 +64,9 @@ floors:
 neighbours:
 	@scripts/venv.sh
 	scripts/neighbours.sh $(ARGS)
+
+installs:
+	scripts/installs.sh $(ARGS)
 
 fuzz: .venv/.installed
 	$(BIN)/python -m venv .venv/fuzz

@@ -10,16 +10,16 @@ ROOT = Path(__file__).parents[1]
 FOLDERS = {"blackboard": "", "agents": "blackboard_", "projections": "blackboard_"}
 
 
-def test_every_file_of_the_product_goes_into_the_wheel(tmp_path):
+def test_the_wheel_holds_every_file_of_the_product_and_no_other(tmp_path):
     present = {
         f"{prefix}{path.relative_to(ROOT)}"
         for folder, prefix in FOLDERS.items()
         for path in (ROOT / folder).rglob("*")
-        if path.is_file() and "__pycache__" not in path.parts
+        if path.is_file() and "__pycache__" not in path.parts and path.name != "README.md"
     }
     wheel = build(ROOT, tmp_path, *FOLDERS, "pyproject.toml", "setup.py", "README.md", "LICENSE")
     with zipfile.ZipFile(wheel) as archive:
-        assert present - set(archive.namelist()) == set()
+        assert {name for name in archive.namelist() if ".dist-info/" not in name} == present
 
 
 def test_no_annotation_names_a_member_of_its_own_class():
