@@ -29,8 +29,10 @@ export async function post(path, body, signal) {
   const response = await fetch(path, { method: "POST", headers, body, signal });
   if (response.ok) return response;
   const { error } = await response.json().catch(() => ({}));
-  const said = error ? `${error.message} ${error.hint}` : `The server failed, with status ${response.status}.`;
-  throw new Refusal(said, response.status);
+  if (!error) throw new Refusal(`The server failed, with status ${response.status}.`, response.status);
+  // When a button meets a board that has moved on, the remedy names commands. The page needs none: it redraws.
+  const isForCommandLine = path.startsWith("/v1/") && [404, 409].includes(response.status) && error.hint.includes("`");
+  throw new Refusal(isForCommandLine ? error.message : `${error.message} ${error.hint}`, response.status);
 }
 
 /** @param {unknown} error */
