@@ -10,7 +10,9 @@ from playwright.sync_api import expect
 from support.console import MARKUP, PHONE
 from support.work import acting_as, work
 
+from blackboard import Board
 from blackboard.features.tasks.queries import progress, shapes, survey
+from blackboard.features.tasks.queries.standings import standing
 from blackboard.features.tasks.queries.survey import Wanted
 from blackboard.interfaces.console.screens.task_detail import task_panels
 
@@ -152,7 +154,7 @@ def test_lists_and_counts_agree_with_the_verbs_now_and_in_the_past(still, clock,
             every = board.tasks.list(**asked).items
             expected = {
                 **{
-                    name: {t.id for t in every if survey.standing(t, view.now) == name}
+                    name: {t.id for t in every if standing(t, view.now) == name}
                     for name in survey.LIVE + survey.FINISHED
                 },
                 "open": {t.id for t in board.tasks.list(status="open", **asked)},
@@ -164,6 +166,23 @@ def test_lists_and_counts_agree_with_the_verbs_now_and_in_the_past(still, clock,
             for status, ids in expected.items():
                 listed = survey.listed(view, Wanted(status, **by)).first(99)
                 assert ({t.id for t in listed}, counts[status]) == (ids, len(ids)), (status, by)
+
+
+def test_an_erased_task_is_not_shown_as_ready_until_it_has_a_title(still):
+    def ready():
+        view = still._session.view()
+        listed = [each.id for each in survey.listed(view, Wanted("ready")).first(9)]
+        assert listed == [each.id for each in still.tasks.ready()]
+        assert listed == [t.id for t in still.tasks.list() if standing(t, view.now) == "ready"]
+        assert survey.counts(view, Wanted())["open"] == 2
+        return listed
+
+    erased, other = still.tasks.add("A secret"), still.tasks.add("Paint")
+    with Board.open(still.location, agent="owner") as owner:
+        owner.erase(erased.id, reason="It is a secret")
+    assert ready() == [other.id]
+    still.tasks.update(erased.id, title="Sand")
+    assert ready() == [erased.id, other.id]
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -8,12 +8,9 @@ from blackboard.features.tasks.model import claims
 from blackboard.features.tasks.model.tasks import (
     AWAITING,
     BLOCKED,
-    CANCELLED,
     CLAIMED,
     DEFERRED,
-    DONE,
     FAILED,
-    OPEN,
     READY,
     Task,
     named,
@@ -23,66 +20,26 @@ from blackboard.kernel.index.selections import Selection, field
 from blackboard.kernel.index.view import View
 from blackboard.kernel.model.quoting import iso
 
-UNFINISHED = "unfinished"
-_TIMED = f"slot IN ('{CLAIMED}', '{AWAITING}')"
-"""Tasks that open again by themselves. Their rank is the time at which they do."""
-DEFERRED_UNTIL = f"coalesce({field('deferred_until')}, 0)"
-_RARE_LABEL_MAX_TASKS = 1000
-_RARE_LABEL_MIN_READY_RATIO = 10
-_GIVEN = (
-    "SELECT origin AS given FROM links INDEXED BY links_by_target"
-    " WHERE relation IN ('labels', 'add_labels') AND target = ?{}"
-)
+from .labels import GIVEN, ONCE_LABELLED, rare_label, with_labels
+from .standings import BY_STATUS, DEFERRED_UNTIL, ERASED, TIMED
+
 _CHILDREN = """SELECT v.origin FROM links l INDEXED BY links_by_target CROSS JOIN versions v
     ON v.kind = 'task' AND v.valid_from = l.origin
     WHERE relation = 'parent' AND target = ?5 AND +l.origin <= ?1"""
 """Without the `+`, SQLite may read every task's versions once for each child."""
 _NOT_MOVED = """(json_type(CAST(changes AS TEXT), '$.parent') IS NULL
     OR json_extract(CAST(changes AS TEXT), '$.parent') = ?5)"""
-_ERASED = f"""((SELECT fate FROM events WHERE position = origin) = {tables.ERASED}
-    AND coalesce({field("title")}, '') = '')"""
-"""A task that was erased, and has not been given a new title."""
-_ONCE_LABELLED = """WITH once_labelled AS (SELECT versions.* FROM (
-    SELECT DISTINCT origin AS task FROM ({}) CROSS JOIN versions
-    ON kind = 'task' AND valid_from = given
-) CROSS JOIN versions ON kind = 'task' AND origin = task AND valid_from = (
-    SELECT max(valid_from) FROM versions INDEXED BY versions_by_origin
-    WHERE origin = task AND kind = 'task' AND valid_from <= ?1))"""
-
-
-def _labelled(labels: Sequence[str], args: list[Any]) -> str:
-    tests = ""
-    for label in labels:
-        args.append(label)
-        tests += f" AND ?{len(args)} IN (SELECT value FROM json_each({field('labels')}))"
-    return tests
-
-
-def _rare_label(view: View, labels: Sequence[str]) -> str | None:
-    """A label on so few tasks that looking them up beats scanning all the ready tasks."""
-
-    def count(sql: str, most: int, *args: str) -> int:
-        return int(view.query(f"SELECT count(*) FROM ({sql} LIMIT {most + 1})", args)[0][0])
-
-    for label in labels:
-        given = count(_GIVEN.format(1), _RARE_LABEL_MAX_TASKS, label)
-        if given <= _RARE_LABEL_MAX_TASKS:
-            threshold = given * _RARE_LABEL_MIN_READY_RATIO
-            every = "SELECT 1 FROM versions WHERE kind = 'task' AND slot = ? AND valid_to = "
-            if count(f"{every}{tables.OPEN}", threshold, READY) > threshold:
-                return label
-    return None
 
 
 def ready(view: View, labels: Sequence[str], agent: str | None = None) -> Selection[Task]:
     """The tasks that can be claimed, best first, except any that `agent` is the approver of."""
     args: list[Any] = [view.position, view.now.timestamp()]
     lead, table = "", "versions INDEXED BY versions_by_slot"
-    if label := _rare_label(view, labels):
+    if label := rare_label(view, labels):
         args.append(label)
-        lead, table = _ONCE_LABELLED.format(_GIVEN.format(len(args))), "once_labelled"
-    source = f"FROM {table} WHERE kind = 'task' AND valid_from <= ?1{_labelled(labels, args)}"
-    source += f" AND NOT {_ERASED}"
+        lead, table = ONCE_LABELLED.format(GIVEN.format(len(args))), "once_labelled"
+    source = f"FROM {table} WHERE kind = 'task' AND valid_from <= ?1{with_labels(labels, args)}"
+    source += f" AND NOT {ERASED}"
     if agent:
         args.append(agent)
         source += f" AND {field('approver')} IS NOT ?{len(args)}"
@@ -91,7 +48,7 @@ def ready(view: View, labels: Sequence[str], agent: str | None = None) -> Select
         SELECT origin, rank {source} AND slot = '{READY}' AND valid_to = {tables.OPEN}
         UNION ALL SELECT origin, rank {source} AND slot = '{READY}'
             AND valid_to > ?1 AND valid_to < {tables.OPEN}
-        UNION ALL SELECT origin, -coalesce({field("priority")}, 0) {source} AND {_TIMED}
+        UNION ALL SELECT origin, -coalesce({field("priority")}, 0) {source} AND {TIMED}
             AND valid_to > ?1 AND rank <= ?2 AND NOT coalesce({field("waiting_on")}, 0)
             AND {DEFERRED_UNTIL} <= ?2
         UNION ALL SELECT origin, {come} AND valid_to = {tables.OPEN}
@@ -104,20 +61,10 @@ def listed(
     view: View, status: str | None, holder: str | None, parent: str | None, labels: Sequence[str]
 ) -> Selection[Task]:
     args: list[Any] = [view.position, view.now.timestamp(), status, holder, parent]
-    live, lapsed = f"slot = '{CLAIMED}' AND rank > ?2", f"{_TIMED} AND rank <= ?2"
-    by_status = {
-        None: "1",
-        OPEN: f"(slot IN ('{READY}', '{BLOCKED}', '{DEFERRED}') OR {lapsed})",
-        BLOCKED: f"""(slot = '{BLOCKED}' OR slot = '{DEFERRED}' AND rank > ?2
-            OR {lapsed} AND ({field("waiting_on")} OR {DEFERRED_UNTIL} > ?2))""",
-        CLAIMED: live,
-        UNFINISHED: f"slot NOT IN ('{DONE}', '{CANCELLED}')",
-        AWAITING: f"slot = '{AWAITING}' AND rank > ?2",
-    }
-    tests = by_status.get(status, "slot = ?3")
-    tests += f" AND {live} AND {field('holder')} = ?4" if holder else ""
+    tests = BY_STATUS.get(status, "slot = ?3")
+    tests += f" AND {BY_STATUS[CLAIMED]} AND {field('holder')} = ?4" if holder else ""
     tests += f" AND {f'origin IN ({_CHILDREN}) AND {_NOT_MOVED}' if parent else '?5 IS NULL'}"
-    tests += _labelled(labels, args)
+    tests += with_labels(labels, args)
     table = "versions INDEXED BY versions_by_origin" if parent else "versions"
     sql = (
         f"SELECT origin FROM {table} WHERE kind = 'task' AND valid_from <= ?1 AND valid_to > ?1"

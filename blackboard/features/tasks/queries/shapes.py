@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from blackboard.features.tasks.model.tasks import DONE
 from blackboard.kernel.index.view import View
 
-from .lists import UNFINISHED
+from .standings import UNFINISHED
 from .survey import ALL, FINISHED, Sketch, Wanted, sketches
 
 MOST_BOXES, MOST_ARROWS = 40, 70

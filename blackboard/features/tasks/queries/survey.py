@@ -3,7 +3,6 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -25,7 +24,8 @@ from blackboard.kernel.index.recent import FACTS
 from blackboard.kernel.index.selections import Selection, field
 from blackboard.kernel.index.view import View
 
-from .lists import _GIVEN, _ONCE_LABELLED, _TIMED, DEFERRED_UNTIL, UNFINISHED, _labelled
+from .labels import GIVEN, ONCE_LABELLED, with_labels
+from .standings import BY_STATUS, STANDING, UNFINISHED
 
 ALL, OVERDUE, LAPSED = "all", "overdue", "lapsed"
 LIVE, FINISHED = (FAILED, AWAITING, CLAIMED, READY, BLOCKED, DEFERRED), (CANCELLED, DONE)
@@ -33,14 +33,11 @@ LIVE, FINISHED = (FAILED, AWAITING, CLAIMED, READY, BLOCKED, DEFERRED), (CANCELL
 MOST_COUNTED = 1000
 """Of done tasks, and of cancelled ones. A count above this means "more than this"."""
 
-_STANDING = f"""CASE WHEN slot != '{DEFERRED}' AND NOT ({_TIMED} AND rank <= ?2) THEN slot
-    WHEN {field("waiting_on")} THEN '{BLOCKED}' WHEN {DEFERRED_UNTIL} > ?2 THEN '{DEFERRED}'
-    ELSE '{READY}' END"""
 _CHANGED = "json_extract(CAST(changes AS TEXT), '$.{}')"
 _TESTS = {
-    UNFINISHED: f"slot NOT IN {FINISHED}",
-    **{each: f"{_STANDING} = '{each}'" for each in (*LIVE, *FINISHED)},
-    OPEN: f"{_STANDING} IN {READY, BLOCKED, DEFERRED}",
+    UNFINISHED: BY_STATUS[UNFINISHED],
+    **{each: f"{STANDING} = '{each}'" for each in (*LIVE, *FINISHED)},
+    OPEN: BY_STATUS[OPEN],
     OVERDUE: f"""slot NOT IN {FINISHED}
         AND julianday({_CHANGED.format("due")}) < julianday(?2, 'unixepoch')""",
     LAPSED: f"slot = '{CLAIMED}' AND rank <= ?2",
@@ -48,7 +45,7 @@ _TESTS = {
 }
 STATUSES = tuple(_TESTS)
 _URGENCY = " ".join(f"WHEN '{each}' THEN {n}" for n, each in enumerate((*LIVE, *FINISHED)))
-_ORDER = f"CASE {_STANDING} {_URGENCY} END, -coalesce({field('priority')}, 0), origin"
+_ORDER = f"CASE {STANDING} {_URGENCY} END, -coalesce({field('priority')}, 0), origin"
 _BY_SLOT = "FROM versions INDEXED BY versions_by_slot WHERE"
 _IN = "kind = 'task' AND slot = '{}'".format
 _IS_LIVE = valid(f"kind = 'task' AND slot IN {LIVE}", "?1")
@@ -85,13 +82,6 @@ class Sketch(NamedTuple):
     depends_on: list[str]
 
 
-def standing(task: Task, now: datetime) -> str:
-    task = task._as_of(now)
-    if task.status != OPEN:
-        return task.status
-    return BLOCKED if task.waiting_on else DEFERRED if task.deferred_until else READY
-
-
 def listed(view: View, wanted: Wanted) -> Selection[Task]:
     """The most pressing first; but a list that reaches into all of history has the newest first."""
     args = _args(view)
@@ -109,7 +99,7 @@ def counts(view: View, wanted: Wanted) -> dict[str, int]:
     lead, arms = _rows(view, replace(wanted, status=ALL), args)
     sums = ", ".join(f"total({_TESTS[each]})" for each in (OVERDUE, LAPSED))
     found = dict.fromkeys(STATUSES, 0)
-    grouped = f"{lead} SELECT {_STANDING}, count(*), {sums} {arms[0]} GROUP BY 1"
+    grouped = f"{lead} SELECT {STANDING}, count(*), {sums} {arms[0]} GROUP BY 1"
     for name, count, overdue, lapsed in view.query(grouped, args):
         found[name] = count
         found[OVERDUE] += int(overdue)
@@ -134,8 +124,8 @@ def least(found: dict[str, int], status: str) -> tuple[int, bool]:
 def sketches(view: View, wanted: Wanted, most: int) -> list[Sketch]:
     """The first of `listed`, without their content."""
     chosen = listed(view, wanted).positions(0, most)
-    sql = f"""{_ONCE_LABELLED.format("SELECT value AS given FROM json_each(?3)")}
-        SELECT origin, (SELECT id FROM events WHERE position = origin), {_STANDING},
+    sql = f"""{ONCE_LABELLED.format("SELECT value AS given FROM json_each(?3)")}
+        SELECT origin, (SELECT id FROM events WHERE position = origin), {STANDING},
         {field("parent")}, {_CHANGED.format("depends_on")} FROM once_labelled"""
     rows = view.query(sql, [*_args(view), json.dumps(chosen)]) if chosen else []
     found = {
@@ -156,16 +146,16 @@ def _rows(view: View, wanted: Wanted, args: list[Any]) -> tuple[str, list[str]]:
     """
     status = wanted.status
     tests = f"?2 NOT NULL AND {_TESTS[status]}"
-    tests += _labelled([wanted.label] if wanted.label else [], args)
+    tests += with_labels([wanted.label] if wanted.label else [], args)
     if wanted.holder:
         args.append(wanted.holder)
-        tests += f" AND slot = '{CLAIMED}' AND rank > ?2 AND {field('holder')} = ?{len(args)}"
+        tests += f" AND {BY_STATUS[CLAIMED]} AND {field('holder')} = ?{len(args)}"
     if wanted.parent:
         args.append(wanted.parent)
         tests += f" AND {field('parent')} = ?{len(args)}"
     if source := _few(view, wanted):
         args.append(source[1])
-        lead = _ONCE_LABELLED.format(source[0].format(len(args)))
+        lead = ONCE_LABELLED.format(source[0].format(len(args)))
         return lead, [f"FROM once_labelled WHERE {tests}"]
     live = f"{_BY_SLOT} {_IS_LIVE} AND {tests}"
     finished = [
@@ -193,6 +183,6 @@ def _few(view: View, wanted: Wanted) -> tuple[str, str] | None:
 
     if wanted.parent and (wanted.status in (*FINISHED, ALL) or is_rare(_CHILDREN, wanted.parent)):
         return _CHILDREN, wanted.parent
-    if wanted.label and not wanted.holder and is_rare(_GIVEN, wanted.label):
-        return _GIVEN, wanted.label
+    if wanted.label and not wanted.holder and is_rare(GIVEN, wanted.label):
+        return GIVEN, wanted.label
     return None

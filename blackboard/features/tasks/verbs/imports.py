@@ -11,6 +11,7 @@ from blackboard.features.tasks.model.imports import Backlog, Export, imported_id
 from blackboard.features.tasks.model.reimports import Reimport
 from blackboard.features.tasks.model.tasks import Task, TaskAdded
 from blackboard.features.tasks.queries import lists
+from blackboard.features.tasks.queries.standings import UNFINISHED
 from blackboard.kernel.index.view import View
 from blackboard.kernel.model.rules import Proposal, State, require
 from blackboard.kernel.model.values import Name, plain_json
@@ -102,7 +103,7 @@ def _load(session: Session, export: Export, source: str, skip_missing: bool) -> 
 
 def _absent(view: View, source: str, backlog: Backlog) -> list[str]:
     """The old ids of the source's unfinished tasks that the file does not have."""
-    unfinished = lists.listed(view, lists.UNFINISHED, None, None, ())
+    unfinished = lists.listed(view, UNFINISHED, None, None, ())
     return [
         old
         for task in unfinished.first(view.position)

@@ -9,6 +9,7 @@ from blackboard.features.approvals.model import check_expiry
 from blackboard.features.tasks.model import diagrams, edits
 from blackboard.features.tasks.model.tasks import CANCELLED, DONE, Task, TaskNote
 from blackboard.features.tasks.queries import lists
+from blackboard.features.tasks.queries.standings import UNFINISHED
 from blackboard.kernel.index import selections
 from blackboard.kernel.index.view import View
 from blackboard.kernel.model.rules import require
@@ -215,7 +216,7 @@ class TaskVerbs(ClaimVerbs):
         view = self._session.view()
         if not unfinished:
             say_trimmed(view, _CLOSED)
-        chosen = lists.listed(view, lists.UNFINISHED if unfinished else None, None, None, labels)
+        chosen = lists.listed(view, UNFINISHED if unfinished else None, None, None, labels)
         tasks = [task._as_of(view.now) for task in chosen.first(max_tasks)]
         draw = diagrams.as_mermaid if format == "mermaid" else diagrams.as_text
         return draw(tasks, chosen.count() - len(tasks))

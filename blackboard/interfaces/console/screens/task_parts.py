@@ -9,6 +9,7 @@ from htpy import Element, Node
 from blackboard import Checkpoint, Task
 from blackboard.features.tasks.model.tasks import AWAITING, CANCELLED, CLAIMED, DONE, FAILED
 from blackboard.features.tasks.queries import progress, survey
+from blackboard.features.tasks.queries.standings import standing
 from blackboard.features.tasks.queries.survey import Wanted
 from blackboard.interfaces.console import paging, parts, values
 from blackboard.interfaces.console.visit import PAGE_SIZE, Visit, address
@@ -42,7 +43,7 @@ def has_lapsed(visit: Visit, task: Task) -> bool:
 def badges(visit: Visit, task: Task) -> Element:
     now = visit.view.now
     return h.span(".spaced")[
-        values.badge(survey.standing(task, now)),
+        values.badge(standing(task, now)),
         task._as_of(now).overdue and values.badge("overdue", "bad"),
     ]
 

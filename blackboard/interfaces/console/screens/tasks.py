@@ -4,7 +4,7 @@ import htpy as h
 from htpy import Element, Node
 
 from blackboard.features.tasks.queries import survey
-from blackboard.features.tasks.queries.lists import UNFINISHED
+from blackboard.features.tasks.queries.standings import UNFINISHED
 from blackboard.features.tasks.queries.survey import Wanted
 from blackboard.interfaces.console import parts, values
 from blackboard.interfaces.console.parts import Field
