@@ -102,6 +102,13 @@ def board(location):
         yield board
 
 
+@pytest.fixture
+def clock():
+    from blackboard.testing import Clock
+
+    return Clock("2030-01-01T00:00Z")
+
+
 class Ran(NamedTuple):
     status: int
     out: str

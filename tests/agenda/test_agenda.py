@@ -1,27 +1,12 @@
 """The agenda, driven as an outside orchestrator drives it. Time is a fake clock's."""
 
 import json
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 import pytest
 from support import warm
 
 from blackboard import Board, Conflict, Denied, Invalid, LeaseLost, NotFound
-
-
-class Clock:
-    now = datetime(2030, 1, 1, tzinfo=UTC)
-
-    def __call__(self):
-        return self.now
-
-    def advance(self, seconds):
-        self.now += timedelta(seconds=seconds)
-
-
-@pytest.fixture
-def clock():
-    return Clock()
 
 
 @pytest.fixture
@@ -174,7 +159,7 @@ def test_the_failure_breaker_opens_tries_backs_off_and_closes(timed, clock):
         assert agenda.next() is None
         [breaker] = timed.breakers.list()
         assert (breaker.kind, breaker.status) == ("failure", "open")
-        assert breaker.ends_at == clock.now + timedelta(seconds=seconds)
+        assert breaker.ends_at == clock() + timedelta(seconds=seconds)
         assert agenda.why("a").state == "failure_breaker"
         clock.advance(seconds)
         trial = agenda.next()

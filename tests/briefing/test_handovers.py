@@ -7,14 +7,8 @@ from support.work import acting_as
 from blackboard import Board, Conflict
 from blackboard.common.checkout import working_in
 from blackboard.common.delivery import preparing
-from blackboard.testing import Clock
 
 OVERRULED = "## Your decisions that others have superseded"
-
-
-@pytest.fixture
-def clock():
-    return Clock()
 
 
 @pytest.fixture

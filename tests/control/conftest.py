@@ -6,7 +6,6 @@ import pytest
 from support import warm
 
 from blackboard import Board
-from blackboard.testing import Clock
 
 
 @pytest.fixture
@@ -34,11 +33,6 @@ def spawn(board, location):
 @pytest.fixture
 def quick_retries(monkeypatch):
     monkeypatch.setattr("blackboard.features.agenda.model.retries.FIRST_BACK_OFF_SECONDS", 0.02)
-
-
-@pytest.fixture
-def clock():
-    return Clock("2030-01-01T00:00Z")
 
 
 @pytest.fixture(params=["embedded", pytest.param("thin", marks=pytest.mark.thin)])

@@ -15,14 +15,8 @@ from support.thin import host_of
 from blackboard import Board, Invalid
 from blackboard.features.graphs.model import GraphItemDeleted, GraphItemTimed
 from blackboard.langgraph import BlackboardStore
-from blackboard.testing import Clock
 
 U = ("u",)
-
-
-@pytest.fixture
-def clock():
-    return Clock("2030-01-01T00:00:00Z")
 
 
 @pytest.fixture(params=["embedded", pytest.param("thin", marks=pytest.mark.thin)])
