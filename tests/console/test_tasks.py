@@ -181,7 +181,7 @@ def test_an_erased_task_is_not_shown_as_ready_until_it_has_a_title(still):
     with Board.open(still.location, agent="owner") as owner:
         owner.erase(erased.id, reason="It is a secret")
     assert ready() == [other.id]
-    still.tasks.update(erased.id, title="Sand")
+    still.tasks.update(erased.id, title="Sand", expect=still.get(erased.id).version)
     assert ready() == [erased.id, other.id]
 
 
