@@ -211,9 +211,10 @@ def test_the_server_writes_only_listed_rules_for_an_agents_own_calls(served, thi
     team = Team("t")
     team.agent(on="jobs", name="scout")(lambda wake: None)
     crew = Crew(terms=[team._agents["scout"].terms], run="r", worker=ID, lease=20, once=False)
-    for bad in ({"on": ["a..b"]}, {"cron": "never"}, {"partition_by": "x"}, {"max_depth": -1}):
+    wrong = {"on": ["a..b"], "cron": "never", "partition_by": "x", "max_depth": -1, "timeout": -1}
+    for option, bad in wrong.items():
         told = crew.model_dump()
-        told["terms"][0].update(bad)
+        told["terms"][0][option] = bad
         with pytest.raises(Invalid):
             turns.join(thin._session, json.dumps(told))
     assert host.head() == head

@@ -15,7 +15,6 @@ from weakref import WeakKeyDictionary
 from pydantic import BaseModel, Field, ValidationError
 
 from blackboard.common.errors import Invalid
-from blackboard.control.team import _AGENT, _TEAM
 from blackboard.features.agenda.model.activations import Activation, Start
 from blackboard.features.agenda.model.breakers import deepest
 from blackboard.features.agenda.model.quotas import permits_of
@@ -26,6 +25,7 @@ from blackboard.features.agenda.verbs import turns
 from blackboard.features.agenda.verbs.housekeeping import Housekeeper, Ledger, logger
 from blackboard.features.agenda.verbs.options import check_lease, terms_of
 from blackboard.features.agenda.verbs.scheduler import Scheduler
+from blackboard.features.agenda.verbs.subscriptions import SubscriptionVerbs
 from blackboard.features.agenda.verbs.turns import Granted, HeldActivation
 from blackboard.kernel.index.replica import Replica
 from blackboard.kernel.index.view import Accepted, View
@@ -34,7 +34,7 @@ from blackboard.kernel.model.times import to_micros
 from blackboard.kernel.model.values import Duration, Name
 from blackboard.kernel.write.commits import new_id
 from blackboard.kernel.write.session import Session
-from blackboard.kernel.write.verbs import plain, refusal
+from blackboard.kernel.write.verbs import Verb, plain, refusal
 from blackboard.kernel.write.writer import Author
 from blackboard.remote.once import RequestWriter
 
@@ -184,8 +184,15 @@ def _is_stale(scheduler: CrewScheduler) -> bool:
     return time.monotonic() - scheduler.used_at > _KEPT_SECONDS
 
 
+def _teams_own(self: object, timeout: Duration | None = None, version: Name | None = None) -> None:
+    """Never called. It declares the options that a team has and `agenda.subscribe` lacks."""
+
+
+_TEAMS_OWN = Verb(_teams_own)
+
+
 def _checked(text: str) -> Crew:
-    """Under the same checks as `Team` and `team.agent` make."""
+    """A worker's terms get the checks that `agenda.subscribe` makes."""
     try:
         crew = Crew.model_validate_json(text)
     except ValidationError as error:
@@ -195,9 +202,9 @@ def _checked(text: str) -> Crew:
         given = dict(terms)
         if terms.policy not in POLICIES:
             raise Invalid("A server knows only the stock policies.", f"Use {', '.join(POLICIES)}.")
-        _TEAM.checked({"name": terms.team, **{k: given[k] for k in ("concurrency", "version")}})
-        own = {**given, "concurrency": terms.agent_concurrency}
-        _AGENT.checked({k: v for k, v in own.items() if k in _AGENT.hints and v is not None})
+        verbs: list[Verb[..., Any]] = [SubscriptionVerbs.subscribe, _TEAMS_OWN]
+        for verb in verbs:
+            verb.checked({k: v for k, v in given.items() if k in verb.hints and v is not None})
         derived = {"on": None, "batch": None} if terms.join else {"on": terms.on or None}
         crew.terms[place] = terms_of({**given, **derived})
     return crew
