@@ -67,11 +67,9 @@ def as_seen(state: State, record: R) -> R:
 
     Working memory expires when its run ends, and a promoted copy falls when its original does.
     """
-    if not isinstance(record, Observation):
-        return record._as_of(state.now)
-    if record.expires_at:
+    if not isinstance(record, Observation) or record.expires_at:
         record = record._as_of(state.now)
-    if record.status != CURRENT:
+    if not isinstance(record, Observation) or record.status != CURRENT:
         return record
     if record.working:
         run = state.occupant(Run, record.run or "")

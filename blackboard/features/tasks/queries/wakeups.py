@@ -9,7 +9,7 @@ from blackboard.kernel.index.selections import field
 from blackboard.kernel.index.tables import OPEN
 from blackboard.kernel.index.view import View
 
-from .lists import DEFERRED_UNTIL
+from .standings import DEFERRED_UNTIL
 
 _LAPSED = f"""FROM versions INDEXED BY versions_by_slot WHERE kind = 'task' AND slot = '{CLAIMED}'
     AND valid_to = {OPEN} AND rank <= ?1 AND {DEFERRED_UNTIL} > ?2"""
