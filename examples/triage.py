@@ -2,9 +2,9 @@
 
 python examples/triage.py ./board    # a whole run, on a few sample reports
 
-Or publish reports to `report.new`, and start `blackboard run examples/triage.py:team` in as many
-processes as you like. Kill them at any time: a model call whose result was recorded is not made
-again. One that is under way when its worker dies, or loses its lease, is.
+Or define the quota `model`, publish reports to `report.new`, and start
+`blackboard run examples/triage.py:team` in as many processes as you like. Kill them at any time: a
+model call whose result was recorded is not made again, though one that was under way is.
 """
 
 import asyncio
@@ -33,7 +33,7 @@ class Analysis(BaseModel):
     answer: str
 
 
-team = Team("triage", quotas={"model": {"rate": 50, "per": "1s", "concurrency": 20}})
+team = Team("triage")
 
 
 async def ask_model(wake: Wake, aspect: str, report: Report) -> str:
@@ -61,6 +61,7 @@ async def summary(wake: Wake, analyses: list[Analysis]) -> None:
 
 if __name__ == "__main__":
     with Board.open(sys.argv[1], create=True) as board:
+        board.quotas.define("model", rate=50, per="1s", concurrency=20)
         for id, text in enumerate(SAMPLES):
             board.publish("report.new", Report(id=id, text=text), idempotency_key=f"report-{id}")
         outcome = team.run(board, until_idle=True)

@@ -19,11 +19,13 @@ from typing import Any
 
 from blackboard.common import textfiles
 from blackboard.common.errors import Invalid, NotFound
+from blackboard.features.agenda.model.quotas import QuotaTerms, check_limits
+from blackboard.features.agenda.verbs.quotas import QuotaVerbs
 from blackboard.kernel.model.quoting import quoted
 
 from .budgets import Limits
 from .programs import Program
-from .team import QUOTA_LIMITS, Team, checked_quota
+from .team import Team
 
 MAX_FILE_BYTES = 2**20
 _FORM = "Write FILE.toml, MODULE:TEAM or FILE.py:TEAM, as in ops:team."
@@ -50,8 +52,9 @@ def load(spec: str) -> tuple[Team, dict[str, Any]]:
         team = Team(**{"name": path.stem, **settings})
     for name, table in quotas.items():
         with _within(f"{spec}, quota {quoted(name)}"):
-            _check_table(table, QUOTA_LIMITS, _QUOTA_FORM)
-            team._quotas.append(checked_quota(name, table))
+            _check_table(table, ["rate", "budget", "per", "concurrency"], _QUOTA_FORM)
+            team._quotas.append(limits := QuotaVerbs.define.checked({"name": name, **table}))
+            check_limits(QuotaTerms(**limits))
     for name, table in agents.items():
         with _within(f"{spec}, agent {quoted(name)}"):
             _add_agent(team, name, table, path.absolute().parent)

@@ -9,7 +9,6 @@ from typing import Any, Literal, TypeVar
 
 from blackboard.board import Board
 from blackboard.common.errors import Denied, Invalid
-from blackboard.features.agenda.model.quotas import QuotaTerms, check_limits
 from blackboard.features.agenda.model.ratings import POLICIES, Policy
 from blackboard.features.agenda.verbs.options import (
     Concurrency,
@@ -19,7 +18,6 @@ from blackboard.features.agenda.verbs.options import (
     check_lease,
     terms_of,
 )
-from blackboard.features.agenda.verbs.quotas import QuotaVerbs
 from blackboard.features.agenda.verbs.scheduler import Scheduler
 from blackboard.features.recall.verbs.background import keeping_current
 from blackboard.kernel.model.records import Event
@@ -36,7 +34,6 @@ from .replay.replayer import Replayer
 from .runner import Runner
 from .worker import Worker
 
-QUOTA_LIMITS = ["rate", "budget", "per", "concurrency"]
 H = TypeVar("H", bound=Callable[..., object])
 
 
@@ -51,8 +48,6 @@ class Team:
         lease: How long a worker may be silent before another takes over its events.
         version: A name for this code. Once a worker of another version starts, those of this one
             take no more calls, so no call goes back to older code.
-        quotas: For each quota that its steps name, the limits that `quotas.define` takes. They are
-            defined each time that the team is run.
     """
 
     name: str
@@ -66,16 +61,9 @@ class Team:
         policy: Any = "rated",
         lease: Duration = 20,
         version: Name | None = None,
-        quotas: dict[str, dict[str, Any]] | None = None,
     ) -> None:
         given = _TEAM.checked(
-            {
-                "name": name,
-                "concurrency": concurrency,
-                "lease": lease,
-                "version": version,
-                "quotas": quotas,
-            }
+            {"name": name, "concurrency": concurrency, "lease": lease, "version": version}
         )
         check_lease(given["lease"])
         if not (callable(policy) or (isinstance(policy, str) and policy in POLICIES)):
@@ -91,7 +79,8 @@ class Team:
             "policy": None if callable(policy) else policy,
         }
         self._agents: dict[str, Agent] = {}
-        self._quotas = [checked_quota(*each) for each in (quotas or {}).items()]
+        self._quotas: list[dict[str, Any]] = []
+        """Those of a team in TOML, which are defined when it is run."""
         self._workers: list[Worker] = []
         self.replay = Replayer(self.name, self._agents, self._quotas)
 
@@ -259,14 +248,6 @@ class Team:
         )
         stack.enter_context(keeping_current(board))
         return LocalPort(scheduler)
-
-
-def checked_quota(name: str, limits: dict[str, Any]) -> dict[str, Any]:
-    if unknown := sorted(limits.keys() - set(QUOTA_LIMITS)):
-        raise Invalid(f"A quota has no `{unknown[0]}`.", f"Give it {', '.join(QUOTA_LIMITS)}.")
-    checked = QuotaVerbs.define.checked({"name": name, **limits})
-    check_limits(QuotaTerms(**checked))
-    return checked
 
 
 _TEAM = Verb(Team.__init__)

@@ -34,7 +34,6 @@ def triage():
         return "low"
 
     example["analyse"].__globals__["ask_model"] = ask_model
-    example["team"]._quotas.clear()  # each test defines its own
     return example["team"]
 
 
