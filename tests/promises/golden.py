@@ -15,12 +15,15 @@ import tempfile
 from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
+from unittest import mock
 
 from blackboard import Board
 from blackboard.kernel.catalog import KINDS
+from blackboard.log.cold import stores
 
 FOLDER = Path(__file__).with_name("boards")
 PAST_READINGS = 3
+_COLD_FOLDER = stores._Folder
 
 
 def names():
@@ -31,11 +34,24 @@ def answers(name):
     return json.loads(gzip.decompress((FOLDER / name / "answers.json.gz").read_bytes()))
 
 
+def cold_storage_in(folder):
+    """While it is entered, cold storage's files are in this folder, whatever its address says."""
+
+    class Mapped(_COLD_FOLDER):
+        def __init__(self, address, instance):
+            super().__init__(str(folder), instance)
+            self.address = address
+
+    return mock.patch.object(stores, "_Folder", Mapped)
+
+
 def stored_types(name):
     """Each type and version in its log, read without the library."""
     uri = f"{(FOLDER / name / 'board' / 'log.db').as_uri()}?immutable=1"
     with closing(sqlite3.connect(uri, uri=True)) as log:
-        entries = log.execute("select cast(state as blob) from stored_events").fetchall()
+        is_cut = log.execute("select 1 from sqlite_master where name = 'kept_events'").fetchone()
+        table = "kept_events" if is_cut else "stored_events"
+        entries = log.execute(f"select cast(state as blob) from {table}").fetchall()
     frames = [json.loads(line) for (entry,) in entries for line in entry.splitlines()]
     envelopes = [frame[2 if frame[0] == "commit" else 4] for frame in frames if frame[0] != "seal"]
     return {(event["type"], event["version"]) for each in envelopes for event in each["events"]}
@@ -47,11 +63,15 @@ def read_status(board):
 
 
 def read_records(board):
-    """Every event, and every record of every kind. An event can begin records of several kinds."""
-    found = {
+    events = {
         f"event {each.position}": each.model_dump(mode="json") for each in board.events(types=">")
     }
-    view = board._session.view()
+    return events | read_index(board)
+
+
+def read_index(board):
+    """Every record in the index. An event can begin records of several kinds."""
+    view, found = board._session.view(), {}
     for name, kind in KINDS.items():
         origins = sorted({row["position"] for row in view.version_rows(kind, 0)})
         for each in view.records_at(kind, origins):
@@ -126,7 +146,7 @@ def make(target):
     from promises import story
 
     target.mkdir(parents=True)
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, cold_storage_in(target / "cold"):
         os.environ["BLACKBOARD_HOME"] = scratch
         story.tell(made := Path(scratch) / "board", Path(scratch))
         with Board.open(made, agent="owner") as board:
@@ -139,6 +159,8 @@ def make(target):
         shutil.copytree(made / "blobs", target / "board" / "blobs")
         assert not (made / "log.db-wal").exists()
         shutil.copyfile(made / "log.db", target / "board" / "log.db")
+    [keeper] = (target / "cold").glob("*/keeper")
+    keeper.write_text("/srv/board")  # in place of this machine's folder
     text = json.dumps(read, indent=1, ensure_ascii=False)
     (target / "answers.json.gz").write_bytes(gzip.compress(text.encode(), mtime=0))
 

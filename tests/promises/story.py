@@ -20,6 +20,8 @@ from blackboard.log.keys import Signer
 
 KEEPER = "keeper"
 """An owner. Its key is the only one that is kept, and is all zeros."""
+COLD = "/srv/cold"
+"""The address of cold storage. `golden.cold_storage_in` says where its files really are."""
 THREAD = {"configurable": {"thread_id": "chat", "checkpoint_ns": ""}}
 
 
@@ -67,6 +69,7 @@ def tell(folder, scratch):
         _mirror(owner, scratch)
         _access(owner)
         _oddities(board)
+        _trims(board, owner)
 
 
 def repeatable(board):
@@ -277,4 +280,23 @@ def _oddities(board):
     with mock.patch.object(forging.log_of(board), "max_bytes", 2000):
         board.results.put("".join(f"line {number}\n" for number in range(300)), tool="seq")
     assert not forging.append(board, forging.event(), signer=Signer())
+
+
+def _trims(board, owner):
+    """Two trims. After each, the limits of chains that began before it are counted `anew`."""
+    agenda = board.agenda
+    agenda.subscribe("pairer", team="pairs", on="pair", batch=2)
+    for name in ("ping", "pong"):
+        agenda.subscribe(name, team="rally", on="ball", max_events=2)
+    for _ in range(2):
+        for half in ("left", "right"):
+            board.publish("pair", {"half": half})
+            board.state.update("halves", lambda count: count + 1, default=0)
+        ball = board.publish("ball", {})
+        while turn := agenda.next(team="rally"):
+            agenda.finish(turn, publish=[{"topic": "ball", "data": {}}])
+        assert owner.trim(owner.head() + 1, to=COLD).moved
+        agenda.finish(agenda.next(team="pairs"))
+        [breaker] = [each for each in board.breakers.list() if each.chain == ball.id]
+        board.breakers.reset(breaker)
     board.observe("end", "The last word")

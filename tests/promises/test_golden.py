@@ -1,12 +1,13 @@
 """What a release stored opens, whole, in every later one."""
 
 import shutil
+from contextlib import contextmanager
 
 import pytest
 from promises import golden
 from promises.story import KEEPER, repeatable
 
-from blackboard import Board, Conflict
+from blackboard import Board, Conflict, Unavailable
 from blackboard.kernel.catalog import TYPES
 
 
@@ -20,10 +21,14 @@ def answers(name):
     return golden.answers(name)
 
 
-def opened(name, folder, agent="reader"):
-    return Board.open(
-        shutil.copytree(golden.FOLDER / name / "board", folder / "board"), agent=agent
+@contextmanager
+def opened(name, folder, agent="reader", without=()):
+    """A copy, on a host that has never seen it."""
+    copy = shutil.copytree(
+        golden.FOLDER / name, folder / name, ignore=shutil.ignore_patterns(*without)
     )
+    with golden.cold_storage_in(copy / "cold"), Board.open(copy / "board", agent=agent) as board:
+        yield board
 
 
 @pytest.fixture(scope="module")
@@ -101,6 +106,26 @@ def test_its_export_imports_to_the_same_board(name, answers, location):
         assert golden.read_status(board) == answers["status"]
         assert_same(answers["records"], golden.read_records(board))
         assert_same(answers["content"], golden.read_content(board))
+
+
+@pytest.mark.parametrize(
+    "trimmed", [each for each in golden.names() if (golden.FOLDER / each / "cold").exists()]
+)
+def test_what_is_in_force_is_read_from_a_base_with_no_cold_storage(trimmed, tmp_path):
+    """Nothing can be folded again here, so the base's rows must load as they were written."""
+    then = golden.answers(trimmed)
+    records = {key: each for key, each in then["records"].items() if not key.startswith("event ")}
+    with opened(trimmed, tmp_path, agent="scout", without=["cold"]) as board:
+        assert golden.read_status(board) == then["status"]
+        assert_same(records, golden.read_index(board))
+        assert board.recall("Written before the fork")[0].topic == "origin"
+        assert board.state.update("counter", lambda old: old["n"] + 1).version == 3
+        with pytest.raises(Conflict, match="SQLite"):
+            board.decide("db.engine", "Paper")
+        [lapsed] = [each for each in board.tasks.ready() if each.title == "Design"]
+        assert board.tasks.claim(lapsed).done("At last").status == "done"
+        with pytest.raises(Unavailable, match="cold storage"):
+            golden.read_index(board.at(10))
 
 
 def test_the_comparison_allows_new_fields_and_nothing_else():
