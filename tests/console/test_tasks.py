@@ -315,3 +315,18 @@ def test_finished_work_adds_nothing_to_the_cost(still, monkeypatch):
     done = list(pages(still, "/tasks", status="done"))
     assert "51–100 of more than 100 tasks" in words(done[1])
     assert "201–220 of 220 tasks" in words(done[-1])
+
+
+def test_a_refused_button_gives_no_advice_for_the_command_line(console, still):
+    task = still.tasks.add("Deploy")
+    still.tasks.claim(task).fail("No disk")
+    tab = console(still)
+    screen = tab.open("/tasks")
+    tab.page.route("**/console/pulse", lambda route: None)  # so that the button stays
+    tab.page.wait_for_function("import('/ui/screen.js').then(each => each.draw({gently: true}))")
+    still.tasks.retry(task)
+    with tab.page.expect_response("**/v1/**") as answer:
+        screen.get_by_role("button", name="Retry").click()
+    error = answer.value.json()["error"]
+    assert "`" in error["hint"]
+    expect(tab.page.locator("#notice")).to_have_text(error["message"])
