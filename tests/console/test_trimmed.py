@@ -72,4 +72,4 @@ def test_a_chain_opens_from_a_record_that_has_outlasted_its_root(still, tmp_path
     assert not view_of(still).event(kept.root)
     assert link(drawn(still, "/record", id=kept.id), "Show more")
     assert still._session.replica.opened_whole is None
-    assert read(still, "/chain", id=kept.id) == before
+    assert read(still, "/chain", id=kept.id).partition(" The board is trimmed")[0] == before

@@ -10,6 +10,7 @@ import io
 import os
 import re
 import select
+import signal
 import socket
 import subprocess
 import sys
@@ -32,6 +33,8 @@ class Shell:
         self.scratch = scratch
         self._screen, terminal = os.openpty()
         tty.setraw(terminal)
+        (stacks := scratch / "stacks").touch()
+        os.environ["STACKS_FILE"] = str(stacks)
         self._bash = subprocess.Popen(
             ["bash", "-e", "-o", "pipefail"],
             stdin=subprocess.PIPE,
@@ -55,7 +58,10 @@ class Shell:
             elif (status := self._bash.poll()) is not None:
                 raise RuntimeError(f"It ended with status {status}:\n{printed.decode()}")
             elif time.monotonic() > deadline:
-                raise TimeoutError(f"It has printed only:\n{printed.decode()}")
+                os.killpg(0, signal.SIGURG)  # which all but the stand-ins ignore
+                time.sleep(1)
+                stacks = (self.scratch / "stacks").read_text()
+                raise TimeoutError(f"It has printed only:\n{printed.decode()}\n{stacks}")
         os.environb.clear()
         os.environb.update(each.split(b"=", 1) for each in state.read_bytes().split(b"\0")[:-1])
         os.chdir(os.environ["PWD"])

@@ -8,11 +8,13 @@ but leaves the fork an orphan, writes its process id to the descriptor FD and en
 """
 
 import atexit
+import faulthandler
 import gc
 import marshal
 import os
 import runpy
 import select
+import signal
 import socket
 import sys
 import threading
@@ -172,6 +174,8 @@ def main():
         caller.close()
         interpret(words[1:])
         return
+    if stacks := os.environ.get("STACKS_FILE"):  # for a test that finds a program stuck
+        faulthandler.register(signal.SIGURG, os.open(stacks, os.O_WRONLY | os.O_APPEND))
     try:
         sys.stdout.reconfigure(line_buffering=True)
         status = status_of(words if program == "python" else ["-m", program, *words])

@@ -22,6 +22,7 @@ class Work(NamedTuple):
 def work(board, job):
     tables, calls, steps, read = board._session.replica.tables, 0, 0, 0
     query = tables.query
+    board._session.replica.fold.memo.clear()  # it would hold the whole of a small board
 
     def step():
         nonlocal steps
