@@ -107,11 +107,15 @@ def _say(call: CommandCall, url: str, more: str = "") -> None:
 
 
 def _run(service: "Service", listener: socket.socket) -> None:
+    from threading import Thread
+
     import uvicorn
 
     class Server(uvicorn.Server):
         def handle_exit(self, *signalled: Any) -> None:
-            service.streams.stop()  # uvicorn waits for open streams to end
+            # uvicorn waits for open streams to end. Ending them takes a lock, which the code that
+            # this signal interrupted may hold, so another thread does it.
+            Thread(target=service.streams.stop, daemon=True).start()
             super().handle_exit(*signalled)
 
     # uvicorn raises the signal again after it has shut down. Ignore it then, to exit with 0.
