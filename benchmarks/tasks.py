@@ -6,7 +6,7 @@ import time
 from collections import Counter
 from contextlib import ExitStack
 
-from blackboard.features.tasks.model.tasks import TaskAdded, TaskLinked, draft
+from blackboard.features.tasks.model.events import TaskAdded, TaskLinked, draft
 from blackboard.kernel.model.rules import Proposal
 from blackboard.kernel.write.commits import new_id
 from blackboard.kernel.write.session import command

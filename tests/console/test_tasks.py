@@ -11,8 +11,8 @@ from support.console import MARKUP, PHONE
 from support.work import acting_as, work
 
 from blackboard import Board
+from blackboard.features.tasks.model.tasks import standing
 from blackboard.features.tasks.queries import progress, shapes, survey
-from blackboard.features.tasks.queries.standings import standing
 from blackboard.features.tasks.queries.survey import Wanted
 from blackboard.interfaces.console.screens.task_detail import task_panels
 
@@ -175,6 +175,7 @@ def test_an_erased_task_is_not_shown_as_ready_until_it_has_a_title(still):
         assert listed == [each.id for each in still.tasks.ready()]
         assert listed == [t.id for t in still.tasks.list() if standing(t, view.now) == "ready"]
         assert survey.counts(view, Wanted())["open"] == 2
+        assert still.tasks.graph().count("[ready]") == len(listed)
         return listed
 
     erased, other = still.tasks.add("A secret"), still.tasks.add("Paint")

@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from blackboard import Board
+from blackboard.features.tasks.queries import survey
 from blackboard.interfaces.cli import main
 from blackboard.interfaces.mcp import replies
 from tests.support import released
@@ -102,6 +103,15 @@ def test_a_story_follows_its_move_to_another_epic(board, load):
     assert board.verify().ok
 
 
+@pytest.mark.local
+def test_the_console_shows_no_parent_for_a_story_that_left_its_epic(board, load):
+    load(story(1, 1))
+    load(story("", 2))
+    epic, view = board.get("P-1"), board._session.view()
+    assert survey.listed(view, survey.Wanted(parent=epic.id)).count() == 0
+    assert [each.parent for each in survey.sketches(view, survey.Wanted(), 9)] == [None] * 3
+
+
 def test_the_first_release_reads_moves_and_dated_notes(tmp_path):
     (site := tmp_path / "site").mkdir()
     released.install(site)
@@ -147,6 +157,16 @@ def test_an_erased_task_is_not_offered_until_it_has_a_title(board):
     assert "was erased" in board.tasks.ready().why
     board.tasks.update(task, title="Public", expect=2)
     assert board.tasks.claim_next().task.id == task.id
+
+
+def test_a_briefing_does_not_offer_an_erased_task_whose_claim_lapsed(tmp_path, clock):
+    with Board.open(tmp_path / "board", agent="ann", create=True, clock=clock) as board:
+        task = board.tasks.add("Private")
+        board.tasks.claim(task, lease=60)
+        clock.advance(61)
+        assert "Left unfinished" in str(board.orient())
+        board.erase(task.id, reason="Private")
+        assert "Left unfinished" not in str(board.orient())
 
 
 def test_recall_goes_by_whole_old_ids_and_by_the_trackers_own_dates(board, load):

@@ -20,15 +20,13 @@ from blackboard.features.approvals.model import (
 from blackboard.features.decisions.model import IN_FORCE, Decision, decision_stream
 from blackboard.features.inbox.model import groups, groups_stream, is_group
 from blackboard.features.tasks.model.claims import check_unblocked
+from blackboard.features.tasks.model.events import TaskEvent, draft, moved
 from blackboard.features.tasks.model.tasks import (
     DONE,
     GRAPH_STREAM,
     OPEN,
     UNSUBMITTED,
     Task,
-    TaskEvent,
-    draft,
-    moved,
     streams,
 )
 from blackboard.kernel.model.rules import Change, Payload, Proposal, Stamp, State

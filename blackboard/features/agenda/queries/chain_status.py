@@ -11,7 +11,8 @@ from blackboard.features.agenda.model.parking import PARKED, QUEUED, Parked
 from blackboard.features.agenda.model.subscriptions import Subscription
 from blackboard.features.agenda.model.waits import REPLY, SLEEP, CallWait, waits_of
 from blackboard.features.approvals.model import PENDING, Approval, ApprovalRequested
-from blackboard.features.tasks.model.tasks import AWAITING, CLAIMED, OPEN, Task, TaskAdded, named
+from blackboard.features.tasks.model.events import TaskAdded
+from blackboard.features.tasks.model.tasks import AWAITING, CLAIMED, OPEN, Task, named
 from blackboard.kernel.index.view import View
 from blackboard.kernel.model.quoting import iso, name, quoted, short
 from blackboard.kernel.model.records import Event

@@ -1,6 +1,6 @@
 """One task or checkpoint, described so that another agent can finish the work.
 
-Each gives two sections: the essentials, and details that come later in the briefing if they fit.
+A description is two sections: the essentials, and details that come later if there is room.
 """
 
 from collections.abc import Iterator

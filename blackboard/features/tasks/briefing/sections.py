@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from blackboard.features.inbox.briefing import newest_unread
 from blackboard.features.tasks.model import dates
 from blackboard.features.tasks.model.checkpoints import Checkpoint
-from blackboard.features.tasks.model.tasks import Task, titled
+from blackboard.features.tasks.model.tasks import OPEN, READY, Task, standing, titled
 from blackboard.features.tasks.queries import checkpoints, claims, holders, lists
 from blackboard.kernel.model.briefing import Section
 from blackboard.kernel.model.quoting import iso, name, short
@@ -32,8 +32,8 @@ def own_work(asked: Gathering) -> Iterator[Section]:
 
 
 def lapsed_tasks(asked: Gathering) -> Iterator[Section]:
-    lapsed = [task for task in claims.lapsed(asked.view, 5 * MOST_LINES) if not task.waiting_on]
-    lapsed = [task for task in lapsed if not task._is_deferred(asked.view.now)]
+    view = asked.view
+    lapsed = [t for t in claims.lapsed(view, 5 * MOST_LINES) if standing(t, view.now) == READY]
     lapsed.sort(key=lambda task: (task.holder != asked.agent, -task.priority))
     yield from _tasks(asked, lapsed, "Left unfinished", "tasks ready")
 
@@ -41,7 +41,7 @@ def lapsed_tasks(asked: Gathering) -> Iterator[Section]:
 def handed_over(asked: Gathering) -> Iterator[Section]:
     view = asked.view
     handed = [view.record(Task, each.work) for each in newest_unread(asked) if each.work]
-    still_open = [task for task in handed if task and task._as_of(view.now).status == "open"]
+    still_open = [task for task in handed if task and task._as_of(view.now).status == OPEN]
     yield from _tasks(asked, still_open, "Handed to you", "inbox list")
 
 
@@ -68,6 +68,10 @@ def _tasks(
     most: int = MOST_LINES,
     detailed: bool = True,
 ) -> Iterator[Section]:
+    """Describe the first `in_full` tasks, and give the rest a line each, up to `most` in all.
+
+    Tasks that an earlier section showed are left out. `call` is the command that lists them all.
+    """
     fresh = list({task.id: task for task in tasks if task.id not in asked.told}.values())
     asked.told.update(task.id for task in fresh)
     for task in fresh[:in_full]:

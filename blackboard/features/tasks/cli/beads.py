@@ -1,4 +1,4 @@
-"""An export of the beads issue tracker as tasks, of which those are ready that beads calls so.
+"""Reading an export of the beads issue tracker, so that what is ready there is ready here.
 
 The board knows only dependencies and dates. So a child is given its ancestors' blockers as its own,
 and whatever beads keeps out of `bd ready` for another reason is put on hold.
@@ -61,7 +61,7 @@ def read_beads(source: SourceFile, format: str) -> Export:
 
 
 def _later(one: tuple[int, Issue], other: tuple[int, Issue]) -> tuple[int, Issue]:
-    """Of two lines for one issue, as a merge in git leaves them, the one changed last."""
+    """The later of two lines for one issue. A merge in git can leave both in the file."""
     if one[1] == other[1]:
         return one
     first, second = one[1].time("updated_at"), other[1].time("updated_at")
@@ -72,6 +72,8 @@ def _later(one: tuple[int, Issue], other: tuple[int, Issue]) -> tuple[int, Issue
 
 
 class _Graph:
+    """The links between an export's issues, and the blockers and deferrals that follow."""
+
     def __init__(self, issues: dict[str, Issue], deleted: set[str]) -> None:
         self._issues = issues
         self._links = {

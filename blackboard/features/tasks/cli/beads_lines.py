@@ -13,6 +13,7 @@ from pydantic import (
     model_validator,
 )
 
+from blackboard.features.tasks.model.imports import DELETED
 from blackboard.interfaces.files.cells import CONVERTERS, keyword
 from blackboard.interfaces.files.dates import Dates
 from blackboard.interfaces.files.json_text import decode_whole
@@ -44,8 +45,9 @@ def _level(value: object) -> object:
 
 
 def _lines(value: object) -> object:
-    is_list = isinstance(value, list) and all(isinstance(each, str) for each in value)
-    return "\n".join(value) if is_list and isinstance(value, list) else value
+    if isinstance(value, list) and all(isinstance(each, str) for each in value):
+        return "\n".join(value)
+    return value
 
 
 def _options(value: object) -> object:
@@ -62,7 +64,7 @@ _Prose = Annotated[Prose, BeforeValidator(_lines)]
 
 
 class Dependency(BaseModel):
-    # Not a name: a slip of the shell can leave any text here, and then the link just dangles.
+    # A mistyped command can leave any text here. That makes a dangling link, not a faulty line.
     depends_on_id: Annotated[Prose, BeforeValidator(_trimmed)] = Field(
         validation_alias=AliasChoices("depends_on_id", "depends_on", "id")
     )
@@ -83,10 +85,7 @@ class _Comment(BaseModel):
     created_at: Any = None
 
     def time(self) -> datetime | None:
-        try:
-            return _time(self.created_at)
-        except ValueError:
-            return None
+        return _time_if_clear(self.created_at)
 
     @model_validator(mode="before")
     @classmethod
@@ -112,10 +111,7 @@ class Issue(BaseModel):
 
     def time(self, name: str) -> datetime | None:
         """The time in one of the other fields, if it holds one."""
-        try:
-            return _time((self.model_extra or {}).get(name))
-        except ValueError:
-            return None
+        return _time_if_clear((self.model_extra or {}).get(name))
 
 
 class Memory(BaseModel):
@@ -130,7 +126,7 @@ def parsed(line: int, record: dict[str, Any]) -> Issue | Memory | None:
     except ValueError as error:
         raise at_line(line, f"the JSON {error}.", EXPORT_HINT) from error
     kind = _keyword(given.pop("_type", "header" if "_schema" in given else "issue"))
-    if _keyword(given.get("status")) == "tombstone":
+    if _keyword(given.get("status")) == DELETED:
         given.setdefault("title", "deleted")
     if isinstance(labels := given.get("labels"), list):
         given["labels"] = [each for each in labels if _trimmed(each)]
@@ -152,3 +148,10 @@ def parsed(line: int, record: dict[str, Any]) -> Issue | Memory | None:
 
 def _time(cell: object) -> datetime | None:
     return None if cell is None else Dates(None, lambda: [(0, cell)]).read(cell)
+
+
+def _time_if_clear(cell: object) -> datetime | None:
+    try:
+        return _time(cell)
+    except ValueError:
+        return None

@@ -184,7 +184,7 @@ def _checked(row: _Row, marks: list[str]) -> _Checked:
 
 
 def _time_if_clear(cell: str, dates: Dates) -> datetime | None:
-    """For a time that decides nothing about what is ready, and so is not worth a refusal."""
+    """The time, or None if it cannot be read. Only for times that do not bear on what is ready."""
     try:
         return dates.read(cell) if cell else None
     except (Invalid, ValueError):

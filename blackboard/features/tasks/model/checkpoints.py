@@ -17,15 +17,7 @@ from blackboard.features.topics.model.schemas import check_schema, misfit
 from blackboard.kernel.model.frozen import Frozen
 from blackboard.kernel.model.quoting import quoted
 from blackboard.kernel.model.records import Record
-from blackboard.kernel.model.rules import (
-    Change,
-    Draft,
-    Payload,
-    Proposal,
-    Stamp,
-    State,
-    require,
-)
+from blackboard.kernel.model.rules import Change, Draft, Payload, Proposal, Stamp, State, require
 from blackboard.kernel.model.values import Texts, topic_under
 
 from . import claims

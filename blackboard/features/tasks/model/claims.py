@@ -16,16 +16,10 @@ from blackboard.kernel.model.evidence import resolved
 from blackboard.kernel.model.place import Place
 from blackboard.kernel.model.quoting import iso
 from blackboard.kernel.model.records import Record
-from blackboard.kernel.model.rules import (
-    Change,
-    Payload,
-    Proposal,
-    Stamp,
-    State,
-    require,
-)
+from blackboard.kernel.model.rules import Change, Payload, Proposal, Stamp, State, require
 
 from . import dates
+from .events import TaskEvent, TaskFailed, closed, draft, moved, undeferred, unsubmitted
 from .tasks import (
     AWAITING,
     CLAIMED,
@@ -33,23 +27,19 @@ from .tasks import (
     GRAPH_STREAM,
     OPEN,
     Task,
-    TaskEvent,
-    TaskFailed,
     claim_stream,
-    closed,
-    draft,
-    moved,
     named,
     streams,
     task_stream,
-    undeferred,
-    unsubmitted,
 )
 
 _MOST_OUSTED = 100
+"""How many former holders a task remembers, so that `fence` can refuse their late writes."""
 
 
 class Claimant(NamedTuple):
+    """Whoever writes as a task's holder, with the claim's token if they gave one."""
+
     agent: str
     run: str | None
     token: str | None = None
@@ -177,7 +167,7 @@ def is_held(task: Task, state: State) -> bool:
 
 
 def claim(state: State, *, id: str, lease: float, takeover: bool, heard: str = "") -> Proposal:
-    """`heard` says when the holder was last heard from, for a refusal."""
+    """Claim a task. `heard` is added to a refusal, to say when the holder was last heard from."""
     task = require(state, Task, id)
     if task.status == AWAITING and (task := task._as_of(state.now)).status == AWAITING:
         raise Conflict(
@@ -200,6 +190,7 @@ def claim(state: State, *, id: str, lease: float, takeover: bool, heard: str = "
 
 
 def taking(state: State, task: Task, lease: float) -> Proposal:
+    """The commit that claims a task. The caller has checked that the task may be claimed."""
     claimed = TaskClaimed(task=task.id, lease=lease)
     drafts = [draft(claimed), *dates.unlinked(state, task)]
     return Proposal(drafts, advances=streams(task), rests_on=[GRAPH_STREAM])
@@ -261,7 +252,7 @@ def done(
         )
     finished = TaskSubmitted if task.approver else TaskDone
     drafts = [draft(finished(task=task.id, summary=summary, evidence=shown))]
-    if place.branch or place.commit:
+    if place.branch or place.commit:  # in a renewal, so that the first release can read it
         noted = TaskRenewed(task=task.id, lease=1, branch=place.branch, commit=place.commit)
         drafts.insert(0, draft(noted))
     if task.approver:

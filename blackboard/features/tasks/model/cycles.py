@@ -6,13 +6,10 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from blackboard.common.errors import Conflict
 from blackboard.kernel.model.rules import State
 
-from .tasks import (
-    Task,
-    TaskLink,
-    named,
-)
+from .tasks import Task, TaskLink, named
 
-_FIRST_LOOK = 4
+_GROWTH = 4
+"""A search may follow this many links at first, and this many times more at each new try."""
 
 
 def path(state: State, id: str, among: set[str]) -> list[str] | None:
@@ -23,10 +20,10 @@ def path(state: State, id: str, among: set[str]) -> list[str] | None:
     queue = deque([id])
     while queue:
         if (found := queue.popleft()) in among:
-            path = [found]
-            while following := awaited[path[-1]]:
-                path.append(following)
-            return path
+            chain = [found]
+            while following := awaited[chain[-1]]:
+                chain.append(following)
+            return chain
         for link in state.filed(TaskLink, found):
             if link.task not in awaited:
                 awaited[link.task] = found
@@ -47,11 +44,11 @@ def _is_awaited(state: State, id: str, among: set[str]) -> bool:
         links = state.naming(TaskLink, "task", id, most)
         return [None if link.removed else link.on for link in links]
 
-    most = _FIRST_LOOK
+    most = _GROWTH
     while (above := _reached([id], waiters, most)) is None:
         if (below := _reached(among, awaited, most)) is not None:
             return id in below
-        most *= _FIRST_LOOK
+        most *= _GROWTH
     return not above.isdisjoint(among)
 
 
@@ -70,6 +67,7 @@ def _reached(
 
 
 def refusal(state: State, ids: list[str], new: str = "") -> Conflict:
+    """The error that shows a cycle. `new` names the task in it that is not on the board yet."""
     shown = [named(task) if (task := state.record(Task, id)) else new for id in ids[:20]]
     return Conflict(
         f"That would make a cycle, each waiting for the next: {' -> '.join(shown)}"

@@ -1,8 +1,9 @@
 """The rules for a task's dates.
 
 The first release shares boards with this one, and a commit that it could not read would stop all
-its claims. So dates are stored in `task.linked`, where it passes over them. A deferred task is also
-linked to itself, which blocks it for that release alone. That link must go before the task is done.
+its claims. So dates are stored as `task.linked` events, which that release reads and ignores.
+A deferred task is also linked to itself, which blocks it for that release alone. The link must be
+removed before the task is done.
 """
 
 from datetime import UTC, datetime, timedelta
@@ -12,7 +13,8 @@ from blackboard.common.errors import Conflict
 from blackboard.kernel.model.quoting import iso
 from blackboard.kernel.model.rules import Draft, State
 
-from .tasks import AWAITING, DONE, Task, TaskLinked, TaskUnlinked, draft, named
+from .events import TaskLinked, TaskUnlinked, draft
+from .tasks import AWAITING, DONE, Task, named
 
 ON_HOLD = datetime(8999, 1, 1, tzinfo=UTC)
 """The `not_before` of a task that its tracker does not offer as work, such as one in progress."""
@@ -21,7 +23,7 @@ Asked = datetime | float | Literal[""] | None
 
 
 def dated(state: State, id: str, task: Task | None, not_before: Asked, due: Asked) -> list[Draft]:
-    """The events that give these dates to a task, or to a new one that has this id."""
+    """The events that give a task these dates. `task` is None if the same commit adds it."""
     now = state.now
     times = {
         name: now + timedelta(seconds=asked) if isinstance(asked, float) else asked or None
@@ -63,7 +65,7 @@ def check_begun(state: State, task: Task) -> None:
 
 
 def phrase(task: Task) -> str:
-    """The dates that matter of a task as a reader sees it, to follow its title."""
+    """Words such as ", due 2030-01-31T09:30Z" to follow a title. Pass the task as of now."""
     start = f", not before {iso(task.not_before)}" if task.deferred_until else ""
     start = ", on hold" if task.not_before == ON_HOLD else start
     due = f", {'OVERDUE since' if task.overdue else 'due'} {iso(task.due)}" if task.due else ""

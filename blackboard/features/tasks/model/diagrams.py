@@ -2,30 +2,31 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 
 from .dates import phrase
-from .tasks import BLOCKED, DEFERRED, OPEN, READY, Task, titled
+from .tasks import Task, standing, titled
 
 _TITLE_CHARS = 80
 
 
-def as_text(tasks: Sequence[Task], left_out: int) -> str:
+def as_text(tasks: Sequence[Task], left_out: int, now: datetime) -> str:
     lines = []
     for depth, task in _outline(tasks):
         after = f"  after {', '.join(id[:8] for id in task.depends_on)}" if task.depends_on else ""
-        dates = phrase(task)
-        title = titled(task, _TITLE_CHARS)
-        lines.append(f"{'  ' * depth}{task.id[:8]} [{_status(task)}] {title}{after}{dates}")
+        status, title = _status(task, now), titled(task, _TITLE_CHARS)
+        lines.append(f"{'  ' * depth}{task.id[:8]} [{status}] {title}{after}{phrase(task)}")
     return "\n".join(lines + _remark(left_out)) or "There are no tasks."
 
 
-def as_mermaid(tasks: Sequence[Task], left_out: int) -> str:
+def as_mermaid(tasks: Sequence[Task], left_out: int, now: datetime) -> str:
     """An arrow points at the task that waits: solid from a dependency, dotted from a child."""
     drawn = {task.id for task in tasks}
     lines = []
     for task in tasks:
         title = " ".join(filter(None, [task._old_id(), task.title]))
-        label = f"{_escaped(title[:_TITLE_CHARS])}<br>{task.id[:8]} {_escaped(_status(task))}"
+        status = _escaped(_status(task, now))
+        label = f"{_escaped(title[:_TITLE_CHARS])}<br>{task.id[:8]} {status}"
         lines.append(f't{task.id}["{label}"]')
     for task in tasks:
         lines += [f"t{id} --> t{task.id}" for id in task.depends_on if id in drawn]
@@ -42,14 +43,13 @@ def _outline(tasks: Sequence[Task]) -> Iterator[tuple[int, Task]]:
         children[task.parent if task.parent in drawn else None].append(task)
     stack = [(0, task) for task in children[None]]
     while stack:
-        yield (next_up := stack.pop())
-        stack += [(next_up[0] + 1, child) for child in children[next_up[1].id]]
+        depth, task = stack.pop()
+        yield depth, task
+        stack += [(depth + 1, child) for child in children[task.id]]
 
 
-def _status(task: Task) -> str:
-    if task.status == OPEN:
-        return BLOCKED if task.waiting_on else DEFERRED if task.deferred_until else READY
-    return f"{task.status} by {task.holder}" if task.holder else task.status
+def _status(task: Task, now: datetime) -> str:
+    return standing(task, now) + (f" by {task.holder}" if task.holder else "")
 
 
 def _remark(left_out: int) -> list[str]:

@@ -7,12 +7,7 @@ from blackboard.kernel.model.quoting import quoted
 from blackboard.kernel.model.rules import Proposal, State, require
 
 from . import cycles, dates
-from .tasks import (
-    CANCELLED,
-    DONE,
-    FAILED,
-    GRAPH_STREAM,
-    Task,
+from .events import (
     TaskAdded,
     TaskCancelled,
     TaskLinked,
@@ -20,8 +15,15 @@ from .tasks import (
     TaskReopened,
     TaskUnlinked,
     TaskUpdated,
-    claim_stream,
     draft,
+)
+from .tasks import (
+    CANCELLED,
+    DONE,
+    FAILED,
+    GRAPH_STREAM,
+    Task,
+    claim_stream,
     named,
     streams,
     task_stream,

@@ -22,25 +22,16 @@ from .claims import TaskDone
 from .cycles import circular_links
 from .dates import ON_HOLD
 from .edits import MAX_DEPENDENCIES
-from .tasks import (
-    DONE,
-    GRAPH_STREAM,
-    OPEN,
-    Task,
-    TaskAdded,
-    TaskCancelled,
-    TaskLinked,
-    TaskNoted,
-    draft,
-)
+from .events import TaskAdded, TaskCancelled, TaskLinked, TaskNoted, draft
+from .tasks import DONE, GRAPH_STREAM, OPEN, Task
 
 MAX_CHILDREN = 2000
 _NO_TIME = datetime(3, 1, 1, tzinfo=UTC)
-"""Exports write a missing time as one before this."""
+"""A time before this one, such as Go's zero time, means that the export has no time there."""
 _CHECKED = {"revalidate_instances": "always"}
-"""Has a server check what a thin client sends."""
+"""The pydantic setting that makes a server validate the dataclasses that a thin client sends."""
 DELETED = "tombstone"
-"""The status that a task's metadata notes once its issue has been deleted."""
+"""The status of a deleted issue, both in beads and in its task's metadata."""
 
 
 class Note(NamedTuple):
@@ -49,7 +40,7 @@ class Note(NamedTuple):
 
 
 def noting(task: str, notes: Iterable[Note], had: int = 0) -> Iterator[Draft]:
-    """Add notes to a task that had so many. Their dates go in links, as the task's own do."""
+    """Add notes to a task that has `had` already. Like a task's dates, theirs are kept in links."""
     for number, (text, time) in enumerate(notes, had):
         yield draft(TaskNoted(task=task, text=text), id := imported_id(task, f"note {number}"))
         if time and _NO_TIME < time < ON_HOLD:
@@ -76,7 +67,7 @@ class ImportedTask:
     due: datetime | None = None
     waits_for_children: bool = True
     names_all_blockers: bool = True
-    """False if it may have blockers that only the lines of other issues tell of."""
+    """False if it may have further blockers, which only the lines of other issues name."""
 
 
 @dataclass
@@ -88,14 +79,14 @@ class Export:
     tracker: str
     tasks: list[ImportedTask]
     deleted: dict[str, datetime | None] = field(default_factory=dict)
-    """The deleted issues, each with when that was."""
+    """The names of the deleted issues, each with the time of its deletion."""
     memories: dict[str, str] = field(default_factory=dict)
     other_lines: int = 0
     statuses_as_labels: set[str] = field(default_factory=set)
     children_inherit: bool = False
     """Whether what blocks a parent blocks its children."""
     names_parents: bool = True
-    """False for a table that has no column for them."""
+    """False for a table that has no column for parents."""
 
 
 def imported_id(source: str, name: str) -> str:
@@ -103,7 +94,11 @@ def imported_id(source: str, name: str) -> str:
 
 
 class Backlog:
-    """An export's tasks, checked, each after those that it waits for, with ids in their links."""
+    """An export, checked against the board and ready to be written.
+
+    `tasks` is keyed by the board's ids, and so are its links. Each task comes after those that it
+    waits for.
+    """
 
     def __init__(self, state: State, source: str, export: Export, skip_missing: bool) -> None:
         self.tracker, self._source = export.tracker, source
@@ -115,9 +110,10 @@ class Backlog:
         self.older: dict[str, str] = {}
         """The ids and names of the issues of which the board has a later version."""
         self.newer: set[str] = set()
+        """The ids of the issues of which the file has a later version."""
         known = self._compare(state, export)
         self.passed_over = known - self.newer if self.older else set[str]()
-        """An older file has stale links even on its unchanged issues, so these are not followed."""
+        """Tasks to leave as they are. In an older file, even unchanged issues have stale links."""
         self.dropped: list[tuple[str, str]] = []
         """Each (task, target) link whose target is neither imported nor on the board."""
         self.circular: list[tuple[str, str]] = []
@@ -134,6 +130,7 @@ class Backlog:
         self.tasks = {id: self.tasks[id] for id in order if id in self.tasks}
 
     def chunks(self, ids: Sequence[str], events: int) -> Iterator[list[str]]:
+        """Split the tasks into batches, each of which makes about `events` events at most."""
         chunk: list[str] = []
         size = 0
         for id in ids:
@@ -158,7 +155,7 @@ class Backlog:
         return imported_id(self._source, name)
 
     def _compare(self, state: State, export: Export) -> set[str]:
-        """Note which issues are older or newer than the board's, and give all that it has."""
+        """Fill in `older` and `newer`. Returns the ids of the issues that the board has already."""
         times, known = dict(self.deleted), set()
         for item in export.tasks:
             times[self._id(item.name)] = _updated_at(item.fields["metadata"][self.tracker])
@@ -178,6 +175,7 @@ class Backlog:
     def _linked(
         self, state: State, item: ImportedTask, export: Export, skip_missing: bool
     ) -> ImportedTask:
+        """A copy of the item whose links are the board's ids, and whose dates are in range."""
         ids = {}
         for name in dict.fromkeys(filter(None, [*item.depends_on, item.parent])):
             if (id := self._id(name)) in self._names or state.record(Task, id):
@@ -200,7 +198,7 @@ class Backlog:
         return replace(item, depends_on=needed, parent=parent, not_before=start, due=due)
 
     def _family(self, state: State, inherit: bool) -> None:
-        """Note each parent's children, and give them the blockers of one outside the file."""
+        """Fill in `children`. With `inherit`, a parent outside the file passes its blockers on."""
         parents = {id: [item.parent] for id, item in self.tasks.items() if item.parent}
         for id, parent in circular_links(parents):
             self.circular.append((self._names[id], self._names[parent]))
@@ -231,9 +229,10 @@ class Backlog:
         return {id: [*t.depends_on, *self.children.get(id, ())] for id, t in self.tasks.items()}
 
     def _break_cycles(self) -> None:
-        """Leave out links that close a cycle: closed tasks' first, and then parents' to children.
+        """Leave out links that lie on a cycle, in three steps, until no cycle is left.
 
-        Tasks that still wait for each other could never be ready, so they are put on hold.
+        First go the links of closed tasks, then those from parents to children, then the rest. The
+        tasks that lose a dependency in the last step could never be ready, so they are put on hold.
         """
         for step in ("closed", "children", "rest"):
             if not (links := circular_links(self._graph())):

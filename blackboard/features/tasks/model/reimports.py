@@ -15,32 +15,19 @@ from blackboard.kernel.model.rules import Draft, Proposal, State, require
 from . import cycles, dates
 from .claims import is_held
 from .edits import MAX_DEPENDENCIES
+from .events import TaskCancelled, TaskLinked, TaskReopened, TaskUnlinked, TaskUpdated, draft
 from .imports import DELETED, Backlog, ImportedTask, Note, closing, noting
-from .tasks import (
-    AWAITING,
-    CANCELLED,
-    DONE,
-    GRAPH_STREAM,
-    OPEN,
-    Task,
-    TaskCancelled,
-    TaskLink,
-    TaskLinked,
-    TaskNote,
-    TaskReopened,
-    TaskUnlinked,
-    TaskUpdated,
-    draft,
-    streams,
-)
+from .tasks import AWAITING, CANCELLED, DONE, GRAPH_STREAM, OPEN, Task, TaskLink, TaskNote, streams
 
 OLDER = "all: the file is older"
+"""Stands in `Reimport.kept` for all of a task's fields."""
 _LAST = "last_import"
+"""The key in a task's metadata for the values that later imports gave it."""
 _TEXTS, _DATES = ("title", "description"), ("not_before", "due")
 
 
 class Reimport:
-    """`as_added` gives a task as its first commit left it."""
+    """Updates the tasks of earlier imports. `as_added` gives a task as its first commit left it."""
 
     def __init__(self, backlog: Backlog, as_added: Callable[[Task], Task]) -> None:
         self._backlog, self._as_added = backlog, as_added
@@ -61,11 +48,11 @@ class Reimport:
         return Proposal(drafts, advances=advances)
 
     def _drafts(self, state: State, task: Task) -> Iterator[Draft]:
-        """The events for one task. `state` shows each before the next is made."""
+        """The events for one task. The caller applies each to `state` before it asks for more."""
         backlog, refused = self._backlog, list[str]()
         stored = task.metadata.get(backlog.tracker)
         item = backlog.tasks.get(task.id)
-        if not isinstance(stored, dict):  # it was erased, with the note of the last import
+        if not isinstance(stored, dict):  # erasure took its metadata, and so the last import
             if item and item.status != OPEN and task.status not in (DONE, CANCELLED):
                 self.kept[item.name] = ["status: the task was erased"]
             return
@@ -90,7 +77,7 @@ class Reimport:
             self.kept[str(stored.get("id"))] = sorted(set(refused))
 
     def _deletion(self, task: Task, stored: dict[str, Any]) -> Iterator[Draft]:
-        """Cancel the task, and note when its issue was deleted, to know an older export by."""
+        """Cancel the task. Note when its issue was deleted, so that an older export is known."""
         tracker, time = self._backlog.tracker, self._backlog.deleted[task.id]
         when = {"updated_at": time.isoformat()} if time else {}
         metadata = {tracker: {**stored, "status": DELETED, **when}}
@@ -125,7 +112,10 @@ class _Merge:
         yield from self._fields()
 
     def _follows(self, name: str, *, safe: bool = True) -> bool:
-        """Whether to give the task the file's value of a field."""
+        """Whether to give the task the file's value of a field. It also records the outcome.
+
+        A change is refused if the board changed the field too, or if it is not `safe` just now.
+        """
         last, ours, theirs = self._last[name], self._ours[name], self._theirs[name]
         if theirs == last:
             return False

@@ -11,7 +11,10 @@ _HOLDER_RUN = "json_extract(CAST(changes AS TEXT), '$.holder_run')"
 _LAST_GIVEN = """SELECT target, origin FROM links WHERE +relation = ?1 AND origin = (
     SELECT max(origin) FROM links INDEXED BY links_by_target WHERE relation = ?1 AND target = ?2
     AND origin <= ?3 AND (SELECT author FROM commits WHERE last >= origin LIMIT 1) = ?4)"""
-"""The events of an agent's last activation that had some event, each with its position."""
+"""Finds the last activation of agent ?4, up to position ?3, that was given the event ?2.
+
+Each row is the id of an event that it was given, and the activation's position.
+"""
 
 
 def held_by(view: View, agent: str, run: str | None, most: int) -> list[Task]:
@@ -43,9 +46,10 @@ def lapsed(view: View, most: int) -> list[Task]:
 
 
 def is_left_over(view: View, task: Task, agent: str, cause: str | None) -> bool:
-    """Whether an earlier attempt of the call that is writing, with this cause, made the claim.
+    """Whether the task was claimed by an earlier attempt of the handler call that is writing now.
 
-    That attempt is then over, though the claim's own lease may not be.
+    `cause` is the event that the handler was called for. The earlier attempt is over, though its
+    claim's lease may not be.
     """
     claimed = view.event(task.token) if cause and task.token and task.holder == agent else None
     if not (cause and claimed and claimed.cause and claimed.depth):  # a carried cause has no depth

@@ -12,6 +12,7 @@ from blackboard.features.tasks.model.tasks import (
     Task,
     TaskLink,
     TaskNote,
+    satisfies,
 )
 from blackboard.kernel.index.recent import FACTS
 from blackboard.kernel.index.selections import field
@@ -32,11 +33,13 @@ _OWN_CHANGES = f"""SELECT v.origin, v.valid_from FROM versions v
     AND (v.slot = '{CLAIMED}' OR coalesce({_FACT("task")}, {_FACT("subject")})
         = (SELECT id FROM events WHERE position = v.origin))
     AND ({_IS_BARE_RENEWAL("e")} AND {_IS_BARE_RENEWAL("n")}) IS NOT 1"""
-"""Not the changes that others made to what it waits for, and only the last of a row of renewals."""
+"""Each task with each event that is about it. Of several renewals in a row, only the last counts.
+
+An event about another task is left out, even if it changed how many this one waits for.
+"""
 _PARTS = """SELECT {}, origin FROM versions v CROSS JOIN events e ON e.position = v.origin
     WHERE kind = ? AND valid_from = origin AND origin <= ? AND {}"""
-_LINKS = f"""SELECT origin, {_POSITION(_FACT("task"))}, {_POSITION("slot")},
-        {_FACT("relation")} IS 'child'
+_LINKS = f"""SELECT origin, {_POSITION(_FACT("task"))}, {_POSITION("slot")}, {_FACT("relation")}
     FROM versions v CROSS JOIN events e ON e.position = v.origin
     WHERE kind = 'task_link' AND valid_from = origin AND origin <= ?"""
 _SETTLED = f"""SELECT origin FROM versions WHERE kind = 'approval' AND valid_to = {OPEN}
@@ -49,7 +52,11 @@ _CLAIMS = f"""SELECT DISTINCT t.origin, c.run FROM versions t
 
 
 def closed_tasks(plan: Plan) -> None:
-    """A failed task can be retried, so it stays. So does an imported one, or it would come back."""
+    """Let a trim take done and cancelled tasks.
+
+    A failed task stays, because it can be retried. An imported task stays, because the next import
+    would add it again.
+    """
     view = plan.view
     closed = view.query(_CLOSED)
     going = {origin: parent for origin, _, imported, parent in closed if not imported}
@@ -73,8 +80,8 @@ def closed_tasks(plan: Plan) -> None:
     plan.tie((task, parent) for task, parent in going.items() if parent)
     plan.loosen(
         link
-        for link, task, on, is_child in links
-        if task in going and (on is None or statuses.get(on) in (DONE, is_child and CANCELLED))
+        for link, task, on, relation in links
+        if task in going and (on is None or satisfies(statuses.get(on, ""), relation))
     )
     if held := sum(origin <= plan.through for origin, _, imported, _ in closed if imported):
         plan.notes.append(

@@ -27,7 +27,7 @@ def silence(view: View, agent: str, run: str | None) -> timedelta | None:
 
 
 def last_heard(view: View, agent: str, run: str | None, *, exact: bool = False) -> str:
-    """Words such as ", last heard from 3 minutes ago". Only with `exact` are seconds counted."""
+    """Words such as ", last heard from 3 minutes ago". With `exact`, a short time is in seconds."""
     if (quiet := silence(view, agent, run)) is None:
         return ""
     seconds = int(quiet.total_seconds())

@@ -20,24 +20,27 @@ from blackboard.kernel.index.selections import Selection, field
 from blackboard.kernel.index.view import View
 from blackboard.kernel.model.quoting import iso
 
-from .labels import GIVEN, ONCE_LABELLED, rare_label, with_labels
+from .filters import LABELLED, LOOKED_UP, PARENT, rare_label, with_labels
 from .standings import BY_STATUS, DEFERRED_UNTIL, ERASED, TIMED
 
 _CHILDREN = """SELECT v.origin FROM links l INDEXED BY links_by_target CROSS JOIN versions v
     ON v.kind = 'task' AND v.valid_from = l.origin
     WHERE relation = 'parent' AND target = ?5 AND +l.origin <= ?1"""
 """Without the `+`, SQLite may read every task's versions once for each child."""
-_NOT_MOVED = """(json_type(CAST(changes AS TEXT), '$.parent') IS NULL
-    OR json_extract(CAST(changes AS TEXT), '$.parent') = ?5)"""
 
 
 def ready(view: View, labels: Sequence[str], agent: str | None = None) -> Selection[Task]:
-    """The tasks that can be claimed, best first, except any that `agent` is the approver of."""
+    """The tasks that can be claimed, best first, except any that `agent` is the approver of.
+
+    They are those filed as ready, those whose lease or request for approval has run out, and
+    deferred ones whose time has come. Current versions are selected apart from replaced ones, so
+    that the index gives them in order.
+    """
     args: list[Any] = [view.position, view.now.timestamp()]
     lead, table = "", "versions INDEXED BY versions_by_slot"
     if label := rare_label(view, labels):
         args.append(label)
-        lead, table = ONCE_LABELLED.format(GIVEN.format(len(args))), "once_labelled"
+        lead, table = LOOKED_UP.format(LABELLED.format(len(args))), "looked_up"
     source = f"FROM {table} WHERE kind = 'task' AND valid_from <= ?1{with_labels(labels, args)}"
     source += f" AND NOT {ERASED}"
     if agent:
@@ -63,7 +66,7 @@ def listed(
     args: list[Any] = [view.position, view.now.timestamp(), status, holder, parent]
     tests = BY_STATUS.get(status, "slot = ?3")
     tests += f" AND {BY_STATUS[CLAIMED]} AND {field('holder')} = ?4" if holder else ""
-    tests += f" AND {f'origin IN ({_CHILDREN}) AND {_NOT_MOVED}' if parent else '?5 IS NULL'}"
+    tests += f" AND {f'origin IN ({_CHILDREN}) AND {PARENT} = ?5' if parent else '?5 IS NULL'}"
     tests += with_labels(labels, args)
     table = "versions INDEXED BY versions_by_origin" if parent else "versions"
     sql = (

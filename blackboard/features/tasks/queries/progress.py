@@ -14,12 +14,15 @@ _IS_HEAD = """SELECT value FROM json_each(?2) WHERE (
 
 
 def heads_of(view: View, task: Task, most: int | None = None) -> list[Checkpoint]:
-    """Newest first."""
+    """The task's checkpoints that nothing supersedes, newest first."""
     return view.filed(Checkpoint, slot_of(task.id, True), most)
 
 
 def latest(view: View, through: int, most: int) -> tuple[list[Checkpoint], int | None]:
-    """Those among the last `WINDOW` saved by a position, newest first, and where to look next."""
+    """The heads among the last `WINDOW` checkpoints up to position `through`, newest first.
+
+    Also returns the `through` of the next page, if there is one.
+    """
     saved = [row[0] for row in view.query(_SAVED, [min(through, view.position), WINDOW + 1])]
     heads = [row[0] for row in view.query(_IS_HEAD, [view.position, str(saved[:WINDOW])])]
     onward = next(iter(heads[most:] or saved[WINDOW:]), None)

@@ -11,12 +11,12 @@ from .standings import UNFINISHED
 from .survey import ALL, FINISHED, Sketch, Wanted, sketches
 
 MOST_BOXES, MOST_ARROWS = 40, 70
-"""In one picture."""
+"""The limits of one picture."""
 MOST_READ = 2000
-"""Tasks in all the pictures of one list, or beside one task."""
+"""The most tasks that are read for all the pictures of one list, or as one task's neighbours."""
 
 Arrows = dict[tuple[str, str], bool]
-"""From a task to one that waits for it, and whether that is its parent."""
+"""Keyed by (task, the task that waits for it). True if the second is the first's parent."""
 
 
 @dataclass
@@ -26,7 +26,7 @@ class Shape:
     folded: dict[str, Counter[str]] = field(default_factory=dict)
     """For a task that stands for its subtasks, how many of them have each standing."""
     beyond: Counter[str] = field(default_factory=Counter)
-    """For a task, how many that it is linked with are not in the picture."""
+    """For each task, how many of the tasks linked with it are outside the picture."""
 
 
 def pictures(view: View, wanted: Wanted) -> tuple[list[Shape], bool]:
@@ -55,9 +55,10 @@ def pictures(view: View, wanted: Wanted) -> tuple[list[Shape], bool]:
 
 
 def around(view: View, id: str, steps: int, *, with_done: bool) -> tuple[Shape, int]:
-    """What a task waits for and what waits for it, nearest first; and how many are hidden as done.
+    """A picture of the tasks within `steps` links of one, and how many done tasks it hides.
 
-    All that is next to a finished task is shown, as little else would be.
+    It follows what the task waits for and what waits for it, nearest first. Around a finished task,
+    done tasks are always shown, since the picture would otherwise be nearly empty.
     """
     [focus] = sketches(view, Wanted(ALL, ids=[id]), 1)
     with_done = with_done or focus.standing in FINISHED
@@ -83,7 +84,10 @@ def around(view: View, id: str, steps: int, *, with_done: bool) -> tuple[Shape, 
 
 
 def _next_to(view: View, task: Sketch, all_children: bool) -> Iterator[tuple[bool, Sketch]]:
-    """The tasks linked with this one, each with whether it comes earlier. Each kind takes turns."""
+    """The tasks linked with this one, each with whether this one waits for it.
+
+    Dependencies, the parent, children and dependants alternate, so that no kind fills the picture.
+    """
     kinds = [
         (True, Wanted(ALL, ids=task.depends_on) if task.depends_on else None),
         (False, Wanted(ALL, ids=[task.parent]) if task.parent else None),
@@ -112,7 +116,7 @@ def _without_implied(arrows: Arrows, tasks: dict[str, Sketch]) -> Arrows:
 
 
 def _tops(tasks: dict[str, Sketch], tops: list[str]) -> dict[str, str]:
-    """For these tasks and all beneath them, which of them each is under."""
+    """Map each of `tops`, and each task beneath one of them, to that top."""
     children = defaultdict(list)
     for task in tasks.values():
         children[task.parent].append(task.id)
@@ -125,7 +129,10 @@ def _tops(tasks: dict[str, Sketch], tops: list[str]) -> dict[str, str]:
 
 
 def _split(every: Shape) -> Iterator[Shape]:
-    """Linked tasks stay in one picture where they fit. No status bears on the order."""
+    """Cut a shape into pictures, keeping linked tasks together where they fit.
+
+    The order ignores statuses, so a task does not jump to another picture when its status changes.
+    """
     linked: dict[str, list[str]] = {id: [] for id in every.tasks}
     for tail, head in every.arrows:
         linked[tail].append(head)
@@ -145,7 +152,7 @@ def _split(every: Shape) -> Iterator[Shape]:
 
 
 def _groups(every: Shape, linked: dict[str, list[str]]) -> list[list[str]]:
-    """Tasks that links join, each group from its oldest outwards. Lone tasks come last."""
+    """The connected groups, each listed from its oldest task outwards. Lone tasks come last."""
     groups, seen = [], set[str]()
     for first in sorted(every.tasks.values()):
         if first.id not in seen:

@@ -4,8 +4,6 @@ A task's slot says where it stood when it last changed. Since then a lease, a re
 or a deferral may have run out.
 """
 
-from datetime import datetime
-
 from blackboard.features.tasks.model.tasks import (
     AWAITING,
     BLOCKED,
@@ -15,7 +13,6 @@ from blackboard.features.tasks.model.tasks import (
     DONE,
     OPEN,
     READY,
-    Task,
 )
 from blackboard.kernel.index import tables
 from blackboard.kernel.index.selections import field
@@ -44,14 +41,4 @@ STANDING = f"""CASE WHEN slot NOT IN ('{READY}', '{DEFERRED}') AND NOT ({_REOPEN
     WHEN slot != '{READY}' AND {field("waiting_on")} THEN '{BLOCKED}'
     WHEN slot != '{READY}' AND {DEFERRED_UNTIL} > ?2 THEN '{DEFERRED}'
     WHEN {ERASED} THEN '{BLOCKED}' ELSE '{READY}' END"""
-"""What `standing` gives."""
-
-
-def standing(task: Task, now: datetime) -> str:
-    """A task's status, but an open one is ready, blocked or deferred."""
-    task = task._as_of(now)
-    if task.status != OPEN:
-        return task.status
-    if task.waiting_on:
-        return BLOCKED
-    return DEFERRED if task.deferred_until else READY if task.title else BLOCKED
+"""The model's `standing`, in SQL."""

@@ -1,4 +1,4 @@
-"""Counting and listing tasks by where they stand, at a cost that finished work does not add to."""
+"""The console's counts and lists of tasks. Their cost does not grow with the finished work."""
 
 import json
 from collections.abc import Sequence
@@ -24,14 +24,14 @@ from blackboard.kernel.index.recent import FACTS
 from blackboard.kernel.index.selections import Selection, field
 from blackboard.kernel.index.view import View
 
-from .labels import GIVEN, ONCE_LABELLED, with_labels
+from .filters import LABELLED, LOOKED_UP, PARENT, with_labels
 from .standings import BY_STATUS, STANDING, UNFINISHED
 
 ALL, OVERDUE, LAPSED = "all", "overdue", "lapsed"
 LIVE, FINISHED = (FAILED, AWAITING, CLAIMED, READY, BLOCKED, DEFERRED), (CANCELLED, DONE)
 """Each task has one of these standings. Lists give them in this order."""
 MOST_COUNTED = 1000
-"""Of done tasks, and of cancelled ones. A count above this means "more than this"."""
+"""Done tasks, and cancelled ones, are counted only so far. One more stands for any number more."""
 
 _CHANGED = "json_extract(CAST(changes AS TEXT), '$.{}')"
 _TESTS = {
@@ -83,7 +83,7 @@ class Sketch(NamedTuple):
 
 
 def listed(view: View, wanted: Wanted) -> Selection[Task]:
-    """The most pressing first; but a list that reaches into all of history has the newest first."""
+    """The wanted tasks, most pressing first. A scan of finished tasks gives the newest first."""
     args = _args(view)
     lead, arms = _rows(view, wanted, args)
     if lead or wanted.status not in (*FINISHED, ALL):
@@ -116,17 +116,17 @@ def counts(view: View, wanted: Wanted) -> dict[str, int]:
 
 
 def least(found: dict[str, int], status: str) -> tuple[int, bool]:
-    """One of `counts`, and whether there are more than that."""
+    """The number to show for a status in `counts`, and whether the true number is higher."""
     over = [each for each in FINISHED if status in (each, ALL) and found[each] == MOST_COUNTED + 1]
     return found[status] - len(over), bool(over)
 
 
 def sketches(view: View, wanted: Wanted, most: int) -> list[Sketch]:
-    """The first of `listed`, without their content."""
+    """The first `most` tasks of `listed`, without their content."""
     chosen = listed(view, wanted).positions(0, most)
-    sql = f"""{ONCE_LABELLED.format("SELECT value AS given FROM json_each(?3)")}
+    sql = f"""{LOOKED_UP.format("SELECT value AS given FROM json_each(?3)")}
         SELECT origin, (SELECT id FROM events WHERE position = origin), {STANDING},
-        {field("parent")}, {_CHANGED.format("depends_on")} FROM once_labelled"""
+        {PARENT}, {_CHANGED.format("depends_on")} FROM looked_up"""
     rows = view.query(sql, [*_args(view), json.dumps(chosen)]) if chosen else []
     found = {
         position: Sketch(position, id, stands, parent, json.loads(needs) if needs else [])
@@ -152,11 +152,11 @@ def _rows(view: View, wanted: Wanted, args: list[Any]) -> tuple[str, list[str]]:
         tests += f" AND {BY_STATUS[CLAIMED]} AND {field('holder')} = ?{len(args)}"
     if wanted.parent:
         args.append(wanted.parent)
-        tests += f" AND {field('parent')} = ?{len(args)}"
+        tests += f" AND {PARENT} = ?{len(args)}"
     if source := _few(view, wanted):
         args.append(source[1])
-        lead = ONCE_LABELLED.format(source[0].format(len(args)))
-        return lead, [f"FROM once_labelled WHERE {tests}"]
+        lead = LOOKED_UP.format(source[0].format(len(args)))
+        return lead, [f"FROM looked_up WHERE {tests}"]
     live = f"{_BY_SLOT} {_IS_LIVE} AND {tests}"
     finished = [
         f"{source} AND {tests}"
@@ -172,7 +172,7 @@ def _rows(view: View, wanted: Wanted, args: list[Any]) -> tuple[str, list[str]]:
 
 
 def _few(view: View, wanted: Wanted) -> tuple[str, str] | None:
-    """SQL that names the only tasks worth looking at, and its argument."""
+    """If a filter leaves few enough tasks to look up, a query for `LOOKED_UP` and its argument."""
     if wanted.ids is not None:
         return _WITH_IDS, json.dumps(wanted.ids)
     if wanted.after:
@@ -183,6 +183,6 @@ def _few(view: View, wanted: Wanted) -> tuple[str, str] | None:
 
     if wanted.parent and (wanted.status in (*FINISHED, ALL) or is_rare(_CHILDREN, wanted.parent)):
         return _CHILDREN, wanted.parent
-    if wanted.label and not wanted.holder and is_rare(GIVEN, wanted.label):
-        return GIVEN, wanted.label
+    if wanted.label and not wanted.holder and is_rare(LABELLED, wanted.label):
+        return LABELLED, wanted.label
     return None

@@ -79,7 +79,7 @@ class Claim(Leased):
             return self._sent("done", idempotency_key, summary=summary, evidence=evidence)
         request = {"summary": summary, "evidence": located(self._session, plain(evidence))}
         rule = partial(claims.done, place=caller_place())
-        blind = not (evidence or self.task.approver)  # else it reads what no guard covers
+        blind = not (evidence or self.task.approver)  # with either, it reads what no guard covers
         return self._write("tasks.done", rule, idempotency_key, blind=blind, **request)
 
     @verb(writes=True)

@@ -13,16 +13,7 @@ from blackboard.kernel.index import selections
 from blackboard.kernel.index.view import View
 from blackboard.kernel.model.quoting import name as shown
 from blackboard.kernel.model.rules import Proposal, require
-from blackboard.kernel.model.values import (
-    Count,
-    Duration,
-    Json,
-    Name,
-    Names,
-    Ref,
-    Refs,
-    Text,
-)
+from blackboard.kernel.model.values import Count, Duration, Json, Name, Names, Ref, Refs, Text
 from blackboard.kernel.write.evidence import located
 from blackboard.kernel.write.leases import DEFAULT_LEASE_SECONDS, Lease
 from blackboard.kernel.write.moments import holding
@@ -35,7 +26,7 @@ from .next_task import NextTask
 from .writes import as_holder, changed_task
 
 _LATELY = timedelta(minutes=2)
-"""A run that is at work is renewed more often than this."""
+"""A live run writes at least this often, if only to renew itself."""
 
 
 def _doubt(view: View, task: Task, taker: tuple[str, str | None]) -> str:
@@ -76,7 +67,6 @@ class ClaimVerbs(Verbs):
         Example:
             blackboard tasks claim 3fa9c1 --lease 10m
         """
-
         author, doubt = self._session.writing_as(), ""
 
         def rule(view: View, *, id: str, lease: float, takeover: bool) -> Proposal:

@@ -7,9 +7,10 @@ from typing import NamedTuple
 from blackboard.common.errors import Invalid
 from blackboard.features.observations.model import Observation, observe
 from blackboard.features.tasks.model.dates import ON_HOLD
+from blackboard.features.tasks.model.events import TaskAdded
 from blackboard.features.tasks.model.imports import Backlog, Export, imported_id
 from blackboard.features.tasks.model.reimports import Reimport
-from blackboard.features.tasks.model.tasks import Task, TaskAdded
+from blackboard.features.tasks.model.tasks import Task
 from blackboard.features.tasks.queries import lists
 from blackboard.features.tasks.queries.standings import UNFINISHED
 from blackboard.kernel.index.view import View
@@ -55,7 +56,7 @@ def load(board: Verbs, export: Export, *, source: str, skip_missing: bool) -> Lo
 
 @internal(writes=True)
 def load_sent(session: Session, export: Export, source: Name, skip_missing: bool) -> Loaded:
-    """A thin client's import. Its reader checked the file, but a server takes no client's word."""
+    """A thin client's import. The server checks the tasks again, since it cannot trust clients."""
     for task in export.tasks:
         try:
             TaskAdded.model_validate(plain_json(task.fields))

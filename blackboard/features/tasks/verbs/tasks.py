@@ -219,7 +219,7 @@ class TaskVerbs(ClaimVerbs):
         chosen = lists.listed(view, UNFINISHED if unfinished else None, None, None, labels)
         tasks = [task._as_of(view.now) for task in chosen.first(max_tasks)]
         draw = diagrams.as_mermaid if format == "mermaid" else diagrams.as_text
-        return draw(tasks, chosen.count() - len(tasks))
+        return draw(tasks, chosen.count() - len(tasks), view.now)
 
     @verb(writes=True)
     def cancel(self, id: Ref, *, reason: Prose = "", idempotency_key: Name | None = None) -> Task:

@@ -7,9 +7,15 @@ import htpy as h
 from htpy import Element, Node
 
 from blackboard import Checkpoint, Task
-from blackboard.features.tasks.model.tasks import AWAITING, CANCELLED, CLAIMED, DONE, FAILED
+from blackboard.features.tasks.model.tasks import (
+    AWAITING,
+    CANCELLED,
+    CLAIMED,
+    DONE,
+    FAILED,
+    standing,
+)
 from blackboard.features.tasks.queries import progress, survey
-from blackboard.features.tasks.queries.standings import standing
 from blackboard.features.tasks.queries.survey import Wanted
 from blackboard.interfaces.console import paging, parts, values
 from blackboard.interfaces.console.visit import PAGE_SIZE, Visit, address
