@@ -9,7 +9,8 @@ from pydantic import BaseModel
 from support.console import MARKUP
 from support.work import acting_as
 
-from blackboard import Team
+from blackboard import Invalid, Team
+from blackboard.interfaces.console import parts
 from blackboard.interfaces.console.screens import parked_causes
 
 from .drawing import drawn, read, words
@@ -129,6 +130,29 @@ def test_screens_speak_without_ratings_commands_or_event_types(still):
     assert "<code>tab</code> cannot be" in drawn(still, "/agent", name="first", tab="x")
     page = drawn(still, "/record", id=still.decide("q", "Yes", because=[seen]).id)
     assert ">observation</span>" in page and "observation.recorded" not in page
+
+
+ADVICE = {
+    "`runs list` lists them; `runs start` begins one.": "",
+    "Correct the query; `tables` lists what it can read.": "Correct the query.",
+    "`access whoami` shows its key; the owner can admit it.": "The owner can admit it.",
+    "Check the address. Then use `approvals withdraw`.": "Check the address.",
+    "Use a token that may; `blackboard tokens add` makes one.": None,
+    "Write 1.5; or write 2.": None,
+}
+"""Hints, and what the console shows of each. None means all of it."""
+
+
+def test_errors_in_panels_and_notices_leave_out_advice_for_the_command_line(console, still):
+    page = console(still).page
+    in_notice = "hint => import('/ui/server.js').then(each => each.withoutCommands(hint))"
+    for hint, shown in ADVICE.items():
+        shown = hint if shown is None else shown
+        assert page.evaluate(in_notice, hint) == shown
+        in_panel = words(str(parts.failure(Invalid("No.", hint))))
+        assert in_panel == f"No. {shown}".replace("`", "").strip()
+    assert "Give a topic" in words(str(parts.failure(Invalid("No.", "Give a `topic` too."))))
+    assert "<code>blackboard runs start</code>" in drawn(still, "/runs")
 
 
 def test_an_agent_that_the_board_has_never_met_has_no_page(still):

@@ -1,7 +1,7 @@
 """What screens are built from: headings, panels, tables, filters and buttons.
 
 The page updates a screen in place. It matches elements by `data-key`, so give one to each thing
-that can come and go. `static/morph.js` says what else it heeds.
+that can come and go. `static/morph.js` lists the other attributes that affect an update.
 """
 
 import json
@@ -14,12 +14,12 @@ from htpy import Element, Node
 from markupsafe import Markup
 
 from blackboard.common.errors import BlackboardError
+from blackboard.interfaces.cli.verbs import members
 
 from . import values
 from .visit import Visit
 
-_USE_A_COMMAND = re.compile(r"`[a-z ]+` (lists|has) [^.]*\. ?")
-"""Advice to list things on the command line, which the console's own lists replace."""
+_CLAUSE_END = re.compile(r"[.;](?: |$)")
 
 
 def heading(title: Node, *beside: Node, lead: Node = None) -> Element:
@@ -30,13 +30,14 @@ def heading(title: Node, *beside: Node, lead: Node = None) -> Element:
 
 
 def panel(title: str, draw: Callable[[], Node], *beside: Node) -> Element:
-    """A titled box. If `draw` is refused, the box says why, and the rest of the screen stands."""
+    """A titled box. If `draw` fails, the box says why, and the rest of the screen still shows."""
     return h.section(".panel", data_key=title, aria_label=title)[
         h.div(".spaced.panel-title")[h.h2[title], beside], guarded(draw)
     ]
 
 
 def guarded(draw: Callable[[], Node]) -> Node:
+    """What `draw` gives, or its error. It is rendered here, so that lazy parts fail here too."""
     try:
         return Markup(h.fragment[draw()])
     except BlackboardError as error:
@@ -45,10 +46,25 @@ def guarded(draw: Callable[[], Node]) -> Node:
 
 def failure(error: BlackboardError) -> Element:
     said = error._as_json()["error"]
-    hint = _USE_A_COMMAND.sub("", said["hint"])
+    hint = _without_commands(said["hint"])
     return h.div(".failure", role="alert", data_key="failure")[
         h.strong[values.prose(said["message"])], hint and h.p[values.prose(hint)]
     ]
+
+
+def _without_commands(hint: str) -> str:
+    """Drop advice such as "`runs list` lists them": the console has its own lists and buttons.
+
+    A whole `blackboard …` line stays, because it can be pasted into a shell. `static/server.js`
+    does the same for the errors of buttons.
+    """
+
+    def names_command(clause: str) -> bool:
+        return any(members((), code.partition(" ")[0]) for code in clause.split("`")[1::2])
+
+    clauses = [each for each in _CLAUSE_END.split(hint) if each]
+    kept = [each for each in clauses if not names_command(each)]
+    return hint if kept == clauses else " ".join(f"{c[0].upper()}{c[1:]}." for c in kept)
 
 
 def empty(*words: Node) -> Element:
@@ -117,7 +133,7 @@ class Field:
         choices: Sequence[str] | None = None,
         kind: Literal["text", "search", "time", "tick"] = "text",
     ) -> None:
-        """With `choices`, the `hint` names the choice of none."""
+        """With `choices`, `hint` is the label of the empty choice, such as "any"."""
         self.name, self._label, self._hint = name, label, hint
         self._choices, self._kind = choices, kind
 

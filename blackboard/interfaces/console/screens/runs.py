@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from blackboard.kernel.index.view import View
 
 WINDOW = 1000
-"""How many runs a list looks through at once, and how many of a run's commits its screen does."""
+"""How many runs the list reads at once, and how many commits one run's screen reads."""
 _FEW = 10
 
 
@@ -81,7 +81,9 @@ def _list(visit: Visit) -> Node:
         return queries.listed(view, status, asked.get("by"), parent, (first, before))
 
     found = visit.listed(select, "cursor", PAGE_SIZE)
-    nothing = "No runs yet. `blackboard runs start` begins one, and so does a hooked conversation."
+    nothing: Node = values.prose(
+        "No runs yet. `blackboard runs start` begins one, and so does a hooked conversation."
+    )
     if first or status or asked:
         nothing = f"No run {'in this window ' if first else ''}matches these filters."
     return [

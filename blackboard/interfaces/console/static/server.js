@@ -30,9 +30,19 @@ export async function post(path, body, signal) {
   if (response.ok) return response;
   const { error } = await response.json().catch(() => ({}));
   if (!error) throw new Refusal(`The server failed, with status ${response.status}.`, response.status);
-  // When a button meets a board that has moved on, the remedy names commands. The page needs none: it redraws.
-  const isForCommandLine = path.startsWith("/v1/") && [404, 409].includes(response.status) && error.hint.includes("`");
-  throw new Refusal(isForCommandLine ? error.message : `${error.message} ${error.hint}`, response.status);
+  throw new Refusal(`${error.message} ${withoutCommands(error.hint)}`.trim(), response.status);
+}
+
+/**
+ * Drops advice that names a command or a verb's parameter in backticks, since a button offers neither.
+ * A whole `blackboard …` line stays, because it can be pasted into a shell.
+ * @param {string} hint
+ */
+export function withoutCommands(hint) {
+  const clauses = hint.split(/[.;](?: |$)/).filter(Boolean);
+  const kept = clauses.filter((clause) => !clause.replaceAll(/`blackboard [^`]*`/g, "").includes("`"));
+  if (kept.length === clauses.length) return hint;
+  return kept.map((clause) => `${clause[0].toUpperCase()}${clause.slice(1)}.`).join(" ");
 }
 
 /** @param {unknown} error */
