@@ -18,7 +18,7 @@ Series: TypeAlias = Mapping[str, Sequence[float | None]]
 COLOURS = 6
 """How many series can be told apart."""
 _X_LABELS = 4
-"""As many as fit across a phone."""
+"""How many labels fit along the x axis at a phone's width."""
 _LABEL_CHARS = 11
 _MOST_DOTS = 60
 _LARGEST = 1e300
@@ -28,7 +28,7 @@ _svg, _g, _rect, _line, _path, _dot, _text, _title = map(
 )
 
 
-def figure(value: float) -> str:
+def _in_full(value: float) -> str:
     """A number in full, with its thousands marked."""
     return f"{value:,}" if isinstance(value, int) else f"{value:,.12g}"
 
@@ -40,7 +40,7 @@ def chart(
     *,
     kind: Literal["bar", "stacked", "line"] = "bar",
     caption: Node = None,
-    show: Callable[[float], str] = figure,
+    show: Callable[[float], str] = _in_full,
 ) -> Element:
     """A chart of each series against `xs`. None, or a value that is not finite, leaves a gap.
 
@@ -154,7 +154,7 @@ def _x_labels(xs: Sequence[X], across: Sequence[float], most: int) -> list[Eleme
 
 
 def _time_characters(span: float) -> slice:
-    """The part of `2030-01-31 09:30:00` that tells apart times within so many seconds."""
+    """The part of `2030-01-31 09:30:00` that tells times apart, in a span of so many seconds."""
     if span > 180 * _DAY or not span:
         return slice(0, 10)
     if span > 5 * _DAY:

@@ -15,17 +15,13 @@ from .visit import Visit, address
 REACHES = ((8, 50), (25, 250), (100, 1000))
 """The depth and the number of records of a tree: at first, and each time that more is asked for."""
 FALLEN = ("archived", "expired", "merged", "rejected", "retired", "retracted", "superseded")
-"""The statuses of what no longer stands."""
+"""The statuses of a record that no longer stands. Screens strike its text through."""
 _AGAINST = ("retracted by", "disputed by", "superseded by")
 _RELATIONS = {"shown": "had been shown", "supports": "agrees with"}
 
 
-def tree(visit: Visit, id: str) -> Node:
-    """For any screen. A token that has topics may not be shown it."""
-    return drawn(traced(visit, id))
-
-
 def traced(visit: Visit, id: str, reach: int = 0) -> Provenance:
+    """The evidence under a record. Never show it to a token that is limited by topic."""
     depth, most = REACHES[min(reach, len(REACHES) - 1)]
     if reach or not visit.view.floor():
         return visit.board.why(id, depth=depth, max_records=most)
@@ -35,7 +31,7 @@ def traced(visit: Visit, id: str, reach: int = 0) -> Provenance:
 
 
 def drawn(why: Provenance, reach: int = 0) -> Node:
-    """All that lies under the record. A tree that was cut says so, and links to a larger one."""
+    """The evidence as nested lists. A tree that was cut says so, and links to a larger one."""
     under: dict[str | None, list[Markup]] = defaultdict(list)
     # From the leaves up, so that a deep tree needs no deep recursion.
     for link in reversed(why.links[1:]):

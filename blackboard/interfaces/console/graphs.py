@@ -26,7 +26,7 @@ class Box:
     """A second line."""
     tone: str = "plain"
     current: bool = False
-    """Whether the picture is about this one."""
+    """Whether this box is the graph's subject. It is highlighted, and scrolled into view."""
 
 
 @dataclass(frozen=True)
@@ -39,9 +39,9 @@ class Arrow:
 
 
 def graph(label: str, boxes: Iterable[Box], arrows: Iterable[Arrow]) -> Element:
-    """Long words are shortened, and shown whole on pointing. Give it a few hundred arrows at most.
+    """Draw up to a few hundred arrows. Long text is shortened, and shown whole on hover.
 
-    An arrow with an end that is no box's key is left out. Arrows with the same ends become one,
+    An arrow is left out unless both its ends are boxes. Arrows with the same ends become one,
     which has all their labels and the first one's look.
     """
     ordered = sorted({box.key: box for box in boxes}.values(), key=lambda box: box.key)
@@ -62,7 +62,7 @@ def graph(label: str, boxes: Iterable[Box], arrows: Iterable[Arrow]) -> Element:
     return h.div(".graph", role="group", aria_label=label, tabindex="0", data_key=label)[
         h.svg(width=layout.width, height=layout.height)[
             [_arrow(alike[ends][0], said[ends], ends, layout) for ends in sorted(alike)],
-            # Tab then follows the arrows.
+            # From left to right, so that the Tab key follows the arrows.
             [
                 _box(ordered[n], titles[n], corner, height)
                 for n, corner in sorted(layout.corners.items(), key=lambda each: each[1])
@@ -77,7 +77,7 @@ def _shortened(words: str, cells: int) -> str:
 
 
 def _wrapped(title: str) -> list[str]:
-    """One line, or two."""
+    """A box's title, on one line or two."""
     title = _shortened(title, _TITLE_CELLS * 3)
     if cell_len(title) <= _TITLE_CELLS:
         return [title]
@@ -130,7 +130,7 @@ def _arrow(arrow: Arrow, label: str, ends: Pair, layout: Layout) -> Element:
 
 
 def _curve(route: list[Point]) -> str:
-    """Level at each point, and within the rectangle between each point and the next."""
+    """An SVG path that is level at each point, and never overshoots on its way to the next."""
     bends = (
         f"C{(x + to_x) // 2},{y} {(x + to_x) // 2},{to_y} {to_x},{to_y}"
         for (x, y), (to_x, to_y) in pairwise(route)

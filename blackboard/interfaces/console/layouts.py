@@ -2,6 +2,9 @@
 
 fast-sugiyama puts the boxes in columns, and keeps a place for each arrow in every column that it
 crosses. An arrow runs level through those places and bends only between columns: it meets no box.
+
+Such a place is called a stop. Boxes are numbered from 0, the stops that we add for labels follow
+them, and the stops that the library adds are negative.
 """
 
 from collections import defaultdict
@@ -17,9 +20,9 @@ Point = tuple[int, int]
 Pair = tuple[int, int]
 
 WIDTH = 200
-"""Of every box, in pixels."""
+"""The width of every box, in pixels."""
 ROOM = 26
-"""Above each box, for an arrow to itself."""
+"""The space above each box, for an arrow from the box to itself."""
 _MARGIN, _LANE, _LABEL, _LOOSE_PER_ROW = 8, 12, 30, 5
 
 
@@ -122,7 +125,7 @@ def _arranged(
 ) -> tuple[dict[int, tuple[float, float]], list[Pair]]:
     """Each node's height and column, and the edges, with the stops that the library adds.
 
-    It is given one part, numbered without gaps: otherwise a stop can get the number of a node.
+    The library gets one part, numbered without gaps. Otherwise it can give a stop a node's number.
     """
     nodes = sorted({node for edge in part for node in edge})
     number = {node: n for n, node in enumerate(nodes)}
@@ -143,7 +146,7 @@ def _arranged(
 def _placed(
     layout: Layout, places: dict[int, tuple[float, float]], sizes: dict[int, tuple[int, int]]
 ) -> dict[int, tuple[int, int, int]]:
-    """Put a part under what is there. Gives each node's left, right and middle height."""
+    """Place a part below the earlier ones. Gives each node's left x, right x and middle y."""
     columns = defaultdict(list)
     for node, (across, along) in places.items():
         columns[along].append((across, node))

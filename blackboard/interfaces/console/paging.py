@@ -1,7 +1,7 @@
 """Pages of a list, and the foot that says what is on show and leads to the rest.
 
-- `Slice` is for a list that is at hand whole.
-- `of_verb` is for a verb's page. Later pages hold still, as its cursor does.
+- `Slice` is for a list that is already in memory, whole.
+- `of_verb` is for a verb's page. Its cursor keeps later pages at the first one's position.
 - `oldest_first` and `newest_first` begin each page at a position, so no row is missed or repeated
   while the list changes.
 
@@ -22,6 +22,8 @@ T = TypeVar("T")
 Positioned = TypeVar("Positioned", int, tuple[int, int])
 MOST_COUNTED = 1000
 """A list that may be as long as history is counted only this far."""
+UNBOUNDED = "cursor_unbounded"
+"""The parameter that lifts a screen's bound on what it reads. It is dropped as a cursor is."""
 
 
 class Paged(Protocol):
@@ -113,9 +115,10 @@ def oldest_first(
 def newest_first(
     visit: Visit, find: Callable[[int, int], list[Positioned]], noun: str, size: int
 ) -> tuple[list[Positioned], Node]:
-    """The same for a list that may be as long as history.
+    """A page of a list that may be as long as history, and its foot.
 
-    `find(before, most)` gives positions, or pairs that begin with one.
+    `find(before, most)` gives up to `most` positions below `before`, newest first. It may give
+    pairs that begin with a position instead.
     """
     end = visit.view.position + 1
     before = min(visit.number("cursor"), end)

@@ -31,7 +31,7 @@ SCREENS = {
 }
 """For each address, a module of `screens` and its function."""
 BY_TOPIC = ("/events", "/record", "/knowledge")
-"""The screens that keep to a token's topics. A token that has topics gets no other."""
+"""The screens that respect a token's topics. A token that is limited by topic gets no other."""
 DOWNLOADS = {"/sql": "sql:download"}
 
 
@@ -47,7 +47,7 @@ def answer(part: str, visit: Visit) -> Response:
 
 
 def _pulse(visit: Visit) -> dict[str, Any]:
-    """Enough to tell whether a screen is out of date."""
+    """What the page polls for, to tell whether its screen is out of date."""
     head = visit.present.head()
     return {"head": head, "erased": last_erasure(visit.present)}
 
@@ -99,7 +99,7 @@ def drawn(visit: Visit) -> str:
 
 
 def _trimmed(visit: Visit) -> Node:
-    """What a screen of a trimmed board leaves out, and the way to it. SQL leaves out nothing."""
+    """A banner that offers to include cold storage on a trimmed board. SQL always includes it."""
     if visit.path == "/sql" or not (floor := visit.view.floor()):
         return None
     return p(".banner", data_key="trimmed")[
@@ -114,6 +114,7 @@ def _trimmed(visit: Visit) -> Node:
 
 
 def _found(among: dict[str, str], visit: Visit) -> Callable[[Visit], Any]:
+    """The function for the visit's path, if its token may open that path."""
     if visit.path not in among:
         raise NotFound(f"There is no screen at {visit.path[:100]}.", "Check the address.")
     if visit.token.topics and visit.path not in BY_TOPIC:

@@ -33,8 +33,8 @@ def ref(id: str | None, label: Node = None) -> Node:
     if not is_id(id):
         return id and bdi[id]
     assert id is not None
-    link = a(href=address("/record", id=id), title=id)
-    return link[label] if label else a(".id", href=address("/record", id=id), title=id)[id[:8]]
+    link = a(class_=None if label else "id", href=address("/record", id=id), title=id)
+    return link[label or id[:8]]
 
 
 def refs(ids: Iterable[str]) -> Element:
@@ -74,7 +74,7 @@ def prose(words: str) -> list[Node]:
 
 
 def text(words: str | None, *, whole: bool = False) -> Node:
-    """Someone's words, in their own direction. Long ones are folded, never cut."""
+    """A user's text, in its own writing direction. Long text is folded, and never cut."""
     if not words:
         return None
     start = "\n".join(words[:_FOLDED_CHARS].split("\n")[:_FOLDED_LINES])
@@ -150,7 +150,7 @@ def amount(value: float | None) -> str:
 
 
 def counted(count: int, noun: str, *, more: bool = False) -> str:
-    """`more` says that counting stopped there."""
+    """Such as "3 tasks". With `more`, counting stopped early: "more than 3 tasks"."""
     return f"{'more than ' * more}{count:,} {noun}{'' if count == 1 else 's'}"
 
 

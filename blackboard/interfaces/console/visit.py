@@ -58,7 +58,7 @@ class Visit:
 
     @cached_property
     def view(self) -> "View":
-        """The same, for a feature's queries."""
+        """The view of `board`, which features' queries take."""
         return reading.view_of(self.board)
 
     @cached_property
@@ -107,7 +107,7 @@ class Visit:
             raise Invalid(f"`{name}` {error}.", "Correct that filter, or clear it.") from None
 
     def topics(self) -> Sequence[str]:
-        """The pattern in `topic`, which the token must cover; or else all that it may read."""
+        """The pattern in `topic`, which the token must cover, or else all the token's topics."""
         if topic := self.checked("topic", checked_pattern):
             check_pattern(self.token, topic)
         return (topic,) if topic else tuple(self.token.topics) or (">",)

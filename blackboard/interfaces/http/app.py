@@ -74,7 +74,10 @@ class Service:
                 Route("/console/{part}", self._console, methods=["POST"]),
                 Mount("/ui", StaticFiles(directory=PAGE)),
             ],
-            middleware=[Middleware(_from_afar), Middleware(Gate, self.tokens, hosts, rate)],
+            middleware=[
+                Middleware(_outside_any_checkout),
+                Middleware(Gate, self.tokens, hosts, rate),
+            ],
             exception_handlers={
                 BlackboardError: _refused,
                 HTTPException: _unrouted,
@@ -182,7 +185,7 @@ class Service:
             return False
 
 
-def _from_afar(app: ASGIApp) -> ASGIApp:
+def _outside_any_checkout(app: ASGIApp) -> ASGIApp:
     """Keep the server's own folder and checkout out of its callers' work."""
 
     async def serve(scope: Scope, receive: Receive, send: Send) -> None:

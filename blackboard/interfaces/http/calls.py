@@ -26,7 +26,7 @@ _MAX_CAUTION_CHARS = 3000
 
 @cache
 def served() -> dict[str, tuple[tuple[str, ...], Verb[..., Any]]]:
-    """Each route's name after /v1/, with its verb's group and the verb. None is `local`."""
+    """For each name after /v1/, its verb's group and the verb. `local` verbs are left out."""
     routes = {"/".join(path): (path[:-1], verb) for path, verb in _verbs(()) if not verb.local}
     for feature in installed.features():
         for route, name in feature.routes.items():

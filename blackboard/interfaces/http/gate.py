@@ -57,12 +57,13 @@ def secret_in(headers: Headers) -> str:
 
 
 class Gate:
-    """Only the probes, the API's description and the console's files need no token."""
+    """Middleware. Only the probes, the API's description and the console's files need no token."""
 
     def __init__(self, app: ASGIApp, tokens: Tokens, hosts: Collection[str], rate: float) -> None:
         self._app, self._tokens, self._rate = app, tokens, rate
         self._hosts = {host.lower() for host in (*LOOPBACK, *hosts)}
         self._allowances: dict[str, tuple[float, float]] = {}
+        """For each token, the requests that it had left, and when."""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":

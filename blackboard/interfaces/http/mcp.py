@@ -35,6 +35,7 @@ class Mcp:
         await self.manager.handle_request(scope, receive, send)
 
     def _board(self, context: Any, writing: bool) -> Board:
+        """The caller's board. Its run is renewed if that is due, and a write starts the run."""
         token, now = context.request.state.token, time.monotonic()
         board = self._board_for(context.request, f"mcp-{token.id}")
         run, then = self._renewed.get(token.id, (None, now))

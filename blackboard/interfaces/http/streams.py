@@ -29,7 +29,7 @@ class StreamRequest(NamedTuple):
     wanted: EventFilter
     after: int
     timeout: float | None
-    """Without one, a stream ends only when the server stops or its token is revoked."""
+    """Without a timeout, a stream ends only when the server stops or its token is revoked."""
 
 
 class Streams:
@@ -47,6 +47,7 @@ class Streams:
         threading.Thread(None, self._follow, "blackboard-streams", args, daemon=True).start()
 
     def stop(self) -> None:
+        """End every stream and wait. This takes a lock, so a signal handler must not call it."""
         self._feed.stop()
 
     async def check_reach(self, after: int) -> None:

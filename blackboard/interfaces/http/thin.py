@@ -72,10 +72,11 @@ async def _reply(
     call = await anyio.to_thread.run_sync(begin, limiter=threads)
     if isinstance(call, bytes):
         return call
-    # Nothing is given back here: a client that was cut off asks again, and one that left says so.
+    # A disconnect gives no claim back here. A thin client that was cut off asks again, and one
+    # that gives up tells the server in a call of its own.
     async with while_connected(request.receive):
         with call.as_caller(), request.state.waiting(calls.MAX_WAIT_SECONDS) as stretch:
             result = await call.run().aio()
-    if stretch.cancelled_caught or not request.state.is_valid():  # it may have been revoked
+    if stretch.cancelled_caught or not request.state.is_valid():  # the token may be revoked
         return None
     return await anyio.to_thread.run_sync(finish, call, result, limiter=threads)

@@ -1,7 +1,8 @@
-"""Our own advice, put so that a model can follow it over MCP.
+"""Rewriting the product's own advice so that a model can follow it over MCP.
 
-Remedies and briefings name commands and arguments between backticks. A command becomes the call
-that does the same. What MCP lacks is marked as a person's to do. Quoted text is left as it is.
+Error hints and briefings name commands and arguments between backticks. Each command becomes the
+tool call that does the same. One that no tool offers is marked as work for a person. Text in double
+quotes is what agents wrote, and is left alone.
 """
 
 import re
@@ -22,7 +23,7 @@ _HOW_TO_READ = "Commands follow `blackboard`.", "A call is written `tool action(
 
 
 def advised(text: str, tool: ServedTool | None = None, action: str | None = None) -> str:
-    """The text for a model that called this tool and action, if it is a remedy for such a call."""
+    """The text with tool calls for its commands. For an error's hint, name the call that failed."""
 
     def put(match: re.Match[str]) -> str:
         if match[1] is None:
@@ -38,7 +39,7 @@ def advised(text: str, tool: ServedTool | None = None, action: str | None = None
 
 
 def _word(word: str, tool: ServedTool, action: str) -> str:
-    """One word in a remedy is an argument of the call, a verb of its group, or a command."""
+    """Rewrite a lone word: an argument of the failed call, a verb of its group, or a command."""
     verb = tool.actions[action]
     if word in tool.offered(action):
         return f"`{word}`"
@@ -62,7 +63,7 @@ def _command(said: str) -> str:
 
 
 def _call(tool: ServedTool, action: str, words: Sequence[str]) -> str | None:
-    """The call with a command's arguments, unless the tool lacks one of them."""
+    """A command's arguments as a tool call. None if the tool lacks one of them."""
     parameters = find_verb(tool.actions[action]).parameters
     places = [each.name for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD]
     left, given = list(words), {}

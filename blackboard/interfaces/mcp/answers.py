@@ -1,7 +1,7 @@
 """A tool call's whole answer: the verb's reply or error, and then what else the model must be told.
 
-Invariant: its blocks together fit the size asked for, and nothing counts as told until `settle`
-hears that the client is still there.
+Invariant: the answer's blocks together fit the size that was asked for. No news counts as told
+until `settle` is called with the client still connected.
 """
 
 import json
@@ -75,12 +75,12 @@ class Answer:
                 self.reply = _explained(self.error, tool, action, room)
 
     def settle(self, heard: bool) -> None:
-        """Record what was shown, if the client is there to read it; and let go of everything."""
+        """Record what was shown, if the client is there to read it. Then release what was held."""
         with self._held:
             if heard and self._leaves_receipts:
                 self._shown.done()
-                if self._is_briefing:  # only its receipt says what is still news after it
-                    self._briefed(with_preferences=self._owed is not None)
+                if self._is_briefing:  # its receipt, just written, decides what is still news
+                    self._note_briefed(with_preferences=self._owed is not None)
                     self._add_news(self._budget - _size([self.reply, *self._notices]))
                 for record in self._told:
                     record()
@@ -108,6 +108,7 @@ class Answer:
         return Call(self._held.enter_context(mine), tool, action, given, self._lease)
 
     def _ask(self, call: Call, budget: int) -> None:
+        """Make the reply. A write runs only once, so its first cautions and receipts are kept."""
         ran_before = call.writes and bool(self.reply)
         with delivery.preparing() as shown:
             self.reply = call.reply(budget)
@@ -115,7 +116,7 @@ class Answer:
             self._shown = shown
 
     def _add_notices(self, with_news: bool) -> None:
-        """They may take a third of the size, and whatever else the reply leaves."""
+        """Add cautions and news. They get a third of the budget, or more if the reply is short."""
         room = max(self._budget - len(self.reply) - 1, self._budget // 3, MIN_CHARS)
         doubts = [*self._shown.cautions, *self._opening.cautions]
         if cautions := "\n".join(f"Caution: {advised(each)}" for each in doubts):
@@ -138,7 +139,7 @@ class Answer:
             self._add_preferences(self._owed, room - _size(self._notices))
 
     def _add_news(self, room: int) -> None:
-        """Add the news, or a briefing that hooks were too late with, which would repeat it."""
+        """Add the news. If hooks still owe the run a briefing, add that, as it has the news."""
         if not (board := self._listener):
             return
         late = Notes(board.location, board.run or "").has(OWED)
@@ -148,10 +149,10 @@ class Answer:
                     self._notices.append(news)
                 self._told.append(told.done)
                 if late:
-                    self._told.append(lambda: self._briefed(with_preferences=False))
+                    self._told.append(lambda: self._note_briefed(with_preferences=False))
 
-    def _briefed(self, *, with_preferences: bool) -> None:
-        """Spare the hooks a briefing that they still owe."""
+    def _note_briefed(self, *, with_preferences: bool) -> None:
+        """Note that the run has had its briefing, so that hooks do not give it again."""
         if self._board and (notes := Notes(self._board.location, self._board.run or "")).has(OWED):
             notes.write(REST_OWED, "but for preferences" * with_preferences)
             notes.drop(OWED)
@@ -171,7 +172,7 @@ class Answer:
 
 
 def _explained(error: BlackboardError, tool: ServedTool, action: str | None, room: int) -> str:
-    """The remedy and the example are kept whole if they can be, and the message gives way."""
+    """An error's text. To fit, the message is shortened before the hint and the example are."""
     room, rest = min(room, MAX_ERROR_CHARS), f" {advised(error.hint, tool, action)}".rstrip()
     if isinstance(error, Invalid) and (example := tool.good_call(action)) is not None:
         rest += f"\nA good call: {tool.name} {json.dumps(example)}"

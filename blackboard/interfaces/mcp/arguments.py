@@ -1,4 +1,4 @@
-"""Arguments as models send them, made into those that a verb takes. The verb does the checking."""
+"""Turning the arguments that models send into those that a verb takes. The verb checks them."""
 
 import json
 import math
@@ -16,8 +16,9 @@ from .tools import ServedTool
 _WORDS = {"text", "content", "message", "note"}
 _ALIASES = {"signature": "failure", "task_id": "id"}
 _WORDED = ("text", "title", "summary", "reason", "choice", "fix", "query")
+"""A verb's required text parameters. A model may send one under any of the names in `_WORDS`."""
 _JSON_BEGINS = {"array": ("[",), "json": ("[", "{", '"')}
-"""Other text stays text, so that the answer "1.10" does not become the number 1.1."""
+"""Text of these kinds is read as JSON only if it begins so. Thus "1.10" does not become 1.1."""
 
 
 def action_of(tool: ServedTool, given: Mapping[str, Any]) -> str:
@@ -63,6 +64,7 @@ def is_global(tool: ServedTool, given: Mapping[str, Any]) -> bool:
 
 
 def typed(value: Any, kind: str) -> Any:
+    """The value as a parameter of this kind takes it, or unchanged if it cannot be converted."""
     if kind == "string":
         finite = type(value) is int or (type(value) is float and math.isfinite(value))
         return str(value) if finite else value

@@ -104,7 +104,7 @@ def _add_unrecorded_edits(board: Board, holder: dict[str, Any]) -> None:
 
 
 def briefed(verb: Callable[..., object], arguments: Mapping[str, Any], budget: int) -> str:
-    """A verb's text. Calls are longer than the commands that they replace, so it may ask twice."""
+    """A verb's text, with tool calls for commands. Those are longer, so it may ask for less."""
     while True:
         with delivery.preparing() as attempt:
             result = verb(**arguments)

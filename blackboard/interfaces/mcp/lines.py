@@ -1,4 +1,4 @@
-"""The lines that a host sends, measured before the SDK decodes them into many times their size."""
+"""Limits on each line of input, checked before the SDK decodes it into many times its size."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
@@ -38,7 +38,7 @@ async def bounded(
 
 def _refusal(line: str, fault: str) -> dict[str, Any]:
     try:
-        id = msgspec.json.decode(line, type=_Request).id  # which skips all else
+        id = msgspec.json.decode(line, type=_Request).id  # the other fields are not decoded
     except (msgspec.DecodeError, RecursionError):
         id = None
     error = {"code": INVALID_REQUEST, "message": f"The request {fault}. Send less at once."}

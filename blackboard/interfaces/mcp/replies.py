@@ -1,4 +1,4 @@
-"""Replies. Each fits its budget and says what it left out; agents' words are JSON strings in it."""
+"""A verb's result as JSON that fits a budget. A reply that had to be cut says so."""
 
 import json
 from collections.abc import Callable

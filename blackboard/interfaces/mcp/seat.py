@@ -1,8 +1,10 @@
-"""One conversation's place at the board: who it is, and the run whose leases it keeps alive.
+"""The board and the run of one conversation over stdio, and a thread that renews its leases.
 
 Nothing is opened before the first call, and no run is started before the first write. The mirror is
-synced before and after any call that finds a sync due, and on leaving. The run is the one that was
-named, or else a hook's, or else the seat's own; it ends only its own.
+synced before and after a call, if a sync is due, and on leaving.
+
+The run is the one that was named, or else the one that a hook started, or else the seat's own. On
+leaving, the seat ends only its own run.
 """
 
 import os
@@ -28,7 +30,7 @@ if TYPE_CHECKING:
     from blackboard import Board
 
 _MOST_PAUSE_SECONDS = 100
-"""Between renewals, so that others can tell a live run from one that has crashed."""
+"""The longest gap between renewals, so that others can tell a live run from a crashed one."""
 
 
 def join(board: "Board", lease: float) -> None:
@@ -41,8 +43,8 @@ def join(board: "Board", lease: float) -> None:
         board.runs.start("A conversation over MCP", name=board.run, lease=lease)
 
 
-def where_it_works(board: "Board") -> AbstractContextManager[None]:
-    """Work in the worktree of the board's run, if its hooks say that that is not the server's."""
+def _in_its_worktree(board: "Board") -> AbstractContextManager[None]:
+    """Work in the run's worktree, if hooks have noted one that differs from the server's."""
     from blackboard.interfaces.host_notes import worktree_of
 
     theirs = worktree_of(board.location, board.run or "")
@@ -56,9 +58,9 @@ class Seat:
         self._own = f"mcp-{uuid.uuid4().hex[:8]}"
         self._boards: dict[str, Board] = {}
         self._kept: dict[str, Board] = {}
-        """The runs that it has written under, and that have not been seen to end."""
+        """The runs to renew: those that the seat has written under, and has not seen end."""
         self._mark: str | None = None
-        """The mirror's, before the last sync whose troubles were told."""
+        """The `mirror_mark` from before the last sync whose troubles were reported."""
         self._troubles: set[str] = set()
         self._mutex = threading.Lock()
         self._left = threading.Event()
@@ -69,7 +71,7 @@ class Seat:
         with self._mutex:
             run = self._named or self._hooked() or self._own
             board = self._under(run)
-            with where_it_works(board):
+            with _in_its_worktree(board):
                 if (mark := mirror_mark(board)) != self._mark:
                     self._sync(board, hooked=run not in (self._named, self._own))
                     self._mark = mark
@@ -83,7 +85,7 @@ class Seat:
     @contextmanager
     def calling(self, board: "Board") -> Iterator[None]:
         """What a call records is in the mirror before its reply, ready for the next commit."""
-        with where_it_works(board):
+        with _in_its_worktree(board):
             yield
             if mirror_mark(board) != self._mark:
                 sync_mirror(board)
@@ -121,7 +123,7 @@ class Seat:
         """The hook's run. It is asked for each time, since a host can begin a new conversation."""
         from blackboard.interfaces.host_notes import current_run
 
-        if self._own in self._kept:  # its claims are held under that name
+        if self._own in self._kept:  # the seat's claims are held under its own run
             return None
         board = self._under(self._own)
         return current_run(board.location, board.agent)

@@ -46,18 +46,19 @@ def build(
     gets_news: Callable[[Any], bool] = lambda context: True,
     around: Callable[["Board"], AbstractContextManager[object]] = nullcontext,
 ) -> Any:
-    """A server whose claims last `lease` seconds. Whoever gives it boards renews their runs.
+    """A server whose claims last `lease` seconds. The caller must renew its boards' runs.
 
-    Only a server for this host's own user may have the global board. A call runs inside what
-    `around` gives for its board.
+    `has_global` offers the global board, so set it only for this host's own user. Each call runs
+    inside the context manager that `around` gives for its board.
     """
-    threads = anyio.CapacityLimiter(CALLS_AT_ONCE)  # the transport keeps the default ones
+    threads = anyio.CapacityLimiter(CALLS_AT_ONCE)  # anyio's default pool is for the transport
     settling = anyio.CapacityLimiter(CALLS_AT_ONCE)
     owed = list[str]() if has_global else None
 
     async def called(
         context: Any, tool: ServedTool, given: Mapping[str, Any], with_news: bool
     ) -> "Answer":
+        """Answer on a thread. If the call fails or its caller goes, give back what it took."""
         made, heard, delivered = Future["Answer"](), False, False
 
         def work() -> "Answer":

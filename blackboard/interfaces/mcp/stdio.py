@@ -36,6 +36,8 @@ def serve(location: str | None, agent: str | None, run: str | None, lease: float
     leaving = threading.Thread(target=farewell, daemon=True)
 
     def leave(*_: object) -> None:
+        # A signal can interrupt code that holds a lock which the farewell needs. So the farewell
+        # runs on another thread, and the wait for it is bounded.
         for number in _ENDINGS:
             signal.signal(number, signal.SIG_IGN)
         leaving.start()

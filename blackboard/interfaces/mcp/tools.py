@@ -101,6 +101,7 @@ def _completed(tool: Tool) -> ServedTool:
 
 
 def _joined(first: ServedTool, more: ServedTool) -> ServedTool:
+    """Merge two features' parts of one tool. Where they clash, `first` wins."""
     added = [
         word.lstrip("*")
         for word in more.parameters.split()
@@ -132,7 +133,7 @@ def _together(
 
 
 def _from_verbs(tool: Tool) -> dict[str, Any]:
-    """Its `parameters` and `choices`: all that its verbs take, but for idempotency keys."""
+    """A tool's `parameters` and `choices`: all that its verbs take, except idempotency keys."""
     from blackboard.interfaces.cli.verbs import find_verb
 
     schemas = [find_verb(name).adapter.json_schema() for name in tool.actions.values()]

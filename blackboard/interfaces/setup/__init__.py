@@ -66,7 +66,7 @@ class Project:
                 self._blanks[name] = blanks
 
     def clients(self) -> list[str]:
-        """Those that are set up."""
+        """The names of the clients that are set up in this folder."""
         return [name for name, client in CLIENTS.items() if self._uses(client)]
 
     def choices(self, name: str) -> tuple[str | None, str | None]:

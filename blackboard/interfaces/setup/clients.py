@@ -10,7 +10,7 @@ class Hooks(NamedTuple):
     entry: Mapping[str, Any] = {"type": "command", "timeout": 5}
     """What each hook has besides its command."""
     exceptions: Mapping[str, Mapping[str, Any]] = {}
-    """The events for which that differs."""
+    """For some events, fields that replace those in `entry`."""
     grouped: bool = True
     """Whether an event lists groups of hooks, and not the hooks themselves."""
     version: int | None = None
@@ -25,7 +25,7 @@ class Client(NamedTuple):
     reference: str | None = None
     """How a server's `env` refers to a variable of the client's own environment."""
     workspace: str | None = None
-    """How it refers to the project's folder, if the server may start outside it."""
+    """How settings refer to the project's folder, if the server may start outside it."""
     entry: Mapping[str, Any] = {}
     """What else the server's entry needs."""
 

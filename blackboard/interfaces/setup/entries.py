@@ -34,7 +34,7 @@ def server(client: Client, agent: str, location: str | None) -> dict[str, Any]:
 
 
 def choices(file: UserFile, key: str) -> tuple[str | None, str | None]:
-    """The agent and the board that our server's entry names, unless by a client's variable."""
+    """The agent and the board in our server's entry. A reference to a variable counts as None."""
     if not has_server(file, key):
         return None, None
     toml = file.path.suffix == ".toml"
@@ -108,7 +108,11 @@ def _take_hooks(file: UserFile, event: str) -> None:
 
 
 def _add_version(file: UserFile, version: int) -> None:
-    """Removal takes a version that is all that remains. Where that is wrong, a note says so."""
+    """Add the `version` that the hooks file needs.
+
+    Removal takes out a version only if nothing else is left. That would be wrong for a file that
+    had other settings and no version, or only a version, so those two cases are noted.
+    """
     settings = _mapping(file.value(()))
     if "version" not in settings:
         file.put((), "version", version)

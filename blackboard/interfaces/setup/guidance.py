@@ -1,7 +1,7 @@
 """The section that tells a model about the board, and the files in which each client finds it.
 
-Clients share these files, so the plan is made for all that are set up. It reaches each client, and
-where it can, only once. It makes no file that would keep a client from reading a person's own.
+Clients share these files, so the plan is made for all that are set up. Each client sees the
+section, and only once where that is possible. No file is made that would hide one a person wrote.
 """
 
 import posixpath
@@ -45,7 +45,10 @@ def write(file: UserFile, section: str | None) -> None:
 
 
 class Guides:
-    """A project's instruction files. `read` gives one, the same for each link to it, or None."""
+    """A project's instruction files.
+
+    `read` gives the same object for a file and for every link to it, or None if it cannot be read.
+    """
 
     def __init__(self, read: Callable[[str], UserFile | None]) -> None:
         self._read = read
@@ -73,7 +76,7 @@ class Guides:
         return plan
 
     def _for_codex(self) -> Iterator[str]:
-        """Codex reads the first it finds. An override is often one person's, so both get it."""
+        """Codex reads only the first file it finds. An override may be private, so both get it."""
         yield next(filter(self._own, (_AGENTS, *self._codex_fallbacks())), _AGENTS)
         if self._own(_OVERRIDE):
             yield _OVERRIDE
@@ -109,7 +112,7 @@ class Guides:
         return _SECTION.sub("", file.text).strip() if file else ""
 
     def _reaches(self, name: str, other: str) -> bool:
-        """Whether the file is the other, links to it, or imports it in a person's own words."""
+        """Whether file `name` is `other`, links to it, or imports it outside our own section."""
         if (target := self._read(other)) is None:
             return False
         imports = re.findall(r"(?<!\S)@(\S+\.md)\b", _CODE.sub("", self._own(name)))

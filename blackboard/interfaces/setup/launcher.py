@@ -1,4 +1,4 @@
-"""The command that starts us from settings which a whole team shares.
+"""The command that starts `blackboard` from settings which a whole team shares.
 
 It is a few lines of `sh`, which run no other program. They look in the current folder and each one
 above it, going from a linked worktree to its repository, and last on the PATH. Folders of other
@@ -38,13 +38,13 @@ _MISSING = "blackboard is not installed. Install it, and run blackboard setup in
 
 
 def server(*, moving: bool) -> list[str]:
-    """`moving` starts it in the folder that `PROJECT` names."""
+    """The MCP server's command. With `moving`, it first goes to the folder in `PROJECT`."""
     script = _script("", f"echo {_MISSING} >&2; exit 127")
     return ["sh", "-c", f'cd "${PROJECT}" 2>/dev/null; ' * moving + script, NAME, "mcp"]
 
 
 def hook(flags: list[str], project: str | None) -> str:
-    """Without the program it takes the event and says nothing, so the client sees no failure."""
+    """A hook's command. If `blackboard` is missing, it reads the event and succeeds silently."""
     script = _script(f'cd "${project}"; ' if project else "", "cat >/dev/null 2>&1; exit 0")
     return shlex.join(["sh", "-c", script, NAME, "hook", *flags])
 

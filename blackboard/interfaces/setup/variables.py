@@ -33,7 +33,7 @@ def is_reference(name: str, value: object) -> bool:
 
 
 def drop_unset() -> None:
-    """For a variable that is not set, a client passes on nothing, or the reference itself."""
+    """Unset what a client passed on for an unset variable: empty text, or the reference itself."""
     for name in (*PASSED, *_FOR_A_SERVER):
         if (value := os.environ.get(name)) == "" or is_reference(name, value):
             del os.environ[name]

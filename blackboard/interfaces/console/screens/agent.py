@@ -201,7 +201,7 @@ def _call(visit: Visit, seen: Subscription, call: Activation) -> tuple[str, Sequ
 
 
 def _options(seen: Subscription) -> Node:
-    """Those that are in use, each with what it means."""
+    """The subscription's options that are in use, each with what it means."""
     rows = []
     for name, field in SubscriptionTerms.model_fields.items():
         if name != "name" and (value := getattr(seen, name)):
@@ -226,7 +226,7 @@ def _options(seen: Subscription) -> Node:
 
 
 def _doings(visit: Visit, name: str) -> Node:
-    """What is to be seen of an author that has no subscription."""
+    """The tasks and latest events of an author that has no subscription."""
 
     def latest() -> Node:
         events, is_whole = activity.written_by(visit.view, name, _LATEST_EVENTS)

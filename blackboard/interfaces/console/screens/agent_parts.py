@@ -37,22 +37,22 @@ _PARKED_FOR = {
 }
 
 
-def state_of(state: str) -> tuple[str, str]:
+def _state_of(state: str) -> tuple[str, str]:
     """An agent's or a partition's state in plain words, and its tone."""
     return _STATES.get(state, (state, values.tone_of(state)))
 
 
 def state(name: str) -> Node:
-    return values.badge(*state_of(name))
+    return values.badge(*_state_of(name))
 
 
 def states(work: Workload, breakers: Iterable[Breaker]) -> list[tuple[str, str]]:
-    """How an agent stands, the gravest first. A loop's breaker leaves it free for other chains."""
-    own = state_of(work.state)
+    """An agent's states, worst first. It can have two: a loop's breaker stops only one chain."""
+    own = _state_of(work.state)
     is_stopped = any(held.subscription == work.seen.name for held in breakers)
     if not is_stopped or work.state in ("failure_breaker", "rate_breaker"):
         return [own]
-    return [state_of("failure_breaker"), *[own] * (work.state != IDLE)]
+    return [_state_of("failure_breaker"), *[own] * (work.state != IDLE)]
 
 
 def badges(work: Workload, breakers: Iterable[Breaker]) -> Node:
@@ -78,7 +78,7 @@ def timed(before: str, instant: datetime | None, after: Node = None) -> Node:
 
 
 def matter(key: str, said: Node, *buttons: Node) -> Element:
-    """Something to attend to, with the ways to do so."""
+    """A list item for something that needs attention, with the buttons that deal with it."""
     return h.li(".matter", data_key=key)[h.div[said], parts.actions(*buttons)]
 
 

@@ -161,7 +161,7 @@ def _label(topics: Sequence[str], is_loop: bool) -> str:
 
 
 def _loops(pairs: Sequence[tuple[str, str]]) -> set[tuple[str, str]]:
-    """The arrows from whose head there is a way back. An agent's own timer makes no loop."""
+    """The arrows that are part of a cycle. One from an agent to itself, as for a timer, is not."""
     onward = defaultdict(set)
     for tail, head in pairs:
         onward[tail].add(head)
@@ -184,7 +184,7 @@ def _box(name: str, work: Workload | None, breakers: Sequence[Breaker]) -> Box:
 
 
 def _standing(work: Workload, breakers: Sequence[Breaker]) -> tuple[str, str]:
-    """The gravest thing to say of an agent, and its tone."""
+    """An agent's worst state, in words, and its tone."""
     words, tone = agent_parts.states(work, breakers)[0]
     return (f"{work.parked:,} parked", "bad") if work.parked and tone != "bad" else (words, tone)
 

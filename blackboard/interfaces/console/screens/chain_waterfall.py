@@ -116,7 +116,7 @@ def waterfall(visit: Visit, view: "View", trace: Trace) -> Node:
 def _axis(
     nodes: Sequence[ChainNode], every: Sequence[Stretch], now: datetime
 ) -> tuple[_Axis, bool]:
-    """Says too if it stops short of now, as it does where an open wait would dwarf the work."""
+    """The axis, and whether it stops short of now. It does if an open wait would dwarf the work."""
     instants = [each.started_at for each in nodes] + [each.start for each in every]
     instants += [each.end for each in every if each.end < now or each.doing not in _DOINGS[:2]]
     start, busy_until = min(instants), max(instants)
@@ -176,7 +176,7 @@ def _duration(node: ChainNode, own: Sequence[Stretch]) -> Node:
 
 
 def _under(nodes: Sequence[ChainNode], id: str) -> Sequence[ChainNode]:
-    """All of them, if there is no such node: it may have come after the moment on show."""
+    """A node and its descendants. An unknown id gives all nodes: it may be newer than the view."""
     start = next((at for at, node in enumerate(nodes) if node.id == id), 0)
     return nodes[start : start + 1 + _sizes(nodes)[nodes[start].id]]
 

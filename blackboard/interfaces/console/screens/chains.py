@@ -1,4 +1,4 @@
-"""Chains: the jobs that a team has worked on, for finding the slow, dear, stuck and failed."""
+"""Chains: a team's jobs, listed so that slow, costly, stuck and failed ones can be found."""
 
 from collections import Counter
 from datetime import datetime
@@ -12,7 +12,7 @@ from blackboard.features.agenda.queries import chain_window
 from blackboard.features.agenda.queries.chain_list import unfinished, waiting_for_quotas
 from blackboard.features.agenda.queries.chain_window import ChainSearch, Row, Window
 from blackboard.interfaces.console import paging, parts, values
-from blackboard.interfaces.console.paging import Slice
+from blackboard.interfaces.console.paging import UNBOUNDED, Slice
 from blackboard.interfaces.console.visit import PAGE_SIZE, Visit, address
 from blackboard.kernel.model.phrases import Phrase
 from blackboard.kernel.model.values import checked_pattern
@@ -28,7 +28,6 @@ UNFINISHED = {
     "running": "in a call, or due for a worker",
 }
 _ORDERS = {"": "", "duration": ", longest first", "cost": ", dearest first"}
-_ALL = "cursor_unbounded"
 _STEPS = """select name as step, agent, partition, duration, cost, recorded_at, id
 from steps order by {} desc limit 100"""
 
@@ -97,19 +96,18 @@ def _list(visit: Visit, view: "View", statuses: dict[int, str]) -> Node:
     search, period = ChainSearch(view, statuses, status or None, topic, phrase), visit.period()
     before = visit.number("window_cursor", view.position + 1)
     calls = search.calls(*period) if order or phrase else None
-    is_whole = calls is not None and (bool(visit[_ALL]) or calls <= chain_window.FEW_CALLS)
+    is_whole = calls is not None and (bool(visit[UNBOUNDED]) or calls <= chain_window.FEW_CALLS)
     is_cheap = status in UNFINISHED and order != "cost"
     window = search.window(
         before, *period, None if is_whole or is_cheap else chain_window.MOST_CHAINS
     )
     page = Slice(visit, search.ordered(window, order), PAGE_SIZE)
     rows, now = search.rows(window, page.items), view.now
-    is_dear = (calls or 0) > chain_window.MOST_CALLS or len(
-        window.starts
-    ) > chain_window.MOST_CHAINS
+    has_many_calls = (calls or 0) > chain_window.MOST_CALLS
+    is_costly = has_many_calls or len(window.starts) > chain_window.MOST_CHAINS
     return [
         _partial(visit, view, window) if window.earlier and calls is not None else None,
-        held_still() if is_whole and is_dear and not is_cheap else None,
+        held_still() if is_whole and is_costly and not is_cheap else None,
         parts.table(
             ["Status", "*Job", "Topic", "Arrived", "Started", "#Duration", "#Cost"],
             [_row(each, now) for each in rows],
@@ -127,7 +125,7 @@ def _partial(visit: Visit, view: "View", window: Window) -> Node:
     if visit["q"]:
         reached = values.when(view.at(window.earlier or 0).now)
         said = ["To stay quick, the search stopped at ", reached, ". There may be more."]
-    everything = visit.here(cursor=None, window_cursor=None, **{_ALL: "yes"})
+    everything = visit.here(cursor=None, window_cursor=None, **{UNBOUNDED: "yes"})
     return h.p(".banner", data_key="partial")[
         h.span[said],
         parts.button("Search them all" if visit["q"] else "Order them all", everything),

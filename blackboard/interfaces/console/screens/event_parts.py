@@ -18,7 +18,7 @@ from blackboard.kernel.model.records import Record
 
 _STANDING = ("current", "in_force", "active")
 _SUBJECTS = ("task", "record", "lesson", "subject", "memory", "message", "event", "request")
-"""Details that name what an event is about. The first that it has is put in words."""
+"""Details that name what an event is about. The first one present is shown as a titled link."""
 _LEFT_OUT = frozenset(
     {"lease", "through", "digest", "shelf", "cues", "rating", "worker", "version"}
 )
@@ -51,7 +51,7 @@ class Summary:
         return status if isinstance(status, str) else None
 
     def badges(self) -> Node:
-        """What has become of it, unless it simply stands."""
+        """Badges for what has become of the event's record. One that simply stands has none."""
         return [
             None if self.status in _STANDING else values.badge(self.status),
             values.badge("needs review", "warn")
@@ -62,9 +62,9 @@ class Summary:
         ]
 
     def words(self, known: str | None = None) -> Node:
-        """Its subject, and its text and data; or, if it has neither, its details.
+        """The event's subject, text, data and details. With text, most details are left out.
 
-        The record `known` is left unnamed.
+        `known` is the id of a record that the reader is already looking at, so it is not named.
         """
         event = self.event
         details = {k: v for k, v in event.details.items() if k not in _LEFT_OUT and v != []}
@@ -85,7 +85,7 @@ class Summary:
         ]
 
     def link(self) -> Node:
-        """A link to it, with its first words."""
+        """A link to the event, labelled with its first words."""
         event, record = self.event, self.record
         title = record.title if isinstance(record, Task) else event.text
         title = title or event.type + (f" on {event.topic}" if event.topic else "")
@@ -124,15 +124,19 @@ def gist(event: Event) -> str:
 
 
 def mark(event: Event) -> str:
-    """What tells it from others on its topic: a short id in its data, or else its first words."""
+    """What sets an event apart on its topic: a short id in its data, or else its first words."""
     for name in sorted(filter(_ID_LIKE.fullmatch, event.data), key=len):
         if len(said := f"{name}: {values.exact(event.data[name])}") <= _MARK_CHARS:
             return said
     return values.beginning(gist(event), _MARK_CHARS)
 
 
+def topic_field(visit: Visit) -> parts.Field:
+    return parts.Field("topic", "Topic", hint=", ".join(visit.token.topics) or "such as incident.>")
+
+
 def held_still() -> Node:
-    """Stops a screen that was dear to draw from being drawn again at every event."""
+    """Stops a screen that was costly to draw from being drawn again at every event."""
     said = "This was worked out once. Load the page again to bring it up to date."
     return h.p(".soft", data_key="still", data_still=True)[said]
 

@@ -5,6 +5,7 @@ from htpy import Node
 
 from blackboard.features.history.queries.browsing import Found, Search, Wanted
 from blackboard.interfaces.console import paging, parts, values
+from blackboard.interfaces.console.paging import UNBOUNDED
 from blackboard.interfaces.console.parts import Field
 from blackboard.interfaces.console.visit import PAGE_SIZE, Visit, address
 from blackboard.kernel.model.phrases import Phrase
@@ -13,7 +14,7 @@ from blackboard.kernel.model.values import checked_name, checked_pattern
 
 from . import event_parts
 
-_BEFORE, _AFTER, _UNBOUNDED = "cursor_before", "cursor_after", "cursor_unbounded"
+_BEFORE, _AFTER = "cursor_before", "cursor_after"
 _FILTERS = ("q", "topic", "by", "type", "run", "since", "until")
 
 
@@ -21,7 +22,7 @@ def events(visit: Visit) -> Node:
     form = parts.filters(
         visit,
         Field("q", "Text or data", hint=event_parts.PHRASE_HINT),
-        Field("topic", "Topic", hint=", ".join(visit.token.topics) or "such as incident.>"),
+        event_parts.topic_field(visit),
         Field("by", "Agent"),
         Field("type", "Type", hint="such as task.*"),
         Field("run", "Run"),
@@ -40,7 +41,7 @@ def events(visit: Visit) -> Node:
 def _listing(visit: Visit) -> Node:
     span, wanted = _span(visit), _wanted(visit)
     search = Search(visit.view, wanted)
-    finder = Search(visit.view, wanted, bounded=False) if visit[_UNBOUNDED] else search
+    finder = Search(visit.view, wanted, bounded=False) if visit[UNBOUNDED] else search
     before, after = visit.number(_BEFORE, span.stop), visit.number(_AFTER)
     is_rising, newest = bool(visit[_AFTER]), None
     rest = range(max(span.start, after + 1), min(span.stop, before))
@@ -69,7 +70,7 @@ def _listing(visit: Visit) -> Node:
             "None so far." if gave_up else _nothing(visit),
         ),
         _unfinished(visit, gave_up) if gave_up else None,
-        event_parts.held_still() if visit[_UNBOUNDED] and wanted.phrase else None,
+        event_parts.held_still() if visit[UNBOUNDED] and wanted.phrase else None,
         paging.foot(
             _how_many(len(shown), total, newest),
             Newest=None if newer is None else to(),
@@ -115,7 +116,7 @@ def _how_many(shown: int, total: int | None, newest: Found | None) -> str:
 def _unfinished(visit: Visit, position: int) -> Node:
     return h.p(".banner", data_key="unfinished")[
         h.span[f"To stay quick, the search stopped at position {position:,}. There may be more."],
-        h.a(".button", href=visit.here(**{_UNBOUNDED: "yes"}))["Search the whole log"],
+        h.a(".button", href=visit.here(**{UNBOUNDED: "yes"}))["Search the whole log"],
     ]
 
 

@@ -1,6 +1,6 @@
 """Knowledge: search, decisions, beliefs and lessons.
 
-A token that has topics gets the first two, within its topics, as /v1 would give them.
+A token that is limited by topic gets only search and decisions, within its topics, as at /v1.
 """
 
 from collections.abc import Sequence
@@ -71,7 +71,7 @@ def _decisions(visit: Visit) -> Node:
 
     history = Field("history", "With those not in force", kind="tick")
     return [
-        parts.filters(visit, knowledge_parts.topic_field(visit), history),
+        parts.filters(visit, event_parts.topic_field(visit), history),
         parts.panel("Every decision" if visit["history"] else "Decisions in force", listing),
     ]
 
@@ -129,7 +129,7 @@ def _lessons(visit: Visit) -> Node:
 
 
 def _lesson(visit: Visit, lesson: Lesson) -> tuple[str, Sequence[Node]]:
-    """A new wording is a new row, so a question that is open about the old one cannot retire it."""
+    """The row's key has the version, so a confirmation that is open cannot retire a new wording."""
     return parts.row(
         f"{lesson.id} {lesson.version}",
         [

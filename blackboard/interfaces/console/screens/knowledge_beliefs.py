@@ -20,7 +20,7 @@ AT_ONCE = 200
 """How many questions are compared, unless all are asked for."""
 _ROWS, _DISPUTES, _ANSWERS, _RIVALS, _EVIDENCE, _MOST_EVIDENCE = 20, 5, 3, 10, 10, 1000
 _SEARCHED_FOR_FALLEN = 10
-"""How many of a question's latest answers are read for each fallen one that could be shown."""
+"""To list N answers that no longer stand, this many times N of the latest answers are read."""
 
 
 def beliefs(visit: Visit) -> Node:

@@ -17,10 +17,6 @@ from . import event_parts
 _CITED = 10
 
 
-def topic_field(visit: Visit) -> parts.Field:
-    return parts.Field("topic", "Topic", hint=", ".join(visit.token.topics) or "such as incident.>")
-
-
 def statement(record: Record, words: str, *, whole: bool = False) -> Node:
     """What a record says, struck through if it no longer stands."""
     if record.erased:
@@ -39,12 +35,12 @@ def byline(visit: Visit, record: Record) -> Node:
     ]
 
 
-def listed(items: Sequence[Node]) -> Node:
+def _listed(items: Sequence[Node]) -> Node:
     return h.ul(".values")[[h.li[each] for each in items]] if items else None
 
 
 def texts(items: Sequence[str]) -> Node:
-    return listed([values.text(each, whole=True) for each in items])
+    return _listed([values.text(each, whole=True) for each in items])
 
 
 def cited(visit: Visit, ids: Sequence[str]) -> Node:
@@ -57,7 +53,7 @@ def cited(visit: Visit, ids: Sequence[str]) -> Node:
 
     rest = ids[_CITED:]
     more = [h.details[h.summary[f"{len(rest):,} more"], values.refs(rest)]] if rest else []
-    return listed([*map(one, ids[:_CITED]), *more])
+    return _listed([*map(one, ids[:_CITED]), *more])
 
 
 def decisions_on(topic: str) -> Node:

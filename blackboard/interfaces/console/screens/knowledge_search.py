@@ -10,11 +10,11 @@ from blackboard.interfaces.console import paging, parts, values
 from blackboard.interfaces.console.parts import Field
 from blackboard.interfaces.console.visit import Visit, address
 
-from . import knowledge_parts
+from . import event_parts, knowledge_parts
 
 _PAGE, _SOUGHT_AT_ONCE = 20, 100
 MOST_UNINDEXED = 20_000
-"""A search indexes up to this many events itself. More are left to the service's background."""
+"""A search indexes up to this many events itself. More are left to the background indexer."""
 
 
 def form(visit: Visit) -> Node:
@@ -22,7 +22,7 @@ def form(visit: Visit) -> Node:
         visit,
         Field("q", "Words", kind="search", hint="such as: why did we pick SQLite"),
         Field("kind", "Kind", choices=list(STORED_AS), hint="any"),
-        knowledge_parts.topic_field(visit),
+        event_parts.topic_field(visit),
         Field("by", "Agent"),
         Field("since", "From", kind="time"),
         Field("until", "Until", kind="time"),
@@ -32,7 +32,7 @@ def form(visit: Visit) -> Node:
 
 
 def results(visit: Visit) -> Node:
-    """They hold still until the search is made again."""
+    """The results of the search. They are not updated until the reader searches again."""
     done, end = indexed_through(visit.present), visit.view.position
     if end - done > MOST_UNINDEXED:
         said = f"Search is still reading this board: {100 * done // end}% done. Try again shortly."

@@ -1,4 +1,4 @@
-"""What needs a person now. All of it is the board's state, however long ago that came about.
+"""What needs a person now. It is read from the board's state, so an old problem still shows.
 
 A lapsed claim needs nobody: its task is among the ready ones again.
 """
@@ -31,7 +31,7 @@ from . import agent_parts, parked_causes, task_parts
 from .agent_parts import matter
 
 _GLANCED = 3
-"""How many of each kind are shown while all kinds are."""
+"""How many rows of each kind are shown until the reader chooses one kind."""
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from blackboard.features.agenda.queries.trends import Stretch
 from blackboard.features.agenda.queries.workloads import Workloads
 from blackboard.interfaces.console import parts, values
 from blackboard.interfaces.console.charts import chart
-from blackboard.interfaces.console.paging import Slice
+from blackboard.interfaces.console.paging import UNBOUNDED, Slice
 from blackboard.interfaces.console.visit import Visit, address
 from blackboard.kernel.model.numbers import total
 
@@ -48,7 +48,6 @@ _IDLE_SHARE = 1 / 3
 """If a board has been idle for more of the period than this, the charts end at its last event."""
 _UNITS = {"Hours": 3600, "Minutes": 60, "Seconds": 1, "Milliseconds": 0.001}
 _BACKLOGS_SHOWN = 10
-_UNBOUNDED = "cursor_unbounded"
 
 
 def overview(visit: Visit) -> Node:
@@ -122,7 +121,7 @@ def _backlog(visit: Visit, workloads: Workloads) -> Node:
 def _charts(visit: Visit, status: Status) -> Node:
     key = visit["period"] or _fitting(visit)
     links = {
-        period.name: visit.here(period=each, **{_UNBOUNDED: None})
+        period.name: visit.here(period=each, **{UNBOUNDED: None})
         for each, period in _PERIODS.items()
     }
     return [
@@ -145,7 +144,7 @@ def _drawn(visit: Visit, key: str, last: datetime) -> Node:
     edges = [
         datetime.fromtimestamp(n * period.step, UTC) for n in range(end - period.steps, end + 1)
     ]
-    found = trends.stretches(visit.view, edges, bounded=not visit[_UNBOUNDED])
+    found = trends.stretches(visit.view, edges, bounded=not visit[UNBOUNDED])
     charts = {"Throughput": _throughput, "Lag": _lag, "Cost": _cost}
     ending = ["The board has been idle since ", values.when(last), ", so the charts end there."]
     return [
@@ -163,7 +162,7 @@ def _drawn(visit: Visit, key: str, last: datetime) -> Node:
 def _not_added(visit: Visit) -> Node:
     return h.p(".banner", data_key="not added")[
         h.span["To stay quick, cost and calls are charted only where they have been added up."],
-        parts.button("Add up the whole period", visit.here(**{_UNBOUNDED: "yes"})),
+        parts.button("Add up the whole period", visit.here(**{UNBOUNDED: "yes"})),
     ]
 
 

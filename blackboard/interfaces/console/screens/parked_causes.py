@@ -37,7 +37,7 @@ def oldest(visit: Visit, work: Workload) -> list[Parked]:
 
 
 def summary(visit: Visit, work: Workload, most: int) -> Element:
-    """An item of a list, with the `most` commonest errors."""
+    """A list item that counts an agent's parked events by error, for the `most` commonest."""
     name, read = work.seen.name, oldest(visit, work)
     alike = defaultdict(list)
     for parked in read:
@@ -65,7 +65,11 @@ def summary(visit: Visit, work: Workload, most: int) -> Element:
 
 
 def _may_succeed(parked: Parked) -> bool:
-    """What a breaker stopped would only be parked again. The breaker's reset retries it."""
+    """Whether a retry could help.
+
+    Data that does not fit would be parked again. So would an event that a breaker stopped, which
+    is retried when the breaker is reset.
+    """
     return not (is_unfit(parked) or parked.breaker)
 
 

@@ -136,7 +136,7 @@ def _dumped(found: Record) -> Node:
 
 
 def _summary(visit: Visit, found: Record, first: Event) -> Node:
-    """A token that has topics gets nothing that `get` and `events` would not give it."""
+    """A token limited by topic gets nothing that `get` and `events` would not give it."""
     is_free = not visit.token.topics
     if isinstance(found, Task):
         content = task_panels(visit, found)

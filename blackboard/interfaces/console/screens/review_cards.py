@@ -1,7 +1,7 @@
 """A card for each thing that awaits a verdict.
 
 Invariant: a card's `data-binds` is a digest of all that it shows. When that changes, the page
-stops the card's buttons until it has been read again.
+disables the card's buttons until the reader confirms having read it again.
 """
 
 from collections.abc import Callable

@@ -53,7 +53,7 @@ def download(visit: Visit) -> Response:
 
 
 def _editor(visit: Visit) -> Node:
-    """It holds the screen still, since a query is too dear to run at every event."""
+    """The query's form. It stops updates, since a query is too costly to run at every event."""
     query = visit["q"]
     lines = str(min(max(query.count("\n") + 2, 4), 20))
     box = h.textarea(name="q", rows=lines, spellcheck="false", placeholder=_EXAMPLE, required=True)
@@ -68,7 +68,7 @@ def _editor(visit: Visit) -> Node:
 
 
 def _answer(visit: Visit) -> Node:
-    """Later pages are of the position that the first was, so no row is missed or repeated."""
+    """Every page is read at the first page's position, so no row is missed or repeated."""
     try:
         board, position, start = visit.board, visit.view.position, 0
         if visit["cursor"]:
@@ -112,7 +112,7 @@ def _page(visit: Visit, position: int, start: int, first: QueryResult) -> Node:
 
 
 def _bare(query: str) -> str:
-    """Without the semicolons and comments that end it, so that it can be a subquery."""
+    """The query without its trailing semicolons and comments, so that it can be a subquery."""
     import duckdb
 
     text = query.encode()

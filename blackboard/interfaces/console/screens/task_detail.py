@@ -18,7 +18,7 @@ _ROWS = 10
 
 
 def task_panels(visit: Visit, task: Task) -> Node:
-    """A panel with nothing to show is left out. A token that has topics gets only the first."""
+    """A panel with nothing to show is left out. A token limited by topic gets only the first."""
     stored = task_parts.named(visit, task.id)
     if visit.token.topics:
         return parts.panel("Task", lambda: _facts(visit, stored))

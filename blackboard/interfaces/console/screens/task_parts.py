@@ -76,7 +76,7 @@ def advance(checkpoint: Checkpoint) -> str:
 
 
 def buttons(visit: Visit, task: Task, *, every: bool = False) -> list[Node]:
-    """Without `every`, a failed task offers no fresh start."""
+    """The task's buttons. A failed task gets "Reopen" beside "Retry" only with `every`."""
 
     def button(label: str, verb: str, done: str, effect: str | None = None) -> Node:
         name = h.bdi[values.beginning(title(task))]
@@ -145,7 +145,7 @@ def listing(
 
 
 def _resumed(visit: Visit, cursor: str) -> tuple["View", int]:
-    """A verb's cursor has a time put before it here, as leases lapse with no event."""
+    """The view and offset in a cursor. It also holds a time, since leases lapse with no event."""
     if not cursor:
         return visit.view, 0
     timed = re.fullmatch(r"([0-9]{1,16})\.(.*)", cursor)

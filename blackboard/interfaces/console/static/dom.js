@@ -16,7 +16,7 @@ export function the(selector, kind) {
 export const part = (selector) => the(selector, HTMLElement);
 
 /**
- * Sets an element's text, but leaves it alone if it is right: a change is read out to the blind.
+ * Sets an element's text, but leaves it alone if it is right: screen readers announce every change.
  * @param {Element} element
  * @param {string} text
  */

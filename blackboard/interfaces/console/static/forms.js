@@ -6,7 +6,7 @@ import { notify } from "./frame.js";
 import { draw } from "./screen.js";
 import { explained, post, Refusal } from "./server.js";
 
-/** After an action, buttons rest this long: the next row's may now lie under the pointer. */
+/** After an action, clicks are ignored this long: the next row's button may now lie under the pointer. */
 const SETTLE_MS = 700;
 let isActing = false;
 
@@ -52,7 +52,7 @@ export async function act(form) {
 }
 
 /**
- * Looks again at what a verdict rests on, just before it is given.
+ * Draws the screen again just before a verdict is posted, and says whether its card is unchanged.
  * @param {HTMLFormElement} form
  */
 async function isAsShown(form) {
@@ -68,7 +68,7 @@ async function settle() {
   delete screen.dataset.settling;
 }
 
-/** @param {Element} button The one in a warning that something has changed. */
+/** @param {Element} button The "I have read it again" button of a card that has changed. */
 export function acknowledge(button) {
   const changed = button.closest("[data-unread]");
   changed?.removeAttribute("data-unread");

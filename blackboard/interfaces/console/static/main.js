@@ -1,4 +1,4 @@
-// Joins the page's controls and keys to what they do, and starts it.
+// Connects the page's controls and keys to what they do, and starts the page.
 
 import { atMoment, joined, keepingMoment } from "./address.js";
 import { part, the } from "./dom.js";
@@ -72,6 +72,7 @@ addEventListener("change", ({ target }) => {
   }
 });
 
+// A confirmation opens below its button, which may be at the foot of the window.
 addEventListener("toggle", ({ target }) => {
   if (!(target instanceof HTMLDetailsElement && target.matches(".action[open]"))) return;
   target.scrollIntoView({ block: "nearest" });
@@ -87,7 +88,6 @@ addEventListener("click", (event) => {
   else if ("acknowledges" in button.dataset) acknowledge(button);
 });
 
-// A confirmation opens below its button, which may be at the foot of the window.
 addEventListener("keydown", (event) => {
   const { target, key } = event;
   const isModified = event.ctrlKey || event.metaKey || event.altKey;

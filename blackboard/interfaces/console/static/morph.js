@@ -21,7 +21,7 @@ const keyOf = (node) => (node instanceof Element ? node.getAttribute("data-key")
  * @param {Element} old
  * @param {Element | DocumentFragment} fresh
  * @param {boolean} gently Whether rows that the reader is using may stay, and new ones wait.
- * @returns {boolean} Whether any were held back.
+ * @returns {boolean} Whether any change was held back.
  */
 export function morph(old, fresh, gently) {
   const wanted = [...fresh.childNodes];
@@ -92,10 +92,10 @@ function update(old, fresh, gently) {
   if (old.isEqualNode(fresh)) return false;
   const unread = old.hasAttribute("data-unread") || old.getAttribute("data-binds") !== fresh.getAttribute("data-binds");
   if (unread) flag(fresh);
-  // A table whose last row has gone is hidden only once that row is let go.
   // Nothing is held back inside what must be read again.
   const held = morph(old, fresh, gently && !unread);
   if (old instanceof HTMLDetailsElement) fresh.toggleAttribute("open", old.open);
+  // A table whose last row has gone stays visible for as long as that row is held back.
   if (held) fresh.toggleAttribute("hidden", old.hasAttribute("hidden"));
   for (const { name } of [...old.attributes]) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
   for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
@@ -122,10 +122,10 @@ function isInUse(parent, leaving) {
 }
 
 /**
- * Stops the buttons of something that has left its list, and marks it.
+ * Disables the buttons of an item that has left its list, and marks the item as gone.
  * A row of a list that flows is not marked: most likely it was only pushed down.
  * @param {Element} element
- * @param {Element | DocumentFragment} list As it now is.
+ * @param {Element | DocumentFragment} list The list as the server now draws it.
  */
 function retire(element, list) {
   for (const button of element.querySelectorAll("button")) button.disabled = true;

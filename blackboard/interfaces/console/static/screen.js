@@ -1,7 +1,7 @@
 // Loads the screen that the address names, and keeps it current.
 //
 // A tab that is in view asks for the board's head twice a second, and draws again when it has moved.
-// No connection stays open, so any number of tabs work, and a server that hangs is seen to.
+// No connection stays open, so any number of tabs work, and a server that hangs is noticed.
 
 import { completeLinks, joined, keepingMoment, parsed } from "./address.js";
 import { part } from "./dom.js";
@@ -13,11 +13,11 @@ import { localiseTimes } from "./times.js";
 const PULSE_MS = 500;
 const SILENCE_MS = 4000;
 const LOAD_MS = 60_000;
-/** An update that hangs for this long ends the claim to be live. */
+/** If an update hangs for this long, the page stops saying "Live". */
 const UPDATE_MS = 10_000;
 /** Leases lapse with no event, so even a quiet board is drawn this often. */
 const QUIET_MS = 3000;
-/** After a drawing the page rests this many times as long, so it takes little of a busy server. */
+/** After drawing, the page waits this many times as long as that took, to spare a busy server. */
 const REST = 3;
 const REFUSED = "That token is wrong, or has been revoked. A token from `blackboard ui` ends with that command: open its new link.";
 
@@ -154,7 +154,7 @@ function signOut(why) {
 function isDue(pulse) {
   if (!shown || shown.hash !== location.hash || pulse.erased !== shown.drawn.erased) return true;
   const age = performance.now() - shown.at;
-  // The past does not change, and a screen marks itself `data-still` if it is dear to draw.
+  // The past does not change, and a screen marks itself `data-still` if it is costly to draw.
   if (parsed().asked.has("at") || part("#screen").querySelector("[data-still]")) return troubles.screen !== null;
   return age >= shown.took * REST && (pulse.head !== shown.drawn.head || age >= QUIET_MS || troubles.screen !== null);
 }
