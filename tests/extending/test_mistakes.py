@@ -79,6 +79,7 @@ class Counted(Made, type="thing.counted"):
     count: int = 1
 
 class Anywhere(Made, type="thing.anywhere"):
+    subject: Any = None
     def home(self):
         return None
 
@@ -224,6 +225,17 @@ def test_a_mistaken_write_is_refused_with_its_cause_and_stores_nothing(author, b
     assert board.head() == head
     assert author("board.things.make().note") == "hello"
     assert author("board.verify().problems") == []
+
+
+def test_why_follows_only_the_ids_in_a_field_that_stock_events_use_for_ids(author):
+    why = """
+        made = Anywhere(note="hello", subject=subject)
+        board.things.propose(Proposal([Draft(made, "asked")]))
+        [link.id for link in board.why(board.events("asked").items[-1].id).links[1:]]
+    """
+    seen = author("seen.id")
+    assert author(why, subject=7) == []
+    assert author(why, subject=[7, seen, None]) == [seen]
 
 
 def test_an_event_sees_the_slots_that_those_before_it_in_its_commit_filled(author):

@@ -22,10 +22,12 @@ from .receipts import receipts_before
 
 _TEXT_CHARS = 200
 RECEIPTS = 20
+"""How many of the receipts before an event are read."""
 KEEP_RECEIPTS = ("observation.recorded", "decision.made", "lesson.added")
 """A trim keeps the receipts that came before events of these types."""
-_FOLLOWED = ("because", "supports", "supported by", "caused by", "concerns")
-"""The relations that are followed further, from the records that they lead to."""
+_EVIDENCE = ("because", "supports", "supported by")
+_FOLLOWED = (*_EVIDENCE, "caused by", "concerns")
+"""The search goes on from a record that it reached by one of these relations."""
 
 
 class ProvenanceLink(Frozen):
@@ -83,13 +85,14 @@ class Provenance(Frozen):
 
 
 def walk(view: View, id: str, depth: int, most: int) -> tuple[Provenance, bool]:
-    """What was found, and whether a trim may have taken something that belongs there."""
+    """A record's provenance, and whether a trim may have removed a part of it."""
     floor, start = view.floor(), view.event(id)
     assert start is not None
     found = {id: _link(view, start, "itself", None)}
     followed, complete, has_gaps = [start], True, False
 
     def reach(event: Event, relation: str, other: str) -> Event | None:
+        """Add the link from `event` to `other`. Returns the event `other`, if it was added."""
         nonlocal complete, has_gaps
         kind, reached = outside_kind(other), view.event(other)
         if other in found or not (kind or reached):
@@ -115,7 +118,7 @@ def walk(view: View, id: str, depth: int, most: int) -> tuple[Provenance, bool]:
         return reached
 
     for event in followed:
-        for relation, other in _near(view, event, most):
+        for relation, other in _neighbours(view, event, most):
             if (reached := reach(event, relation, other)) and relation in _FOLLOWED:
                 followed.append(reached)
     shown: list[str] = []
@@ -132,7 +135,7 @@ def walk(view: View, id: str, depth: int, most: int) -> tuple[Provenance, bool]:
     provenance = Provenance(
         id=id,
         confidence=beliefs.belief_in(view, record).confidence if record and stands else None,
-        evidence=[each.id for each in found.values() if each.relation in _FOLLOWED[:3]],
+        evidence=[each.id for each in found.values() if each.relation in _EVIDENCE],
         causes=list(dict.fromkeys(each.cause for each in followed if each.cause)),
         shown=list(dict.fromkeys(shown)),
         authors=list(dict.fromkeys(each.agent for each in followed)),
@@ -142,7 +145,8 @@ def walk(view: View, id: str, depth: int, most: int) -> tuple[Provenance, bool]:
     return provenance, has_gaps
 
 
-def _near(view: View, event: Event, most: int) -> Iterator[tuple[str, str]]:
+def _neighbours(view: View, event: Event, most: int) -> Iterator[tuple[str, str]]:
+    """The relation and id of everything that is one link away from an event."""
     record = links.statement(view, event.id)
     if isinstance(record, Decision):
         yield from (("because", id) for id in record.because)
@@ -156,8 +160,9 @@ def _near(view: View, event: Event, most: int) -> Iterator[tuple[str, str]]:
         if event.type.startswith(("task.", "lesson.")):
             yield from (("because", each) for each in evidence or ())
         for fact in ("record", "about", "subject", "task", "reply_to"):
-            named = event.details.get(fact) or []
-            yield from (("concerns", id) for id in ([named] if isinstance(named, str) else named))
+            named = event.details.get(fact)  # in a plug-in's event, this may be any JSON
+            ids = named if isinstance(named, list) else [named]
+            yield from (("concerns", id) for id in ids if id and isinstance(id, str))
     if event.cause:
         yield "caused by", event.cause
     if record:
