@@ -36,7 +36,7 @@ def details(asked: Gathering) -> Iterator[Section]:
 
 
 def earlier_holders(asked: Gathering) -> Iterator[Section]:
-    """Where the work is, for tasks that the reader has taken on or that were left unfinished."""
+    """What the last holder left behind, for the reader's tasks and for lapsed ones."""
     view, reader, width = asked.view, (asked.agent, asked.run), asked.width
     for task in [*claims.held_by(view, *reader, _MOST_TASKS), *claims.lapsed(view, _MOST_TASKS)]:
         before = predecessor(view, task, *reader) if task.id in asked.told else None
@@ -54,7 +54,7 @@ def earlier_holders(asked: Gathering) -> Iterator[Section]:
 
 
 def superseded(asked: Gathering) -> Iterator[Section]:
-    """The reader's decisions that others have replaced, until a run of its has been shown each."""
+    """The reader's decisions that others replaced, unless one of its runs has been told so."""
     lines = [*islice(_superseded(asked), _MOST_SUPERSEDED + 1)]
     heading, more = "## Your decisions that others have superseded", len(lines) > _MOST_SUPERSEDED
     yield Section(SUPERSEDED, "decisions", heading, lines[:_MOST_SUPERSEDED], more=more)

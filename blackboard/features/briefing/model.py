@@ -1,7 +1,8 @@
-"""How far a reader has been told the news, and how much more fits in one reply.
+"""How much news a reader has been told, and how much more fits in one reply.
 
 Invariant: a bookmark moves past a notice only when that notice is told. News comes from several
-sources, each in a fixed order, so a place in each source says all that has been told of it.
+sources, such as messages and decisions. Each has a fixed order, so one place in each source is
+enough to record what has been told.
 """
 
 from collections.abc import Callable, Iterable
@@ -14,8 +15,9 @@ from blackboard.kernel.model.quoting import short, visible
 from blackboard.kernel.model.values import MAX_TEXT_CHARS
 
 Place = tuple[float, int]
-"""A position or a time, then the position of a record, since one event can change several."""
+"""A change's position or time, then the changed record's position. One event can change many."""
 RULES, MADE, DECISIONS, EARLIER = "rules", "new decisions", "decisions", "earlier decisions"
+"""Sources of news, as keys of `Bookmark.places`. `notices` has the others."""
 _OPENING = "News from the board. Quoted text is its author's, not the board's."
 _MORE = "More news follows."
 
@@ -40,7 +42,7 @@ class Bookmark(msgspec.Struct, omit_defaults=True):
     places: dict[str, Place] = {}
     """For each source, the place up to which all has been told."""
     ahead: dict[str, int] = {}
-    """The short ids of records that `orient` showed out of turn, and the position that it read."""
+    """Records that `orient` showed before `news` reached them: short id, and position then."""
     rules: dict[int, int] = {}
     """The version of each standing rule that was shown since `oriented`, by the rule's position."""
 
@@ -50,9 +52,9 @@ class Notice(NamedTuple):
 
     heading: str
     line: Callable[[int], str]
-    """Words it, given how many characters of each text to show."""
+    """Gives its line, showing at most this many characters of each quoted text."""
     ids: list[str]
-    """The records that it shows. The first is the one to read if it has been cut."""
+    """The records that it shows. If the line is cut, the reader is pointed to the first."""
     passed: Callable[[], object]
     """Moves the bookmark past it."""
 
@@ -64,7 +66,7 @@ class Told(NamedTuple):
 
 
 def tell(notices: Iterable[Notice], room: int) -> Told:
-    """As many whole notices as fit, in order. The first is cut if it must be, so none blocks."""
+    """As many whole notices as fit. The first is cut if need be, or it would block the rest."""
     lines, heading = [_OPENING], ""
     ids: list[str] = []
     spare = room - size_of(f"{_OPENING}\n{_MORE}")

@@ -1,4 +1,8 @@
-"""Finding what has changed for a run since some place, without reading what came before it."""
+"""Finding what has changed for a run since some place, without reading what came before it.
+
+In the queries that `after` runs, ?1 is the view's position, ?2 the agent, ?3 the run, and ?4 and ?5
+the place to go on from. In `CLAIMS_LAPSED`, ?6 is the time now.
+"""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -6,14 +10,14 @@ from typing import Any
 
 from blackboard.features.decisions.queries import CAME_INTO_FORCE
 from blackboard.kernel.index.recent import AUTHOR, FACTS
-from blackboard.kernel.index.tables import OPEN
+from blackboard.kernel.index.tables import COMMONEST_TYPE, OPEN
 from blackboard.kernel.index.view import View
 
 from .model import Listener, Place
 
 PAGE = 50
 _DECISION_CHANGES = 200
-"""How many of the latest are searched for decisions that were superseded."""
+"""How many of the latest changes to decisions `lately_superseded` reads."""
 _RULE_EVENTS = json.dumps(["lesson.added", "lesson.edited", "lesson.activated", "drawers.set"])
 
 
@@ -23,13 +27,14 @@ def _by_run(position: str) -> str:
     return f"(SELECT author = ?2 AND run IS ?3 {commit})"
 
 
-def _set(version: str, field: str) -> str:
+def _field(version: str, field: str) -> str:
+    """SQL for a field among a version's changes."""
     return f"json_extract(CAST({version}.changes AS TEXT), '$.{field}')"
 
 
 _BY_SLOT = "FROM versions v INDEXED BY versions_by_slot"
 _HELD = f"""v.kind = 'task' AND v.slot = 'claimed'
-    AND {_set("v", "holder")} = ?2 AND {_set("v", "holder_run")} = ?3"""
+    AND {_field("v", "holder")} = ?2 AND {_field("v", "holder_run")} = ?3"""
 _CHANGED = f"""v.valid_from BETWEEN ?4 AND ?1 AND (v.valid_from, v.origin) > (?4, ?5)
     AND v.valid_from > v.origin AND NOT {_by_run("v.valid_from")}"""
 _DUE = """v.valid_to > ?1 AND v.valid_from <= ?1 AND v.rank BETWEEN ?4 AND ?6
@@ -37,10 +42,10 @@ _DUE = """v.valid_to > ?1 AND v.valid_from <= ?1 AND v.rank BETWEEN ?4 AND ?6
 
 CLAIMS_ENDED = f"""SELECT v.valid_to, v.origin, v.rank {_BY_SLOT}
     WHERE v.valid_to BETWEEN ?4 AND ?1 AND (v.valid_to, v.origin) > (?4, ?5) AND {_HELD}
-    AND NOT {_by_run("v.valid_to")} AND (SELECT {_set("v", "token")} IS NOT {_set("n", "token")}
+    AND NOT {_by_run("v.valid_to")} AND (SELECT {_field("v", "token")} IS NOT {_field("n", "token")}
         FROM versions n
         WHERE n.kind = 'task' AND n.valid_from = v.valid_to AND n.origin = v.origin)"""
-"""The run's claims that others ended, each with the time at which its lease would have."""
+"""The run's claims that others ended, each with the time at which its lease was due to end."""
 CLAIMS_LAPSED = " UNION ALL ".join(
     f"SELECT v.rank, v.origin, v.valid_from {_BY_SLOT} WHERE {valid} AND {_DUE} AND {_HELD}"
     for valid in (f"v.valid_to = {OPEN}", f"v.valid_to < {OPEN}")
@@ -56,10 +61,10 @@ DECISIONS_MADE = f"""SELECT v.valid_from, v.origin FROM versions v
 RULES_RETIRED = f"""SELECT e.position, v.origin, {_by_run("v.origin")}
     FROM events e INDEXED BY events_by_type
     CROSS JOIN versions v ON v.kind = 'lesson' AND v.valid_from = e.position
-    WHERE e.type != 'observation.recorded' AND e.type = 'lesson.closed'
+    WHERE e.type != '{COMMONEST_TYPE}' AND e.type = 'lesson.closed'
     AND e.position > ?4 AND e.position <= ?1 AND (e.position, v.origin) > (?4, ?5)
     AND +v.slot = 'retired' AND NOT {_by_run("e.position")}"""
-"""Lessons that others retired, each with whether the run had stated it."""
+"""Lessons that others retired, each with whether this run added it."""
 REQUESTS_SETTLED = f"""SELECT v.valid_from, v.origin FROM versions v
     WHERE v.kind = 'approval' AND {_CHANGED} AND v.slot != 'pending'
     AND {_by_run("v.origin")}"""
@@ -92,7 +97,7 @@ def first_write(view: View, run: str) -> int:
 
 
 def has_many_changes(view: View, since: int, many: int) -> bool:
-    """Whether that many changes, of the kinds that are searched for news, follow a position."""
+    """Whether decisions, approvals and claims have changed at least `many` times since then."""
     sql = f"""SELECT 1 FROM versions WHERE kind IN ('decision', 'approval')
             AND valid_from > ?1 AND valid_from <= ?2
         UNION ALL SELECT 1 {_BY_SLOT} WHERE kind = 'task' AND slot = 'claimed'
@@ -102,8 +107,8 @@ def has_many_changes(view: View, since: int, many: int) -> bool:
 
 def rules_may_differ(view: View, who: Listener, since: float) -> bool:
     """Whether lessons, drawers or the labels of the run's tasks may have changed."""
-    events = """SELECT 1 FROM events INDEXED BY events_by_type
-        WHERE type != 'observation.recorded' AND position > ?4 AND position <= ?1"""
+    events = f"""SELECT 1 FROM events INDEXED BY events_by_type
+        WHERE type != '{COMMONEST_TYPE}' AND position > ?4 AND position <= ?1"""
     sql = f"""{events} AND type IN (SELECT value FROM json_each(?5))
         UNION ALL {events} AND type = 'task.claimed' AND {_by_run("position")}
         UNION ALL {events} AND type = 'task.updated'
@@ -123,15 +128,16 @@ def worded_by(view: View, who: Listener, lesson: int, since: int) -> bool:
 
 
 def lately_superseded(view: View, agent: str, since: float) -> list[tuple[int, int]]:
-    """Where an agent's decisions were superseded since a time, and where made; newest first.
+    """An agent's decisions that were superseded since a time, newest first.
 
-    All from the repository are included, since only their records name their authors.
+    Each is given as the position of that change and the position of the decision. Decisions from
+    the repository are all included, and the caller checks their original authors.
     """
     sql = f"""SELECT valid_from, origin FROM (
             SELECT valid_from, origin, changes FROM versions WHERE kind = 'decision'
             AND valid_from <= ?1 ORDER BY valid_from DESC LIMIT {_DECISION_CHANGES}) v
-        WHERE {_set("v", "status")} = 'superseded'
-        AND ({AUTHOR} = ?2 OR {_set("v", "from_repository")} IS NOT NULL)
+        WHERE {_field("v", "status")} = 'superseded'
+        AND ({AUTHOR} = ?2 OR {_field("v", "from_repository")} IS NOT NULL)
         AND (SELECT time FROM commits WHERE last >= valid_from ORDER BY last LIMIT 1) > ?3
         ORDER BY 1 DESC"""
     return [(at, origin) for at, origin in view.query(sql, (view.position, agent, since * 1e6))]

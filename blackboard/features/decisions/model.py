@@ -100,7 +100,7 @@ class _DecisionEvent(Payload):
                 queue += filter(None, [*ground.supports, ground.promoted_from])
             elif ground:
                 found += ground.shaken_by
-        # One that rests on the successor too was made knowing of the change.
+        # If the decision also rests on the successor, its author knew of the change.
         found += [id for id, successor in successors.items() if successor not in seen]
         return {"shaken_by": list(dict.fromkeys(found))} if found else {}
 
@@ -110,7 +110,7 @@ class DecisionMade(_DecisionEvent, type="decision.made"):
 
     def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
         if in_force := state.occupant(Decision, event.topic):
-            yield Change.to(in_force, status="superseded", superseded_by=event.id)
+            yield Change.to(in_force, status=SUPERSEDED, superseded_by=event.id)
         yield Change.new(Decision, event, event.topic, **self._shaken(state))
 
 

@@ -41,7 +41,7 @@ def _events(call: CommandCall, /, format: str | None, **given: Any) -> object:
 
 
 def _untrimmed(board: Board, floor: int, arguments: dict[str, Any]) -> None:
-    """A person who only looks at a trimmed board should not wait for all of its history."""
+    """Print the events since the trim, so that a casual look does not wait for cold storage."""
     from blackboard.interfaces.cli.layout import describe
 
     page = board.events(**{**arguments, "after": floor})

@@ -179,7 +179,8 @@ def acknowledge(state: State, agent: str, *, id: str) -> Proposal:
 
 
 def join(state: State, agent: str, *, group: str) -> Proposal:
-    joined = _checked_groups(state, agent, group)
+    _check_group_name(group)
+    joined = groups(state, agent)
     if group in joined:
         return Proposal()
     if len(joined) >= MAX_GROUPS:
@@ -188,13 +189,12 @@ def join(state: State, agent: str, *, group: str) -> Proposal:
 
 
 def leave(state: State, agent: str, *, group: str) -> Proposal:
-    if group not in _checked_groups(state, agent, group):
+    _check_group_name(group)
+    if group not in groups(state, agent):
         return Proposal()
     return Proposal([Draft(GroupLeft(group=group))], advances=[groups_stream(agent)])
 
 
-def _checked_groups(state: State, agent: str, group: str) -> list[str]:
-    """Check that `group` is a valid group name, and return the agent's groups."""
+def _check_group_name(group: str) -> None:
     if not is_group(group):
         raise Invalid(f"A group's name starts with @, and {group!r} does not.", f"Use @{group}.")
-    return groups(state, agent)

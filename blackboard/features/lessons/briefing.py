@@ -12,33 +12,35 @@ from blackboard.kernel.write.readers import MOST_LINES, Gathering
 
 from . import queries
 from .model import drawers
-from .model.drawers import Drawer, Situation
+from .model.drawers import Drawer, Situation, cues_held_by
 from .model.lessons import DOUBTED, DRAFT, GENERAL, REMEDIES, SCOPED, Lesson
-from .verbs.advice import distinct, line
+from .verbs.advice import line
 
 _ALL = "lessons list --status active"
 _SHORTEST_LINE = 20
+_MOST_INDEXED = 5
+"""How many fixes, and how many scoped lessons, the index shows."""
 
 
 def standing(view: View, agent: str, run: str | None, most: int = 0) -> list[Lesson]:
-    """The lessons of open drawers and of the run's tasks' labels, then the general ones.
+    """A reader's standing rules: those in open drawers, those for its tasks, then general ones.
 
-    Those that were stated come newest first, and then those from files in their files' order.
-    With `most`, only that many of the general ones are read.
+    In each group, lessons that were added singly come first, newest first. Lessons from rule files
+    follow, in the order of their files. With `most`, only that many general lessons are read.
     """
     general = recent.latest(view, Lesson, GENERAL, most)[0] if most else view.filed(Lesson, GENERAL)
     labels = [each for task in held_by(view, agent, run, -1) for each in task.labels]
     at_work = Situation.of(None, None, None, labels)
     opened = [each for each in drawers.in_force(view) if each.always or at_work.opens(each)]
-    return distinct(
-        queries.in_drawers(view, opened, -1),
-        queries.cued(view, at_work.cues(), -1),
-        (each for each in reversed(general) if each.text),
-    )
+    lessons: list[Lesson] = []
+    for cues in (cues_held_by(opened), at_work.cues()):
+        lessons += sorted(queries.cued(view, cues), key=lambda each: -each._rank())
+    lessons += [each for each in reversed(general) if each.text]
+    return list({each.id: each for each in lessons}.values())
 
 
 def by_source(lessons: Iterable[Lesson]) -> dict[str, list[Lesson]]:
-    """Lessons under headings that say who stated and accepted them, so that no line need."""
+    """Group lessons under headings that name their authors, so that each line can be short."""
     groups: dict[str, list[Lesson]] = {}
     for each in lessons:
         heading = f"## Standing {name(each.kind)}s {byline(each.agent, each.from_repository)}"
@@ -68,15 +70,17 @@ def contents(asked: Gathering) -> Iterator[Section]:
     """An index of the other lessons, then the unhelpful rules and drafts that await review."""
     view, width = asked.view, asked.width
     shut = [each for each in drawers.in_force(view) if not each.always]
-    remedies, scoped = (queries.newest(view, slot, 6) for slot in (REMEDIES, SCOPED))
-    lines = [line(each, width // 2) for each in remedies[:5]]
+    remedies, scoped = (
+        queries.newest(view, slot, _MOST_INDEXED + 1) for slot in (REMEDIES, SCOPED)
+    )
+    lines = [line(each, width // 2) for each in remedies[:_MOST_INDEXED]]
     lines += [
         f"- drawer {name(each.name)}{f' {quoted(each.about, 80)}' * bool(each.about)}{_when(each)}"
         for each in shut[:MOST_LINES]
     ]
-    lines += [line(each, width // 4) + _when(each) for each in scoped[:5]]
+    lines += [line(each, width // 4) + _when(each) for each in scoped[:_MOST_INDEXED]]
     heading = "## Lessons that load when they apply (`lessons relevant`, `drawers open NAME`)"
-    more = len(shut) > MOST_LINES or max(len(remedies), len(scoped)) > 5
+    more = len(shut) > MOST_LINES or max(len(remedies), len(scoped)) > _MOST_INDEXED
     yield Section("the index of lessons", _ALL, heading, lines, 2, more)
     lines = [
         f"{line(each, width // 4)}; it did not help in {len(each.failed_in)} runs"

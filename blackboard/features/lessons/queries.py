@@ -10,19 +10,11 @@ from blackboard.kernel.index.tables import COMMONEST_TYPE
 from blackboard.kernel.index.view import View
 from blackboard.kernel.model.rules import R
 
-from .model.drawers import Drawer, cues_of
 from .model.failures import FailureTrace
 from .model.lessons import SCOPED, Lesson
 
 _LINKS = "FROM links INDEXED BY links_by_target WHERE relation = 'cues'"
-_KNOWN = f"SELECT value FROM json_each(?) WHERE EXISTS (SELECT 1 {_LINKS} AND target = value)"
-_CUED = f"""SELECT origin FROM (
-        SELECT origin {_LINKS} AND target = ?1 AND origin <= ?2
-        ORDER BY origin DESC LIMIT iif(?3 < 0, -1, {recent.WINDOW})) l
-    WHERE (SELECT slot FROM versions INDEXED BY versions_by_origin
-        WHERE origin = l.origin AND kind = 'lesson' AND valid_from <= ?2
-        ORDER BY valid_from DESC LIMIT 1) = '{SCOPED}'
-    ORDER BY origin DESC LIMIT ?3"""
+_CUES_IN_USE = f"SELECT value FROM json_each(?) WHERE EXISTS (SELECT 1 {_LINKS} AND target = value)"
 _PAGE = 50
 _CUED_PAGE = f"""SELECT origin, (SELECT id FROM events WHERE position = origin) FROM (
         SELECT origin {_LINKS} AND target = ?1 AND origin {{}} ?3) l
@@ -35,27 +27,18 @@ _FROM_FILES_AFTER = _CUED_PAGE.format(">", "<", "ASC")
 
 
 def newest(view: View, slot: str, most: int) -> list[Lesson]:
+    """The latest lessons in a slot, newest first, without any that were erased."""
     return [each for each in recent.latest(view, Lesson, slot, most)[0][::-1] if each.text]
 
 
-def cued(view: View, cues: Sequence[str], most: int) -> list[Lesson]:
-    """The newest active lessons under each cue, in the order of the cues. -1 gives them all."""
-    found: dict[int, None] = {}
-    for (cue,) in view.query(_KNOWN, [json.dumps(list(cues))]) if cues else ():
-        found |= dict.fromkeys(row[0] for row in view.query(_CUED, (cue, view.position, most)))
-        if most >= 0 and len(found) >= recent.WINDOW:
-            break
-    lessons = [each for each in view.records_at(Lesson, list(found)) if each.text]
-    return sorted(lessons, key=lambda each: -each._rank())
+def cued(view: View, cues: Sequence[str], without: Iterable[str] = ()) -> Iterator[Lesson]:
+    """The active lessons under each cue in turn, read a page at a time.
 
-
-def all_cued(view: View, cues: Sequence[str], without: Iterable[str] = ()) -> Iterator[Lesson]:
-    """Every active lesson under each cue, read only as it is wanted.
-
-    Those that were stated come newest first, and then those from files in their files' order.
+    Under one cue, lessons that were added singly come first, newest first. Lessons from rule files
+    follow, in the order of their files.
     """
     seen = set(without)
-    for (cue,) in view.query(_KNOWN, [json.dumps(list(cues))]) if cues else ():
+    for (cue,) in view.query(_CUES_IN_USE, [json.dumps(list(cues))]) if cues else ():
         for sql, start in ((_STATED_BEFORE, view.position + 1), (_FROM_FILES_AFTER, 0)):
             edge = start
             while rows := view.query(sql, (cue, view.position, edge)):
@@ -85,7 +68,7 @@ def _signatures(view: View, type: str, since: int) -> list[str]:
 
 
 def failed_commands(view: View, signature: str, since: int) -> list[tuple[str, int]]:
-    """Each command that has failed with this signature after a position, and where it did."""
+    """The command and position of each failure that has this signature and follows `since`."""
     sql = """SELECT json_extract(CAST(content AS TEXT), '$.command'), position
         FROM links INDEXED BY links_by_target CROSS JOIN events ON position = origin
         WHERE relation = 'signature' AND target = ? AND origin > ? AND origin <= ?
@@ -103,12 +86,6 @@ def traces(view: View) -> Selection[FailureTrace]:
     return Selection(view, sql, [view.position], partial(view.records_at, FailureTrace))
 
 
-def in_drawers(view: View, opened: Iterable[Drawer], most: int) -> list[Lesson]:
-    """The newest `most` active lessons on each topic that these drawers hold."""
-    topics = [topic for drawer in opened for topic in drawer.holds]
-    return cued(view, cues_of(topics=topics), most)
-
-
 def last_changed(view: View, kind: type[R], most: int, since: int = 0, *slots: str) -> list[R]:
     """The records that changed most recently, latest first, optionally only from some slots."""
     within = f"AND +slot IN ({', '.join('?' * len(slots))})" if slots else ""
@@ -121,7 +98,7 @@ def last_changed(view: View, kind: type[R], most: int, since: int = 0, *slots: s
 
 
 def in_slots(view: View, slots: Iterable[str], before: int, most: int) -> list[int]:
-    """Where the newest lessons in these slots began, newest first."""
+    """The positions of the latest lessons in these slots, newest first."""
     sql = f"{recent.in_slot('?3', 'rank = 0 AND origin < ?4')} ORDER BY 1 DESC LIMIT ?5"
     asked = ((Lesson._KIND, view.position, slot, before, most) for slot in slots)
     return sorted((row[0] for args in asked for row in view.query(sql, args)), reverse=True)[:most]

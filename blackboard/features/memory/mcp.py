@@ -8,7 +8,7 @@ _MOST_RECORDS, _TEXT_CHARS = 3, 200
 
 
 def _belief(belief: Any) -> dict[str, Any]:
-    """An answer, who holds it, and the latest records on each side. `get` gives one whole."""
+    """A belief in brief: its value, who holds it, and the latest records for and against it."""
     said: dict[str, Any] = belief.model_dump(mode="json", include={"id", "value", "voices"})
     said["confidence"] = round(belief.confidence, 2)
     for side in ("evidence", "against"):

@@ -1,7 +1,8 @@
 """Results: large output, kept once and handed round as a summary and a ref.
 
-The text is an event of its own, so reading the record never loads it. The digest that tells
-repeats apart is content, and goes with an erasure; only its first 12 bits are a lasting fact.
+The text is an event of its own, so reading the record never loads it. Repeats are found by a digest
+of the text, which an erasure removes. Only the digest's first 12 bits stay. They are the result's
+*shelf*: the slot in which to look for a repeat.
 """
 
 import re
@@ -133,7 +134,10 @@ def matches(lines: list[str], first: int, search: str) -> Iterator[str]:
 
 
 def within(text: str, most: int | None, first: int | None) -> str:
-    """The text, or its start and how to go on. `first` numbers its first line, if they run on."""
+    """The text if it fits, or else its start and a note on how to get the rest.
+
+    `first` is the number of its first line, or None if the lines are not consecutive.
+    """
     if most is None or len(text) <= most:
         return text
     kept = text[: max(0, most - 70)]

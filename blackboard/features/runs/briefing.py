@@ -27,7 +27,7 @@ _EVENTS_READ = 40
 
 
 def last_turns(asked: Gathering) -> Iterator[Section]:
-    """This run's last turns, which a compaction has lost; or else the previous conversation's."""
+    """This run's last turns, in case its context was compacted. If none, an earlier run's."""
     view = asked.view
     run = view.occupant(Run, asked.run) if asked.run else None
     positions = taken(view, asked.agent, asked.run, _MOST_TURNS + 1)
@@ -91,7 +91,7 @@ def runs(asked: Gathering) -> Iterator[Section]:
     ]
     yield listed("runs", "runs list", "Runs", lines)
     after = queries.last_write(view, last.name) if last else 0
-    events = queries.news(view, after, _EVENTS_READ)
+    events = queries.latest_events(view, after, _EVENTS_READ)
     lines = [
         f"- {short(each.id)} {name(each.type)}"
         + (f" on {name(each.topic)}" if each.topic != each.type else "")
@@ -108,7 +108,7 @@ def runs(asked: Gathering) -> Iterator[Section]:
 
 
 def _comes_as_news(view: View, run: Run, event: Event) -> bool:
-    """Whether it ends a decision or a rule during this run, which `news` tells more fully."""
+    """Whether an event ends a decision or a rule during this run. `news` tells those in full."""
     if event.position < run.position:
         return False
     if event.type == "retraction.recorded":

@@ -212,7 +212,7 @@ def start(
     id: str,
     place: Place,
 ) -> Proposal:
-    """Start a run with this id, or resume one. That keeps the branch and commit it began at."""
+    """Start a run with this id, or resume one. A resumed run keeps its first branch and commit."""
     noted = place._asdict()
     if known := state.occupant(Run, name):
         _check_own(known, agent)
@@ -220,10 +220,8 @@ def start(
             objective = known.objective or objective
         if known.branch or known.commit:
             noted = {"worktree": place.worktree} if place.worktree != known.worktree else {}
-        id, own = (
-            known.id,
-            _proposal(name, RunResumed(started=known.id, objective=objective, lease=lease)),
-        )
+        id = known.id
+        own = _proposal(name, RunResumed(started=id, objective=objective, lease=lease))
     else:
         above = find(state, parent).name if parent else None
         own = _proposal(
@@ -265,6 +263,7 @@ def end(
 
 
 def _noting(name: str, id: str, lease: float, **places: str | None) -> Proposal:
+    """Record where a run is. That goes in a renewal, which the first release can read."""
     if not any(places.values()):
         return Proposal()
     return _proposal(name, RunRenewed(started=id, lease=lease, **places))

@@ -1,6 +1,7 @@
 """Verdicts: the verbs of `board.approvals`, and what a verdict does to its decision or task.
 
-They are apart from `approvals` because decisions and tasks import that, and verdicts import them.
+This is separate from `approvals` to avoid a cycle: decisions and tasks import `approvals`, and
+verdicts import decisions and tasks.
 """
 
 from blackboard.kernel.manifest import StockFeature

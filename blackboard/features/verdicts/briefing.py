@@ -23,7 +23,7 @@ def awaited(asked: Gathering) -> Iterator[Section]:
 
 
 def how_to_answer(agent: str) -> str:
-    """Only the approver's verdict counts, and a shell may run under another name."""
+    """A heading with the commands. They give `--agent`, since a shell may have another name."""
     flag = f"--agent {'NAME' if '`' in agent else shlex.quote(agent)}"
     approve, reject = f"approvals approve ID {flag}", f"approvals reject ID --reason R {flag}"
     return f"Awaiting your verdict (`{approve}`, `{reject}`)"

@@ -119,8 +119,8 @@ class ApprovalVerbs(Verbs):
     def _settle(self, name: str, how: Any, key: str | None, id: object, reason: str) -> Approval:
         session = self._session
         rule = partial(model.settle, agent=session.author.agent, how=how)
-        told = command(f"approvals.{name}", rule, key, id=id, reason=reason)
-        view = written(session, told.carrying("approval"))
+        settling = command(f"approvals.{name}", rule, key, id=id, reason=reason)
+        view = written(session, settling.carrying("approval"))
         approval = model.find(view, plain(id))
         if approval.status != how.OUTCOME:  # it expired before the verdict was written
             raise model.too_late(approval)

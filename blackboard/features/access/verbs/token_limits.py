@@ -33,6 +33,8 @@ _HINT = "Use a token that may: `blackboard tokens add` makes one."
 
 
 class LimitedWriter(Writer):
+    """A writer that refuses what its token may not write."""
+
     def __init__(self, writer: Writer, token: Token) -> None:
         super().__init__(writer.replica, writer.keyring)
         self._token, self.board_of, self.topics = token, writer.board_of, token.topics
@@ -135,7 +137,7 @@ def may_cite(token: Token, ref: str, board: "Board") -> bool:
 
 
 def citable(token: Token, found: Found, board: "Board") -> Found:
-    """What a caller says of its checkout, less any ref that it turns into a hidden record's id."""
+    """The refs that a caller resolved in its checkout, except any that name a hidden record."""
     return {ref: each for ref, each in found.items() if may_cite(token, each[0], board)}
 
 

@@ -59,7 +59,7 @@ class Tokens:
         agents = list(dict.fromkeys([agent, *others]))
         token = Token(
             id=hash[:_ID_CHARS],
-            agent=agent,  # all that an earlier release reads, so there the token is narrower
+            agent=agent,  # an earlier release ignores `agents`, and allows only this one
             agents=agents if len(agents) > 1 else [],
             read_only=read_only,
             topics=topics,

@@ -22,14 +22,14 @@ from .notices import CHANGES, notices
 
 SUPERSEDED = "superseded decisions"
 _NEWSWORTHY = {"inbox": None, "decisions": None, SUPERSEDED: None, "verdicts": None, "a task": 1}
-"""How many lines of these sections begin with the id of something that could be news."""
+"""How many lines of each section begin with the id of possible news. None means all of them."""
 MOST_READ_AGAIN = 200
 _MOST_AHEAD = 200
 _MOST_REMEMBERED = 1000
 _quiet: WeakKeyDictionary[Replica, dict[Listener, tuple[int, bytes]]] = WeakKeyDictionary()
-"""Bookmarks that moved past others' affairs with nothing to tell, and so were not written.
+"""Bookmarks that were not written, because they moved only past changes that were not news.
 
-Each has the position of the receipt that it continues. They only spare reading the same again.
+Each is kept with the position of the receipt that it follows. Losing one only repeats some reading.
 """
 
 
@@ -63,16 +63,17 @@ def entry(who: Listener, bookmark: Bookmark) -> str:
 def oriented(
     present: View, view: View, who: Listener, sections: Sequence[Section], text: str
 ) -> Bookmark:
-    """The bookmark after a briefing of `view`. The only standing rules that count as shown are its.
+    """The listener's bookmark after a briefing of `view`.
 
-    Decisions that it had no room for are no news, since it says where they are.
+    Only the standing rules in this briefing count as shown, so the others follow as news. Decisions
+    that did not fit do not, because the briefing names the command that lists them.
     """
     bookmark, lines = last_stored(present, who), set(text.split("\n"))
     bookmark.oriented, bookmark.oriented_at = present.position, view.now.timestamp()
     rules = standing(view, who.agent, who.run)
     gone = view.records_at(Lesson, sorted(bookmark.rules.keys() - {x.position for x in rules}))
     kept = [each for each in rules if visible(rule_line(each)) in lines]
-    kept += [each for each in gone if each.status == RETIRED]  # until that has been told
+    kept += [each for each in gone if each.status == RETIRED]  # news still has to say so
     bookmark.rules = {each.position: each.version for each in kept}
     bookmark.places[MADE] = view.position, view.position
     bookmark.places.pop(RULES, None)
@@ -96,8 +97,8 @@ def _decoded(view: View, who: Listener, body: str | bytes) -> Bookmark:
         return msgspec.json.decode(body, type=Bookmark)
     if who.context is None:
         return Bookmark(began=queries.first_write(view, who.run))
-    # A new subagent is spared the changes that its run has already been told of.
-    # It starts from the decisions that are in force now.
+    # A new subagent is not told the changes that its run has already had. It is given the
+    # decisions that are in force now, and not their history.
     main = last_stored(view, who._replace(context=None))
     places = {source: place for source, place in main.places.items() if source in CHANGES}
     places |= dict.fromkeys((DECISIONS, MADE), (view.position, view.position))

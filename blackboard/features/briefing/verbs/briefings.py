@@ -33,7 +33,7 @@ _OWN_WORK = range(10, 21)
 
 @cache
 def _gatherers() -> list[tuple[int, Callable[[Gathering], Iterable[Section]]]]:
-    """The functions that make sections, each after its place. Plug-ins' get a public `Reader`."""
+    """Each function that makes sections, with its place. A plug-in's is given a `Reader`."""
     placed = [
         (place, load(feature, target))
         for feature in installed.stock()

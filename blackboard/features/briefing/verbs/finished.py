@@ -1,4 +1,4 @@
-"""What a trim must keep, though it is finished, because some run has yet to be told of it."""
+"""Finished records that a trim must keep, because some run has not yet been told of them."""
 
 from blackboard.features.briefing.model import Listener
 from blackboard.features.runs.queries.finished import Standings

@@ -1,4 +1,4 @@
-"""What a task's last holder left off the task: where it worked, and what it never read."""
+"""What is known of a task's last holder: where it worked, and which messages it never read."""
 
 from itertools import islice
 from typing import Any, NamedTuple
@@ -20,9 +20,9 @@ from .bookmarks import last_stored
 from .notices import untold_messages
 
 _MOST_CLAIMS, _MOST_TURNS, _MOST_MESSAGES = 10, 200, 200
-"""How many of each are searched."""
-
+"""How many claims, turns and messages are searched."""
 _MOST_FILES, _MOST_TOLD = 30, 10
+"""How many files and messages `last_holder` gives."""
 
 
 class Predecessor(NamedTuple):
@@ -53,7 +53,10 @@ def predecessor(view: View, task: Task, agent: str, run: str | None) -> Predeces
     until = theirs.ended_at or theirs.lease_ends_at or view.now
 
     def was_for_it(message: Message) -> bool:
-        """One for its whole agent counts if it came during the work, and the reader lacks it."""
+        """Whether a message was sent to that run, or to its agent while it held the task.
+
+        The second kind is left out if the reader is the same agent, and has it in its own inbox.
+        """
         if message.to_run:
             return message.to_run == theirs.name
         during = claim.position < message.position and message.recorded_at <= until

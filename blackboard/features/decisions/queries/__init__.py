@@ -11,7 +11,7 @@ CAME_INTO_FORCE = """+v.slot IS NOT NULL AND NOT EXISTS (SELECT 1 FROM versions 
 
 
 def newest_in_force(view: View, most: int) -> list[Decision]:
-    """In the order that they came into force. A later flag or mark does not make one newer."""
+    """Decisions in force, newest first by when they came into force. Flags do not count."""
     sql = f"""SELECT origin FROM versions v WHERE kind = ?1 AND valid_from <= ?2
         AND {CAME_INTO_FORCE} AND (valid_to > ?2 OR EXISTS (
             SELECT 1 FROM versions INDEXED BY versions_by_origin
@@ -20,8 +20,6 @@ def newest_in_force(view: View, most: int) -> list[Decision]:
 
 
 def in_force_since(view: View, position: int, most: int) -> list[Decision]:
-    """Those in force that were made or changed after a position, newest first."""
+    """The decisions in force that were made or changed after a position, newest first."""
     sql = f"SELECT origin FROM versions WHERE {VALID} AND +slot IS NOT NULL AND valid_from > ?3"
-    sql += f" ORDER BY valid_from DESC LIMIT {most}"
-    rows = view.query(sql, (Decision._KIND, view.position, position))
-    return view.records_at(Decision, [row[0] for row in rows]) if rows else []
+    return found(view, Decision, f"{sql} ORDER BY valid_from DESC LIMIT {most}", position)

@@ -25,10 +25,10 @@ _IS_IN_FORCE = """(SELECT slot FROM versions INDEXED BY versions_by_origin
 def newest(
     view: View, patterns: Sequence[str], before: int, most: int, *, history: bool
 ) -> list[int]:
-    """Where the decisions on these topics were made. Without `history`, only those in force.
+    """The positions of the decisions on these topics. Without `history`, only those in force.
 
-    If the topics are few, each is asked for its own, however many it has had. If they are many,
-    those in force are not far apart, so decisions are read from the newest back.
+    With few topics, each topic's decision is looked up directly, which skips its superseded ones.
+    With many, decisions in force are common, so it is quick to read back from the newest.
     """
     if not history and (topics := _topics(view, patterns)) is not None:
         rows = view.query(_IN_FORCE_ON, (view.position, json.dumps(topics), before, most))

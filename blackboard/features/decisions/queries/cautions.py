@@ -31,6 +31,7 @@ class _Filed:
         self._topics: dict[str, dict[str, None]] = {}
 
     def near(self, view: View, profile: Profile) -> dict[str, Profile]:
+        """The decisions that share a word with this one, by topic. Some may have ended since."""
         with self._lock:
             if view.position > self._position:
                 for each in queries.in_force_since(view, self._position, MOST_COMPARED)[::-1]:

@@ -34,7 +34,9 @@ _EMPTY_ANSWERS = _set(
     " approve approved reject rejected accept accepted deny allow never always not n wait manual"
     " now both either neither other custom own build buy status quo same change leave unchanged"
 )
-_KINDS = _set("engine choice tool library framework system technology vendor provider project")
+_WHOLE = _FILLER | _EMPTY_ANSWERS | {*_USUAL.values(), "https"}
+"""Words in which a final s does not mark a plural."""
+_GENERIC = _set("engine choice tool library framework system technology vendor provider project")
 """Words of a topic that do not say what it is about."""
 _STORES = _set("database storage store")
 _ASIDE = re.compile(r"[(:;]| [-–—] |\b(?:because|since)\b", re.IGNORECASE)
@@ -51,21 +53,21 @@ class Profile(NamedTuple):
     subject: _Words
     """The topic's words that say what it is about."""
     component: _Words
-    """Those before its last dot, as billing in billing.database."""
+    """The topic's words before its last dot, such as billing in billing.database."""
     aspect: _Words
-    """Those after it."""
+    """The topic's words after its last dot."""
     numbers: _Words
-    """Those that hold a digit, as in order.1742.refund."""
+    """The topic's words that hold a digit, such as 1742 in order.1742.refund."""
     choice: _Words
     picked: _Words
-    """The choice, less its asides and what it turns down."""
+    """The choice without its asides or what it turns down: sqlite in "SQLite, not MongoDB"."""
     reason: _Words
     rejected: tuple[_Words, ...]
 
     @classmethod
     def of(cls, topic: str, choice: str, reason: str, rejected: list[str]) -> "Profile":
         named = _words(_HUMP.sub(" ", topic))
-        subject = named - _KINDS - ({"storage"} if "database" in named else set())
+        subject = named - _GENERIC - ({"storage"} if "database" in named else set())
         if not topic.startswith("backend"):
             subject = subject - {"backend"} or subject
         component, _, last = _HUMP.sub(" ", topic).rpartition(".")
@@ -73,7 +75,7 @@ class Profile(NamedTuple):
             named,
             subject,
             _words(component) - _STORES,
-            frozenset("storage" if word in _STORES else word for word in _words(last) - _KINDS),
+            frozenset("storage" if word in _STORES else word for word in _words(last) - _GENERIC),
             frozenset(word for word in named if any(map(str.isdigit, word))),
             _answer(choice),
             _answer(_TURNED_DOWN.split(_head(choice), maxsplit=1)[0]),
@@ -86,7 +88,7 @@ class Profile(NamedTuple):
         return {*self._keys(), *options}
 
     def sought_under(self) -> set[str]:
-        """One of these is in the `filed_under` of each decision that this may reopen."""
+        """The keys to look up. Any decision that this may reopen is `filed_under` one of them."""
         return {*self._keys(), *(f"rejected {word}" for word in self.picked)}
 
     def _keys(self) -> list[str]:
@@ -95,7 +97,7 @@ class Profile(NamedTuple):
 
 
 def picks_rejected(new: Profile, old: Profile) -> bool:
-    return not (_are_cases(new, old) or _are_parallel(new, old)) and any(
+    return not (_are_numbered_apart(new, old) or _are_parallel(new, old)) and any(
         option <= new.picked and len(new.picked - option) <= 2 and not _keeps(new, old, option)
         for option in old.rejected
     )
@@ -109,7 +111,7 @@ def _keeps(new: Profile, old: Profile, option: _Words) -> bool:
 def resembles(new: Profile, old: Profile) -> bool:
     if (new.subject or new.topic) == (old.subject or old.topic):
         return bool(new.topic)
-    if _are_cases(new, old) or not _same_choice(new, old):
+    if _are_numbered_apart(new, old) or not _same_choice(new, old):
         return False
     ours, theirs = (each.subject - {"storage"} for each in (new, old))
     if new.topic & old.topic:
@@ -122,12 +124,12 @@ def resembles(new: Profile, old: Profile) -> bool:
     return same_reason or len(new.choice & old.choice) >= 4
 
 
-def _are_cases(new: Profile, old: Profile) -> bool:
+def _are_numbered_apart(new: Profile, old: Profile) -> bool:
     return bool(new.numbers and old.numbers) and new.numbers != old.numbers
 
 
 def _are_parallel(new: Profile, old: Profile) -> bool:
-    """Whether they ask one thing about two components."""
+    """Whether they ask the same of two components, as billing.database and search.database do."""
     apart = new.component - old.component and old.component - new.component
     return bool(apart and new.aspect) and new.aspect == old.aspect
 
@@ -141,6 +143,7 @@ def _same_choice(new: Profile, old: Profile) -> bool:
 
 
 def _head(text: str) -> str:
+    """The text before its first aside, such as a bracket or "because"."""
     return _ASIDE.split(text[:_READ_CHARS], maxsplit=1)[0]
 
 
@@ -156,10 +159,7 @@ def _words(text: str) -> _Words:
 
 
 def _usual(word: str) -> str:
+    """The word in the singular, and in its usual spelling."""
     if word not in _USUAL and len(word) > 3 and word.endswith("s") and word not in _WHOLE:
         word = f"{word[:-3]}y" if word.endswith("ies") else word[:-1]
     return _USUAL.get(word, word)
-
-
-_WHOLE = _FILLER | _EMPTY_ANSWERS | {*_USUAL.values(), "https"}
-"""Words whose last s is no plural."""

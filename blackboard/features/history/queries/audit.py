@@ -76,7 +76,7 @@ def audit_trail(view: View, subject: str) -> Selection[Event]:
 
 
 def _told_in_full(view: View, positions: Sequence[int]) -> list[Event]:
-    """Events, with each finish given its branch and commit, and each claim its run and rival."""
+    """Load events. A finish gains its branch and commit, and a claim gains `_claim_details`."""
     events = view.events_at(positions)
     for index, event in enumerate(events):
         if event.type in ("task.done", "task.submitted"):
@@ -86,12 +86,13 @@ def _told_in_full(view: View, positions: Sequence[int]) -> list[Event]:
                 events[index] = event.model_copy(update={"details": event.details | place})
         elif event.type == "task.claimed":
             events[index] = event.model_copy(
-                update={"details": event.details | _claim(view, event)}
+                update={"details": event.details | _claim_details(view, event)}
             )
     return events
 
 
-def _claim(view: View, event: Event) -> dict[str, Any]:
+def _claim_details(view: View, event: Event) -> dict[str, Any]:
+    """The run that made a claim, and the holder that it took the task from, if there was one."""
     said: dict[str, Any] = {"run": event.run}
     rows = view.query(_HELD_BEFORE, (event.details.get("task"), event.position))
     for agent, run, lease_end in rows:

@@ -1,4 +1,4 @@
-"""Pages of events, from any position and in either direction, at a cost that has a bound.
+"""Pages of events, from any position and in either direction, at a bounded cost.
 
 The filter with the fewest events supplies candidates in order, from its index, and the other
 filters sift them. A search ends after `MOST_CANDIDATES`, and says how far it came.
@@ -51,7 +51,7 @@ class _Source(NamedTuple):
 
 
 class Search:
-    """A span is a range of positions, whose step, 1 or -1, gives the order."""
+    """A search for events within a `span`: a range of positions, with a step of 1 or -1."""
 
     def __init__(self, view: View, wanted: Wanted, *, bounded: bool = True) -> None:
         self._view, self._wanted = view, wanted
@@ -111,7 +111,7 @@ class Search:
             sources.append(_commits("commits_by_run", "run", wanted.run))
         if wanted.type:
             sources += self._routed([">"], [wanted.type])
-        if not self._has_bookkeeping:  # the index of topics leaves it out
+        if not self._has_bookkeeping:  # the index of topics leaves bookkeeping out
             sources += self._routed(wanted.topics, [])
         best, least = next(iter(sources), None), self._most
         if wanted.agent:
@@ -148,7 +148,7 @@ class Search:
             span, limit = range(reached + span.step, span.stop, span.step), limit * 2
 
     def _not_bookkeeping(self, span: range) -> Iterator[int]:
-        """A long stretch of bookkeeping is crossed by bisection, since each row counts the rest."""
+        """The positions that are not bookkeeping. Bisecting on `_shown` skips long gaps."""
         sql = "SELECT position FROM events NOT INDEXED WHERE position BETWEEN ? AND ?"
         sql += f" AND NOT bookkeeping ORDER BY 1 {_order(span)}"
         while span:
@@ -163,6 +163,7 @@ class Search:
         return span[bisect.bisect_left(span, True, key=lambda p: self._shown(p - back) != shown) :]
 
     def _shown(self, position: int) -> int:
+        """How many events up to this position are not bookkeeping."""
         found = self._view.query("SELECT shown FROM events WHERE position = ?", [position])
         return int(found[0][0]) if found else 0
 

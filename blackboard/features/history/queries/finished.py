@@ -1,4 +1,4 @@
-"""What a trim may take from features that use only the seam for plug-ins."""
+"""What a trim may take from `state`, which uses only the plug-in API and so cannot say itself."""
 
 from blackboard.kernel.catalog import KINDS
 from blackboard.kernel.index.trimming.plan import Plan

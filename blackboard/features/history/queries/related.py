@@ -11,12 +11,12 @@ from blackboard.kernel.index.view import OLD_ID, View
 from blackboard.kernel.model.records import Event
 
 MOST_CITING = 1000
-"""No index holds the evidence of tasks and lessons, so this many of each later type are read."""
+"""Tasks' and lessons' evidence has no index, so this many later events of each type are read."""
 _CITING_TYPES = ("task.done", "task.submitted", "lesson.added")
 _OF_TYPE = f"""FROM events INDEXED BY events_by_type WHERE type != '{COMMONEST_TYPE}'
     AND type = ? AND position > ? AND position <= ?"""
 _NOT_RESTING = (OLD_ID, "memory", "parent", "record", "task")
-"""Links from what is part of a record's history, or of a task's own lists."""
+"""Relations that belong to a record's own history, or to a task's lists, and so are left out."""
 _RELATIONS = """WITH RECURSIVE known (name) AS (VALUES ('') UNION ALL SELECT (
     SELECT min(relation) FROM links INDEXED BY links_by_target WHERE relation > name)
     FROM known WHERE name NOT NULL) SELECT name FROM known WHERE name > ''"""

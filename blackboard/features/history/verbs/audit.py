@@ -33,7 +33,8 @@ class AuditVerbs(Verbs):
         trail = partial(queries.audit_trail, subject=plain(subject))
         session, after = self._session, 0
         if (view := session.view()).floor():
-            try:  # a story's first event stays, so one that begins after the floor is all here
+            # A trim keeps a trail's first event. If that is after the floor, nothing is missing.
+            try:
                 after = min(trail(view).positions(0, 1), default=1) - 1
             except NotFound:
                 session = holding(session, plain(subject))

@@ -78,6 +78,8 @@ class RecentEvents(NamedTuple):
 
 
 class Feed:
+    """A board's latest events, encoded. One thread runs `follow`, and any may read `recent`."""
+
     def __init__(self, board: "Board", encode: Callable[[Event], bytes]) -> None:
         self._session, self._encode = board._session, encode
         self.recent = RecentEvents(0, 0, [])

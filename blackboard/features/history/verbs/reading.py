@@ -19,12 +19,12 @@ def view_of(board: "Board") -> View:
 
 
 def with_cold(board: "Board") -> "Board":
-    """The board with all that has been trimmed from it. If anything has, it is read-only."""
+    """The board including its trimmed history. If there is any, the result is read-only."""
     return _on(board, moments.with_cold(board._session))
 
 
 def holding(board: "Board", ref: str) -> "Board":
-    """The same if this record has been trimmed, and otherwise the board itself."""
+    """`with_cold(board)` if this record has been trimmed, and otherwise the board itself."""
     return _on(board, moments.holding(board._session, ref))
 
 

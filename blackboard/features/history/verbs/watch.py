@@ -31,7 +31,7 @@ class _Batch(NamedTuple):
 
 
 _TRIMMED = _Batch(0, 0, 0, [])
-"""What a look gives if the next events may be in cold storage."""
+"""What `_Arrival.look` returns if the next events may be in cold storage."""
 
 
 class Watch:
@@ -181,7 +181,7 @@ class _Arrival(Wait[_Batch | None]):
         if batch.events and batch.events[-1].position > after:
             return batch  # type: ignore[no-any-return]
         self._after = max(after, view.position)
-        if self._began < shared["floor"]:  # a thin client must not ask from there again
+        if self._began < shared["floor"]:  # an empty batch moves a thin client past the trim
             return _Batch(self._began, self._after, view.position, [])
         with self._watch._lock:
             self._watch._after = max(self._watch._after, self._after)

@@ -1,1 +1,1 @@
-"""Finding messages, and those that they are for."""
+"""Finding messages, and the agents, runs and groups that they are for."""

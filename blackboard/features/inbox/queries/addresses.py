@@ -1,6 +1,6 @@
 """Who an address stands for, and whether anybody is there to read it.
 
-Runs are a later feature, so they are found through the index alone.
+This feature may not import `runs`, so it finds runs with SQL over the index.
 """
 
 from difflib import get_close_matches

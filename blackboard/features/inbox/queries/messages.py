@@ -23,7 +23,8 @@ _FOR_THIS_RUN = f"""NOT EXISTS (SELECT 1 FROM (
         ORDER BY valid_to LIMIT 1), named))"""
 """Leaves out messages for a run other than ?3, unless that run is over at the time ?4.
 
-A reply is kept from the agent's other runs only, and only if its own was started with a lease.
+`named` means that the sender chose the run. Otherwise the message is a reply, which a reader in no
+run still gets. So does any run, if the run that the reply is for was never begun with `runs start`.
 """
 _UNTOLD = f"""SELECT origin FROM (
         SELECT origin FROM versions INDEXED BY versions_by_slot WHERE kind = 'message' AND slot = ?5
@@ -67,8 +68,8 @@ def untold(
 ) -> list[int]:
     """The positions of the first messages to an address, after a position, that are news to a run.
 
-    One that was sent since the run `began` is news even if another run of the agent acknowledged
-    it, or sent it to a group. What the run itself sent or acknowledged never is.
+    A message sent since the run `began` is news even if another run of the agent acknowledged it,
+    or sent it to a group. A message that this run sent or acknowledged is never news.
     """
     args = (view.position, agent, run, view.now.timestamp(), address, after, began, most)
     return [row[0] for row in view.query(_UNTOLD, args)]

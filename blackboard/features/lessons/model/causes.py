@@ -30,12 +30,12 @@ _REWORDINGS = [
     (regex(r"^(?:vet: )?(?:\./)?(?=\S+\.go:\d)|^Uncaught "), ""),
 ]
 _REPORT = regex(r"\S+\.go:\d+(?::\d+)?: |● ")
-"""Reports that need not hold any word such as "error"."""
+"""Lines that report a failure even if they have no word such as "error"."""
 _MAX_LINE_CHARS = 1000
 
 
 def causes(lines: Sequence[str]) -> list[tuple[str, bool]]:
-    """The lines that may tell of the cause, each with whether it surely does."""
+    """The lines that may report the cause, each paired with True if it certainly does."""
     if reported := _in_pytest(lines):
         return [(line, True) for line in reported]
     found: list[tuple[str, bool]] = []
@@ -62,7 +62,7 @@ def causes(lines: Sequence[str]) -> list[tuple[str, bool]]:
 
 
 def _in_pytest(lines: Sequence[str]) -> list[str]:
-    """The exceptions in pytest's report. A bare assertion is known by its test as well."""
+    """The exceptions in pytest's report. For a bare `assert`, the tests' names are added."""
     raised = _outermost(list(_marked(lines)))
     summaries = [found for line in lines if (found := _PYTEST_SUMMARY.match(line))]
     told = [each[2] for each in summaries if each[2]]
@@ -73,7 +73,7 @@ def _in_pytest(lines: Sequence[str]) -> list[str]:
 
 
 def _marked(lines: Sequence[str]) -> Iterator[str]:
-    """The exception in each run of lines that pytest marks with E, and the links between them."""
+    """The exception in each block that pytest marks with E, and the lines that chain them."""
     block: list[str] = []
     for line in (*lines, ""):
         if marked := _PYTEST_LINE.match(line):
@@ -87,7 +87,7 @@ def _marked(lines: Sequence[str]) -> Iterator[str]:
 
 
 def _outermost(raised: Sequence[str]) -> list[str]:
-    """The last exception of each chain, and its cause too if it says little by itself."""
+    """The last exception of each chain. A vague one, such as a RuntimeError, keeps its cause."""
     kept: list[str] = []
     chained = False
     for line in raised:

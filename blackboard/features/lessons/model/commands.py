@@ -41,7 +41,7 @@ VIEWERS = frozenset(
 )
 """Programs that mostly show what is already there."""
 
-_VALUED = {
+_OPTIONS_WITH_VALUES = {
     "sudo": "-u -g -h -p -C -D -R -T -U --user --group",
     "doas": "-u",
     "env": "-u -C --unset --chdir",
@@ -104,14 +104,14 @@ def gist_of(command: str) -> frozenset[tuple[str, ...]]:
     return frozenset(tuple(call.words) for call in working)
 
 
-def program_name(word: str) -> str:
+def _program_name(word: str) -> str:
     name = word.replace("\\", "/").rpartition("/")[2].casefold().removesuffix(".exe")
     name = name.partition("@")[0] or name
     return versioned[1] if (versioned := _VERSIONED.fullmatch(name)) else name
 
 
 def _without_messages(script: str) -> str:
-    """Drop the prose of `"$(cat <<EOF ...)"`, whose quotes would seem to end the outer ones."""
+    """Drop the text inside `"$(cat <<EOF ...)"`. A quote in it would end the outer quotes."""
     kept, at = [], 0
     while found := _MESSAGE.search(script, at):
         kept.append(f"{script[at : found.start()]}$(cat")
@@ -137,7 +137,8 @@ def _calls(script: str, depth: int) -> Iterator[Call]:
         elif token["redirect"]:
             redirected = True
         elif token["until"]:
-            first = not documents  # so that many of them cost no more than one
+            # Only a line's first here-document is checked, so that the cost stays linear.
+            first = not documents
             documents.append((token["until"], first and _reads_a_script(words, depth)))
         elif token["end"]:
             if (call := (tuple(words), tuple(files))) not in seen:
@@ -155,12 +156,13 @@ def _calls(script: str, depth: int) -> Iterator[Call]:
 
 
 def _reads_a_script(words: Sequence[str], depth: int) -> bool:
-    """Whether these words end in a shell, which runs what it is given, as `sudo bash` does."""
+    """Whether these words start a shell, as `sudo bash` does. Its input is then a script."""
     calls = list(_unwrapped(words[:_MAX_WRAPPING], (), depth))
     return bool(calls) and calls[-1].program in {*_SHELLS, "ssh"}
 
 
 def _after_line(script: str, wanted: str, at: int) -> int:
+    """The offset after the next line that holds only `wanted`, or else after the last newline."""
     while (end := script.find("\n", at)) >= 0:
         line, at = script[at:end], end + 1
         if line.strip() == wanted:
@@ -173,7 +175,7 @@ def _unquoted(part: re.Match[str]) -> str:
 
 
 def _unwrapped(words: Sequence[str], files: Sequence[str], depth: int) -> Iterator[Call]:
-    """The call that these words make, and then those that it makes in turn."""
+    """The call that these words make, followed by the calls of any program that it runs."""
     first = next(
         (at for at, word in enumerate(words) if not (word in _KEYWORDS or _ASSIGNMENT.match(word))),
         len(words),
@@ -181,8 +183,8 @@ def _unwrapped(words: Sequence[str], files: Sequence[str], depth: int) -> Iterat
     words = words[first:]
     if not depth or not (words or files):
         return
-    program = program_name(words[0]) if words else ""
-    valued = _VALUED.get(program, "").split()
+    program = _program_name(words[0]) if words else ""
+    valued = _OPTIONS_WITH_VALUES.get(program, "").split()
     places = [
         at
         for at in range(1, len(words))
@@ -194,6 +196,7 @@ def _unwrapped(words: Sequence[str], files: Sequence[str], depth: int) -> Iterat
 
 
 def _run_by(program: str, words: Sequence[str], places: list[int], depth: int) -> Iterator[Call]:
+    """The calls that a wrapper such as `sudo` makes. `places` are the indexes of its operands."""
     if program in _SHELLS:
         scripts = [at for at in places if _SCRIPT_FLAG.fullmatch(words[at - 1])]
         return _calls(words[scripts[0]], depth) if scripts else iter(())

@@ -6,7 +6,7 @@ cues finds the lessons that may apply, without reading the others.
 
 import posixpath
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pydantic import Field
@@ -77,10 +77,12 @@ class Situation(NamedTuple):
     """What an agent is doing, in the terms that lessons and drawers are matched by."""
 
     paths: Mapping[str, Sequence[Sequence[str]]]
-    """The segments of each path, under every anchor that a pattern for it could have."""
+    """The paths, split into segments. Each is listed under every `_anchor` that could match it."""
     use: ToolUse
     phrases: frozenset[str]
+    """The labels, and every sequence of one to four words in the prompt."""
     labels: frozenset[str]
+    """The labels of the agent's tasks."""
 
     @classmethod
     def of(
@@ -135,6 +137,7 @@ def _is_under(path: Sequence[str], pattern: str) -> bool:
 
 
 def phrase(text: str) -> str:
+    """The form in which topics are compared: words in lower case, without punctuation."""
     return " ".join(_WORD.findall(text.casefold()))
 
 
@@ -151,6 +154,11 @@ def cues_of(
         *(f"tool:{each.casefold()}" for each in tools),
         *(f"topic:{phrase(each)}" for each in topics),
     ]
+
+
+def cues_held_by(drawers: Iterable[Drawer]) -> list[str]:
+    """The cues of the lessons that these drawers hold."""
+    return cues_of(topics=[topic for drawer in drawers for topic in drawer.holds])
 
 
 def _anchor(pattern: str) -> str:

@@ -20,11 +20,11 @@ COLOUR = regex(r"\x1b\[[0-9;?]{0,30}[A-Za-z]")
 _ERROR_LINE = regex(
     r"error|exception|fatal|fail|panic|denied|refused|cannot|can't|not found|no such|^e "
 )
-_NAMES = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
 _VARYING = regex(
     r"(?:(?<![\w.])(?:/private)?(?:/tmp|/var/tmp|/var/folders|/dev/shm)/|\\temp\\)[^\s'\":,)]*"
-    r"|\b(?:mon|tue|wed|thu|fri|sat|sun),? (?=\d|" + _NAMES + r" +\d)"
-    r"|\b" + _NAMES + r" +(?=\d)"
+    r"|\b(?:mon|tue|wed|thu|fri|sat|sun),? (?=\d|" + _MONTH + r" +\d)"
+    r"|\b" + _MONTH + r" +(?=\d)"
     r"|\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b"
     r"|\b0x[0-9a-f]+|\b(?!\d+\b)[0-9a-f]{7,}\b|\b(?=[a-z]{0,40}\d{1,40}[a-z])[a-z\d]{8,}\b"
     r"|\b(?=[a-f]{0,5}\d)(?![a-f]?\d+\b)[0-9a-f]{4,6}\b"
@@ -83,7 +83,7 @@ def signature_of(error: str, command: str | None = None) -> str:
 
 
 def whole_signature_of(error: str, command: str | None = None) -> str:
-    """Hash an error with its wrappers. The first release stored every failure under this."""
+    """The first release's signature. It includes what a test runner prints around the error."""
     lines = COLOUR.sub("", clipped(error)).casefold().splitlines()
     lines = [line for line in map(_normalised, lines) if not _BARE.fullmatch(line)]
     errors = list(filter(_reports_error, lines))

@@ -74,12 +74,12 @@ class Lesson(Record, kind="lesson"):
         return SCOPED if self.paths or self.tools or self.topics else GENERAL, self._rank()
 
     def _rank(self) -> int:
-        """The highest is shown first, and of equals the newest. So a file keeps its order."""
+        """Higher ranks are shown first, and ties newest first. A rule file keeps its own order."""
         return -self.position if self.from_file else 0
 
 
 def _tried(shown_in: list[str], failed_in: list[str]) -> dict[str, Any]:
-    """A lesson's record over its latest runs, and whether too many of them failed again."""
+    """The fields that say how a lesson fared in its latest runs, and whether it is unhelpful."""
     shown_in = shown_in[-_RUNS_KEPT:]
     failed_in = [run for run in shown_in if run in failed_in]
     unhelpful = len(failed_in) >= max(_RUNS_FOR_DOUBT, len(shown_in) / 2)
@@ -93,7 +93,7 @@ def remedy(state: State, trace: FailureTrace | None) -> Lesson | None:
 
 
 def stated_fixes(state: State, signature: str) -> list[Lesson]:
-    """A failure's active fixes. One from the repository can come before the failure does."""
+    """A failure's active fixes. The mirror can bring in a fix before its failure has happened."""
     return [each for each in state.naming(Lesson, "fixes", signature) if each.status == ACTIVE]
 
 
@@ -149,7 +149,7 @@ class LessonAdded(Payload, type="lesson.added"):
 
     def links(self) -> Iterator[tuple[str, str]]:
         yield from (("cues", cue) for cue in (*self.cues, *map(tool_cue, self.tools)))
-        if self.signature:  # apart from the failures' links, which are many
+        if self.signature:  # its own relation, so that a look-up skips the many failures
             yield "fixes", self.signature
 
     def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
@@ -333,7 +333,7 @@ def _check_version(lesson: Lesson, expect: int) -> None:
 
 
 def _stream(lesson: Lesson) -> str:
-    """A fix uses its failure's stream, so a new failure cannot activate it as it is rejected."""
+    """A fix shares its failure's stream, so a rejection cannot race with an activation."""
     return f"failure:{lesson.signature}" if lesson.signature else f"lesson:{lesson.id}"
 
 

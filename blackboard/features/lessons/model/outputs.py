@@ -1,7 +1,8 @@
 """Telling from a command's output alone that it failed, for hosts that give no exit code.
 
 Only the forms in which well-known tools report a failure count, and only near the end of the
-output. A command that just shows files fails only by its own complaint, whatever the files say.
+output. A command that only shows files, such as `cat`, may print other programs' errors. It counts
+as failed only if it prints an error of its own.
 """
 
 import re

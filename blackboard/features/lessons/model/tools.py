@@ -19,11 +19,11 @@ _SAME_TOOLS = {
 _USUAL_NAME = {name: usual for usual, names in _SAME_TOOLS.items() for name in names.split()}
 _NOT_PROGRAMS = frozenset({_EDIT, "read"})
 _SEARCHERS = frozenset({"grep", "egrep", "rg", "ag", "sed", "awk", "jq"})
-"""Their first operand is a pattern or a script."""
+"""Programs whose first operand is a pattern or a script, and not a path."""
 _WITH_SUBCOMMANDS = frozenset(
     {"npm", "pnpm", "yarn", "bun", "cargo", "go", "make", "just", "docker", "kubectl", "gh", "pip"}
 )
-"""Their plain words, as in `npm run build`, are not folders."""
+"""Programs whose plain operands, as in `npm run build`, are not paths."""
 _SHORT_FLAGS = re.compile(r"-[a-z]+")
 _MESSAGE_FLAG = re.compile(r"-[a-z]?m|--message|--body|--title")
 
@@ -40,7 +40,7 @@ class ToolUse:
                 self._by_program.setdefault(call.program, []).append(call)
 
     def cues(self) -> list[str]:
-        """Among these is the `tool_cue` of every tool that this is a use of."""
+        """The cues to look up. They include `tool_cue(tool)` whenever `is_of(tool)` is true."""
         found = [
             f"runs:{call.program} {word.casefold()}"
             for call in self._calls
@@ -52,7 +52,7 @@ class ToolUse:
         return list(dict.fromkeys(found))
 
     def is_of(self, tool: str) -> bool:
-        """Whether it uses this tool, or runs this program with these subcommands and options."""
+        """Whether the call matches `tool`: a host's tool, or a command such as "git push -f"."""
         if _usual(tool) == self._tool:
             return True
         wanted = _as_call(tool) if self._calls else None
@@ -61,7 +61,7 @@ class ToolUse:
         )
 
     def paths(self) -> Iterator[str]:
-        """The words of the command that may be paths, from the folder that it has moved to."""
+        """The words of the command that may be paths, adjusted for any `cd` before them."""
         folder = ""
         for call in self._calls:
             for word in (*_path_words(call), *call.files):
@@ -72,7 +72,7 @@ class ToolUse:
 
 
 def tool_cue(tool: str) -> str:
-    """What to index a tool in a lesson's scope under: its program, and its first operand."""
+    """The cue for one of a lesson's `tools`, made of its program and its first operand."""
     call = _as_call(_usual(tool))
     return f"runs:{' '.join([call.program, *call.operands[:1]]) if call else _usual(tool)}"
 
@@ -87,7 +87,7 @@ def _as_call(tool: str) -> Call | None:
 
 
 def _covers(wanted: Call, call: Call) -> bool:
-    """Whether a call has the first operand that is wanted, and all the other words."""
+    """Whether `call` has the same first operand as `wanted`, and all of its other arguments."""
     if len(wanted.words) < 2:
         return True
     first = [word.casefold() for word in call.operands[:1]]

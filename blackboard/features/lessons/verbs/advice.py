@@ -11,7 +11,7 @@ from pydantic import Field
 
 from blackboard.features.lessons import queries
 from blackboard.features.lessons.model import drawers
-from blackboard.features.lessons.model.drawers import Drawer, Situation, cues_of
+from blackboard.features.lessons.model.drawers import Situation, cues_held_by
 from blackboard.features.lessons.model.lessons import ACTIVE, Lesson
 from blackboard.kernel.index.view import View
 from blackboard.kernel.model.frozen import Frozen
@@ -49,21 +49,17 @@ def applying(
     view: View, fixes: Iterable[Lesson], situation: Situation, without: Collection[str]
 ) -> Iterator[Lesson]:
     """The fixes, then lessons whose scope matches, then those in open drawers."""
-    scoped = queries.all_cued(view, situation.cues(), without)
+    scoped = queries.cued(view, situation.cues(), without)
+    opened = filter(situation.opens, drawers.in_force(view))
     seen = set(without)
     for lesson in chain(
         fixes,
         (each for each in scoped if situation.meets(each.paths, each.tools, each.topics)),
-        inside(view, filter(situation.opens, drawers.in_force(view)), without),
+        queries.cued(view, cues_held_by(opened), without),
     ):
         if lesson.id not in seen:
             seen.add(lesson.id)
             yield lesson
-
-
-def inside(view: View, opened: Iterable[Drawer], without: Iterable[str] = ()) -> Iterator[Lesson]:
-    topics = [topic for drawer in opened for topic in drawer.holds]
-    return queries.all_cued(view, cues_of(topics=topics), without)
 
 
 def within(lessons: Iterable[Lesson], max_chars: int) -> Advice:
@@ -83,7 +79,3 @@ def within(lessons: Iterable[Lesson], max_chars: int) -> Advice:
         shown.append(lesson.id)
         left -= len(lines[-1]) + 1
     return Advice(text="\n".join(lines), lessons=shown) if shown else Advice()
-
-
-def distinct(*groups: Iterable[Lesson]) -> list[Lesson]:
-    return list({each.id: each for group in groups for each in group}.values())

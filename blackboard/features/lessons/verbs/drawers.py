@@ -7,8 +7,9 @@ from typing import Annotated, Any
 from pydantic import ConfigDict, Field, StrictBool, ValidationError, create_model
 
 from blackboard.common.errors import Invalid, NotFound
+from blackboard.features.lessons import queries
 from blackboard.features.lessons.model import drawers
-from blackboard.features.lessons.model.drawers import MAX_DRAWERS, Drawer
+from blackboard.features.lessons.model.drawers import MAX_DRAWERS, Drawer, cues_held_by
 from blackboard.kernel.model.quoting import quoted
 from blackboard.kernel.model.values import Count, Data, Name, Names, checked_name
 from blackboard.kernel.write.pages import Listing, listing
@@ -58,7 +59,7 @@ class DrawerVerbs(Verbs):
         view = self._session.view()
         for drawer in drawers.in_force(view):
             if drawer.name == name:
-                return advice.within(advice.inside(view, [drawer]), max_chars)
+                return advice.within(queries.cued(view, cues_held_by([drawer])), max_chars)
         raise NotFound(f"No drawer is called {quoted(name)}.", "`drawers list` lists them.")
 
     @verb

@@ -26,6 +26,8 @@ _Gist = frozenset[tuple[str, ...]]
 
 
 class KnownFixes:
+    """One process's table of the failures that have a fix."""
+
     def __init__(self) -> None:
         self._lock = Lock()
         self._position = 0
@@ -33,7 +35,10 @@ class KnownFixes:
         self._stored_as: dict[str, list[str]] = {}
         """For a signature, the others that the first release gave to the same error."""
         self._failed: dict[tuple[str, ...], dict[tuple[_Gist, str], list[int]]] = {}
-        """Under one of a command's calls: its gist and signature, and where it failed so."""
+        """The positions of failures, by their command's gist and their signature.
+
+        The outer key is the gist's longest call, so a look-up reads only commands that share it.
+        """
 
     def traces_of(self, view: View, error: str, command: str | None) -> list[FailureTrace]:
         """The traces of this error, those with a fix first."""
@@ -57,7 +62,7 @@ class KnownFixes:
     def for_command(
         self, view: View, command: str, as_stored: Callable[[str], str]
     ) -> list[Lesson]:
-        """The fixes for the failures of commands whose work this one does again."""
+        """The fixes for earlier commands that failed, if this command repeats all their calls."""
         with self._lock:
             self._catch_up(view)
             gist = gist_of(command) if self._failed else frozenset()
@@ -87,7 +92,7 @@ class KnownFixes:
             if signature not in self._fixed:
                 trace = view.occupant(FailureTrace, signature)
                 self._note_commands(view, signature, 0)
-                # A bare exit code gives an empty error's signature, and says nothing by itself.
+                # All bare exit codes hash as an empty error does, so that signature is no match.
                 today = signature_of(trace.error if trace else "")
                 if today not in (signature, signature_of("")):
                     self._stored_as.setdefault(today, []).append(signature)

@@ -229,7 +229,8 @@ class LessonVerbs(Verbs):
             cures = known.for_command(view, command, _stored_form) if command else []
         situation = Situation.of(path, tool, prompt, command=command)
         given = advice.within(advice.applying(view, cures, situation, passed), max_chars)
-        # A fix is on trial only from a failure on: a hook cannot stop the call that it precedes.
+        # A fix counts as shown only once its failure has happened. Shown before the command, it
+        # comes too late to prevent the failure, because a hook cannot stop that call.
         ids = [each.id for each in cures]
         tried = [id for id in ids if id in passed] if error else []
         tried += [id for id in given.lessons if error or id not in ids]
@@ -310,7 +311,7 @@ def _capture(session: Session, key: str | None, /, **failure: Any) -> Failure:
         signature = traces[0].signature if traces else signature_of(error, ran)
         return lessons.capture(view, session.author.run, signature=signature, **failure)
 
-    # The request names the failure as the first release did, so its idempotency keys still hold.
+    # The request keeps the first release's signature, so that its idempotency keys still match.
     request = {"signature": whole_signature_of(error, ran), **failure}
     return session.record(Failure, command("lessons.capture", rule, key, **request))
 

@@ -90,7 +90,7 @@ def _number(text: str) -> float:
 
 
 def question_of(record: Observation | Decision) -> str:
-    """The question that a record answers. One that names no question stands for its own, by id."""
+    """The question that a record answers. If it names none, its own id serves as the question."""
     return (isinstance(record, Observation) and record.about) or record.id
 
 
@@ -118,6 +118,7 @@ def weighed(sides: Sequence[Side], trust: Callable[[str], float]) -> list[Belief
     """Weigh each side against its rivals, its critics and a fixed doubt. Best first."""
 
     def odds(records: list[Observation]) -> float:
+        """The odds that these records give together. Trust scales how much each one counts."""
         surprise = sum(
             -math.log(1 - min(max(each.confidence, 0), _SUREST)) * trust(each.agent) / UNKNOWN
             for each in records
@@ -129,9 +130,10 @@ def weighed(sides: Sequence[Side], trust: Callable[[str], float]) -> list[Belief
     sides_taken = Counter(each.agent for own in heard for each in own)
     total, beliefs = 1 + sum(strengths), []
     for side, own, strength in zip(sides, heard, strengths, strict=True):
+        # A critic who backs a rival side already counts in `total`, so is not counted again.
         allies = {each.agent for each in own}
-        named = (name for each in side.against for name in _names(each))
-        rivals = (name for name in named if sides_taken[name] > (name in allies))
+        named = (voice for each in side.against for voice in _names(each))
+        rivals = (voice for voice in named if sides_taken[voice] > (voice in allies))
         critics = odds(voices(side.against, rivals))
         statement = side.statement
         about = statement.about if isinstance(statement, Observation) else None

@@ -29,7 +29,7 @@ _UNDONE_BY: dict[str, Action] = {
     "pin": "unpin",
     "unpin": "pin",
 }
-_SHARED = ("text", "confidence", "tags", "data", "source", "entities")
+_COPIED_FIELDS = ("text", "confidence", "tags", "data", "source", "entities")
 
 
 class MemoryAction(Frozen):
@@ -53,7 +53,7 @@ def act(
     actions: Sequence[dict[str, Any]],
     curation: str | None,
 ) -> Proposal:
-    """Propose the actions. A pass skips any that is refused; otherwise one refusal fails all."""
+    """Propose the actions. In a pass, a refused action is skipped. Outside one, it raises."""
     checker, drafts = _ActionChecker(state, agent, new_id, protecting_decision), []
     for action in actions:
         try:
@@ -97,68 +97,72 @@ class _ActionChecker:
         self, action: Action, memory: str, into: str | None, topic: str | None, **said: Any
     ) -> list[Draft]:
         state = self.state
-        it = as_seen(state, require(state, Observation, memory))
+        target = as_seen(state, require(state, Observation, memory))
         other = as_seen(state, require(state, Observation, into)) if into else None
-        if not may_touch(state, self.author, it.topic):
-            raise Denied(f"The topic {it.topic} is outside your grant.", "Ask the board's owner.")
-        said["memory"] = it.id
+        if not may_touch(state, self.author, target.topic):
+            raise Denied(
+                f"The topic {target.topic} is outside your grant.", "Ask the board's owner."
+            )
+        said["memory"] = target.id
         match action:
             case "pin":
-                return [] if it.pinned else [Draft(lifecycle.MemoryPinned(**said))]
+                return [] if target.pinned else [Draft(lifecycle.MemoryPinned(**said))]
             case "unpin":
-                return [Draft(lifecycle.MemoryUnpinned(**said))] if it.pinned else []
+                return [Draft(lifecycle.MemoryUnpinned(**said))] if target.pinned else []
             case "restore":
-                if it.status not in (CURRENT, *PUT_AWAY):
-                    raise Conflict(f"{it.id} is {it.status}, not archived.", "Observe it afresh.")
-                return [] if it.status == CURRENT else [Draft(lifecycle.MemoryRestored(**said))]
+                if target.status not in (CURRENT, *PUT_AWAY):
+                    raise Conflict(
+                        f"{target.id} is {target.status}, not archived.", "Observe it afresh."
+                    )
+                return [] if target.status == CURRENT else [Draft(lifecycle.MemoryRestored(**said))]
             case "archive":
-                self.check_free(it)
+                self.check_removable(target)
                 return [Draft(lifecycle.MemoryArchived(**said))]
             case "merge":
-                if other is None or other.id == it.id:
+                if other is None or other.id == target.id:
                     raise Invalid("A merge needs another observation to keep.", "Give it `into`.")
-                self.check_free(it)
+                self.check_removable(target)
                 _check_current(other)
                 return [Draft(lifecycle.MemoryMerged(into=other.id, **said))]
             case "demote":
-                if (other.id if other else None) != it.promoted_to or not (other or it.run):
-                    raise Conflict(f"{it.id} has no such promotion.", "See `memory changes`.")
+                if (other.id if other else None) != target.promoted_to or not (other or target.run):
+                    raise Conflict(f"{target.id} has no such promotion.", "See `memory changes`.")
                 if other and (other.pinned or self.protecting_decision(other.id)):
-                    self.check_free(other)
-                return [Draft(lifecycle.MemoryDemoted(into=it.promoted_to, **said))]
+                    self.check_removable(other)
+                return [Draft(lifecycle.MemoryDemoted(into=target.promoted_to, **said))]
             case "promote":
-                return self.promoted(it, topic, said)
+                return self.promoted(target, topic, said)
 
-    def promoted(self, it: Observation, topic: str | None, said: dict[str, Any]) -> list[Draft]:
+    def promoted(self, target: Observation, topic: str | None, said: dict[str, Any]) -> list[Draft]:
         # Working memory may be promoted after its run has ended, so this does not use `as_seen`.
-        _check_current(require(self.state, Observation, it.id)._as_of(self.state.now))
+        _check_current(require(self.state, Observation, target.id)._as_of(self.state.now))
         if topic is None:
-            return [Draft(lifecycle.MemoryPromoted(**said))] if it.working else []
-        if it.erased or it.promoted_to or it.promoted_from or it.id in self.shared:
-            raise Conflict(f"{it.id} is erased, or shared already.", "`get` shows which.")
+            return [Draft(lifecycle.MemoryPromoted(**said))] if target.working else []
+        if target.erased or target.promoted_to or target.promoted_from or target.id in self.shared:
+            raise Conflict(f"{target.id} is erased, or shared already.", "`get` shows which.")
         try:
-            Schemas(self.state).check(topic, it.data)
+            Schemas(self.state).check(topic, target.data)
         except Invalid as error:
             raise Conflict(error.message, error.hint) from None
-        self.shared.add(it.id)
-        fields = {name: getattr(it, name) for name in _SHARED}
+        self.shared.add(target.id)
+        fields = {name: getattr(target, name) for name in _COPIED_FIELDS}
         copy = lifecycle.ObservationPromoted(
-            promoted_from=it.id, observed_at=it.observed_at or it.recorded_at, **fields
+            promoted_from=target.id, observed_at=target.observed_at or target.recorded_at, **fields
         )
         id = self.new_id()
         return [Draft(copy, topic, id), Draft(lifecycle.MemoryPromoted(into=id, **said))]
 
-    def check_free(self, it: Observation) -> None:
-        _check_current(it)
-        if why := lifecycle.protection(it, self.policy, self.protecting_decision(it.id)):
+    def check_removable(self, target: Observation) -> None:
+        _check_current(target)
+        if why := lifecycle.protection(target, self.policy, self.protecting_decision(target.id)):
             raise Conflict(
-                f"{it.id} is protected: {why}.", "If it is wrong, supersede or retract it."
+                f"{target.id} is protected: {why}.", "If it is wrong, supersede or retract it."
             )
 
 
-def _check_current(it: Observation) -> None:
-    if it.status != CURRENT:
-        raise Conflict(f"{it.id} is {it.status}.", "Only a current observation will do.")
+def _check_current(target: Observation) -> None:
+    if target.status != CURRENT:
+        raise Conflict(f"{target.id} is {target.status}.", "Only a current observation will do.")
 
 
 def configure(state: State, **given: Any) -> Proposal:

@@ -65,7 +65,8 @@ class MemoryChange(Record, kind="memory_change"):
 def as_seen(state: State, record: R) -> R:
     """A record with its status as of now, including changes that no event records.
 
-    Working memory expires when its run ends, and a promoted copy falls when its original does.
+    Working memory expires when its run ends. A promoted copy takes its original's status if that
+    was retracted, superseded or has expired.
     """
     if not isinstance(record, Observation) or record.expires_at:
         record = record._as_of(state.now)
@@ -113,7 +114,7 @@ class Importance(Frozen):
 
 
 def parts(memory: Observation, uses: int, idle: timedelta, fade: timedelta) -> dict[str, float]:
-    """The parts of importance. Use levels off, recency halves every `fade`, and a pin wins."""
+    """The parts of importance. Use levels off, recency halves every `fade`, and a pin adds 1."""
     return {
         "use": round(0.3 * uses / (uses + 2), 4),
         "recency": round(0.3 * 0.5 ** max(idle / fade, 0), 4),

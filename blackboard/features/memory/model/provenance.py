@@ -32,8 +32,8 @@ class Receipt(Record, kind="receipt"):
 class ReceiptLeft(Payload, type="receipt.left"):
     """A run was shown these records. What it asked for is not kept.
 
-    A briefing's receipt ends `shown` with a bookmark, which says how far its reader has been told.
-    It is no fact of its own, because the first release could then not read the event.
+    A briefing's receipt ends `shown` with a bookmark, which says how much news its reader has had.
+    The bookmark has no field of its own, because the first release could not read such an event.
     """
 
     RECORD = Receipt
@@ -51,12 +51,12 @@ class ReceiptLeft(Payload, type="receipt.left"):
 
 
 def reader_slot(agent: str, run: str, context: str | None) -> str:
-    """Where the receipts with one reader's bookmarks are filed. No name holds a tab."""
+    """The slot of the receipts that hold one reader's bookmarks. Names cannot contain tabs."""
     return f"{run}\t{agent}\t{context or ''}"
 
 
 def bookmark_entry(context: str | None, rank: int, body: str) -> str:
-    """The last item of `shown`. The one that counts is the latest of those of highest rank."""
+    """A bookmark as the last item of `shown`. The highest rank counts, and then the latest."""
     return f"bookmark\t{context or ''}\t{rank}\t{body}"
 
 

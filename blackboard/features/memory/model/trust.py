@@ -16,6 +16,7 @@ from blackboard.kernel.model.records import Record
 from blackboard.kernel.model.rules import Change, Draft, Payload, Proposal, Stamp, State
 
 UNKNOWN = 0.5
+"""The trust in an agent of whom nothing is known."""
 MOST_FROM_ONE_JUDGE = 5
 
 
@@ -79,7 +80,7 @@ class Tally:
         self.agreed = Counter(chain.from_iterable(each.agreeing for each in judgements))
 
     def learned(self, settings: Mapping[str, float], besides: Set[str] = frozenset()) -> float:
-        """The weighted share of votes that agreed, counting two more for and two against.
+        """The weighted share of votes that agreed, after adding two votes for and two against.
 
         `settings` has the trust of judges whose trust an owner has set. `besides` has questions to
         leave out.
@@ -103,5 +104,6 @@ def set_trust(state: State, *, name: str, trust: float | None, reason: str) -> P
 
 
 def fixed(state: State, agent: str) -> float | None:
+    """The trust that an owner has set for an agent, if any."""
     setting = state.occupant(TrustSetting, agent)
     return setting.trust if setting else None

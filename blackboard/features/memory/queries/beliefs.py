@@ -4,7 +4,6 @@ Invariant: when evidence on a question is weighed, trust is computed without tha
 Otherwise the last agent to answer would win, and agents could raise each other's trust in a circle.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cache
 
@@ -15,6 +14,7 @@ from blackboard.kernel.index.view import View
 from blackboard.kernel.model.records import Record
 
 from .links import standing, stands, statement
+from .questions import answers
 from .trust import RECENT, TrustReader
 
 
@@ -56,11 +56,8 @@ def _contradictions(view: View, record: Record) -> list[Record]:
 
 def rivals(trusts: TrustReader, about: str) -> list[Belief]:
     """The standing answers to a question, best first."""
-    stating: dict[str, list[Observation]] = defaultdict(list)
-    for each in standing(trusts.view, "about", [about]):
-        if said := answer(each):
-            stating[said].append(each)
-    return weigh(trusts, [side(trusts.view, records) for records in stating.values()])
+    view = trusts.view
+    return weigh(trusts, [side(view, records) for records in answers(view, about, latest=-1)])
 
 
 def belief_in(view: View, record: Observation | Decision) -> Belief:

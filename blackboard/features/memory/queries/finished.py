@@ -1,4 +1,4 @@
-"""What a trim may take: the receipts that nothing in force is worked out from."""
+"""What a trim may take: the receipts that no result depends on any longer."""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -27,7 +27,7 @@ _WRITTEN = f"""SELECT e.position FROM commits c INDEXED BY commits_by_run
 
 
 def receipts(plan: Plan) -> None:
-    """Those stay that importance counts, that `why` lists, or that say what a reader was told."""
+    """A receipt stays if importance counts it, `why` lists it, or it says what a reader knows."""
     view, over = plan.view, Standings(plan).over
     of_run: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
     bookmarks: dict[str, tuple[float, int]] = {}
@@ -48,13 +48,13 @@ def receipts(plan: Plan) -> None:
         plan.loosen(each for each in origins if each <= plan.through)
         written = [position for (position,) in view.query(_WRITTEN, (run, agent))]
         if run and run not in over:
-            written.append(plan.through + 1)  # for all that it has written since, or will
+            written.append(plan.through + 1)  # stands for all of its later writes
         for end in {bisect_left(origins, position) for position in written}:
             plan.hold(origins[max(end - RECEIPTS - 1, 0) : end])
 
 
 def _newest_first(view: View) -> Iterator[tuple[int, str, float, str, str, list[tuple[str, str]]]]:
-    """Each receipt, with the observations and the decisions out of force that it showed."""
+    """Each receipt, with what it showed of observations and of decisions that are not in force."""
     before = view.position + 1
     while batch := view.query(_RECEIPTS, [before]):
         shown = [msgspec.json.decode(row[5]).get("shown", ()) for row in batch]

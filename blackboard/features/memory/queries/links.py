@@ -29,7 +29,7 @@ def naming(
 def standing(
     view: View, relation: str, targets: Collection[str], latest: int = -1
 ) -> list[Observation]:
-    """Like `naming`, for observations that stand. Promoted copies would count twice, so are out."""
+    """Like `naming`, for observations that stand. It omits promoted copies as repeats."""
     found = naming(view, Observation, relation, targets, latest)
     return [each for each in found if stands(view, each) and not each.promoted_from]
 

@@ -1,6 +1,6 @@
 """The questions that observations answer, and which of them are in dispute.
 
-As for a single record's `disputes`, only a question's latest answers are compared.
+Only a question's latest answers are compared, as in `beliefs.disputes`.
 """
 
 from typing import NamedTuple
@@ -31,7 +31,7 @@ _SCREENED = f"""{_NAMES} SELECT name,
         FROM (SELECT origin {_LINKS} AND target = name ORDER BY origin DESC LIMIT {RECENT}) l
         CROSS JOIN events e ON e.position = l.origin WHERE {_IS_CURRENT})
     FROM names WHERE substr(name, 1, length(?3)) = ?3"""
-"""Each question, its last answer's position, and whether it is worth reading for a dispute."""
+"""Each question, its last answer's position, and whether it may be in dispute."""
 
 
 class Question(NamedTuple):
@@ -42,7 +42,7 @@ class Question(NamedTuple):
 
 
 def named(view: View, prefix: str, start: str, most: int) -> list[Question]:
-    """The questions whose names begin with `prefix`, by name from `start` on. -1 gives them all."""
+    """Up to `most` questions that begin with `prefix`, by name from `start`. -1 gives them all."""
     rows = view.query(_SCREENED, (view.position, max(prefix, start), prefix, most))
     return [
         Question(about, last, bool(suspect) and _is_disputed(view, about))
@@ -50,10 +50,10 @@ def named(view: View, prefix: str, start: str, most: int) -> list[Question]:
     ]
 
 
-def answers(view: View, about: str) -> list[list[Observation]]:
-    """A question's latest standing answers, with those that say the same together."""
+def answers(view: View, about: str, latest: int = RECENT) -> list[list[Observation]]:
+    """A question's `latest` standing answers, grouped by value. -1 gives them all."""
     stating: dict[str, list[Observation]] = {}
-    for each in standing(view, "about", [about], RECENT):
+    for each in standing(view, "about", [about], latest):
         if said := answer(each):
             stating.setdefault(said, []).append(each)
     return list(stating.values())

@@ -23,6 +23,8 @@ from .links import statement
 
 RECENT = 100
 """How many of an agent's latest findings count, and how many later records judge each."""
+_Vote = tuple[int, str, bool]
+"""An opinion's position, its judge, and whether it agrees with the finding."""
 
 
 class _Opinion(NamedTuple):
@@ -68,7 +70,7 @@ class _Tallies:
             f" WHERE author = ? AND origin <= ? ORDER BY origin DESC LIMIT {RECENT}",
             (agent, view.position),
         )
-        said: dict[str, list[tuple[int, str, bool]]] = defaultdict(list)
+        said: dict[str, list[_Vote]] = defaultdict(list)
         for relation, target in dict.fromkeys(tested):
             if relation == "about":
                 said[target] += self._answered(view, target, agent)
@@ -78,8 +80,8 @@ class _Tallies:
                 said[question_of(finding)] += _votes(_finding(finding), "supports", opinions)
         return {each: _last_votes(votes) for each, votes in said.items() if votes}
 
-    def _answered(self, view: View, about: str, agent: str) -> list[tuple[int, str, bool]]:
-        """The votes on an agent's answers. Each gets the opinions before the agent's next one."""
+    def _answered(self, view: View, about: str, agent: str) -> list[_Vote]:
+        """The votes on an agent's answers. An opinion judges the agent's last answer before it."""
         if about not in self._questions:
             self._questions[about] = _question(view.naming(Observation, "about", about, RECENT))
         opinions, answers = self._questions[about]
@@ -126,6 +128,7 @@ class TrustReader:
 
 
 def _tallies_for(view: View) -> tuple[_Tallies, View]:
+    """The tallies for a view, and the view at its last link, from which they are computed."""
     [(last,)] = view.query("SELECT max(origin) FROM links WHERE origin <= ?", [view.position])
     if last is None:
         return _Tallies(None), view
@@ -168,10 +171,8 @@ def _finding(record: Observation | Decision) -> _Finding:
     return _Finding(record.agent, echoes, record.expires_at)
 
 
-def _votes(
-    finding: _Finding, agreement: str, opinions: list[_Opinion]
-) -> list[tuple[int, str, bool]]:
-    """Position, judge and agreement, for each independent opinion given before the expiry."""
+def _votes(finding: _Finding, agreement: str, opinions: list[_Opinion]) -> list[_Vote]:
+    """A vote for each independent opinion that was given before the finding expired."""
     agent, echoes, expires_at = finding
     return [
         (position, judge, value == agreement)
@@ -182,6 +183,6 @@ def _votes(
     ]
 
 
-def _last_votes(votes: list[tuple[int, str, bool]]) -> Judgement:
+def _last_votes(votes: list[_Vote]) -> Judgement:
     last = {judge: agrees for _, judge, agrees in sorted(votes, key=itemgetter(0))}
     return Judgement(list(last), [judge for judge, agrees in last.items() if agrees])

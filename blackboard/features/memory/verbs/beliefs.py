@@ -77,7 +77,7 @@ def _stated(view: View, topic: str) -> Iterator[Dispute]:
         critics = [
             each
             for each in links.standing(view, "contradicts", [id])
-            if not (isinstance(statement, Observation) and _answer_apart(statement, each))
+            if not (isinstance(statement, Observation) and _answer_differently(statement, each))
         ]
         if critics and any(matches(topic, each.topic) for each in (statement, *critics)):
             sides = [beliefs.side(view, [statement]), beliefs.side(view, critics)]
@@ -85,7 +85,7 @@ def _stated(view: View, topic: str) -> Iterator[Dispute]:
             yield Dispute(kind="contradiction", about=about, rivals=beliefs.weigh(trusts, sides))
 
 
-def _answer_apart(one: Observation, other: Observation) -> bool:
+def _answer_differently(one: Observation, other: Observation) -> bool:
     """Whether they give different answers to one question, and so are listed already."""
     return one.about == other.about and len({answer(one), answer(other)} - {None}) == 2
 
@@ -99,6 +99,6 @@ def _suggested(view: View, topic: str) -> Iterator[Dispute]:
         if later.id in paired or not seem_opposed(one, other):
             continue
         paired.add(later.id)
-        if earlier.id not in later.contradicts and not _answer_apart(earlier, later):
+        if earlier.id not in later.contradicts and not _answer_differently(earlier, later):
             sides = [beliefs.side(view, [each]) for each in (earlier, later)]
             yield Dispute(kind="suggested", about=None, rivals=beliefs.weigh(trusts, sides))

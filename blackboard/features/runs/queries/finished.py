@@ -18,7 +18,7 @@ from . import trail
 from .runs import last_write
 
 _MOST_FINISHED = 4
-"""A briefing lists fewer of the tasks that a run finished."""
+"""How many of a run's finished tasks stay. A briefing lists three, and says if there are more."""
 _RUNS = f"""SELECT slot, {AUTHOR}, rank FROM versions
     WHERE kind = 'run' AND valid_to = {OPEN} AND slot IS NOT NULL ORDER BY valid_from"""
 _OWN_CHANGES = """SELECT origin, valid_from FROM versions CROSS JOIN events ON position = valid_from
@@ -30,7 +30,7 @@ _TURNS = "SELECT slot, origin FROM versions WHERE kind = 'turn' ORDER BY valid_f
 
 
 class Standings:
-    """The names of a board's runs, by what a trim must keep of them."""
+    """The names of a board's runs, in groups that decide what a trim must keep of each."""
 
     def __init__(self, plan: Plan) -> None:
         view = plan.view
@@ -39,19 +39,20 @@ class Standings:
         self.started: set[str] = {name for name, _, _ in runs}
         self.running: set[str] = {name for name, _, ends in runs if ends > now}
         self.recent: set[str] = {name for (name,) in view.query(_WROTE_AFTER, [plan.through])}
-        """Those that wrote something which is too new to go."""
+        """Runs that wrote something too new to be trimmed."""
         self.briefed: set[str] = {
             *self.running,
             *{agent: name for name, agent, ends in runs if ends <= now}.values(),
             *_latest_conversations(view),
             *(name for _, name in claims_on_open_work(view)),
         }
-        """Those that a briefing may tell of."""
+        """Runs that a briefing may mention."""
         lapsed_later = {name for name, _, ends in runs if ends > then}
         changed = {name for (name,) in view.query(_CHANGED_AFTER, [plan.through]) if name}
         self.going_on: set[str] = lapsed_later | changed
-        """Those whose summary SQL has yet to store."""
+        """Runs that were alive or changed after `plan.through`. SQL still needs their turns."""
         self.over = self.started - self.briefed - self.recent - self.going_on
+        """Runs whose turns may go."""
 
 
 def renewals_and_turns(plan: Plan) -> None:
@@ -63,7 +64,7 @@ def renewals_and_turns(plan: Plan) -> None:
         if slot.partition("\n")[2] in standings.over:
             first = firsts.setdefault(slot, origin)
             plan.release(Turn, [origin])
-            plan.tie([(first, origin), (origin, first)])  # a summary is made of all or of none
+            plan.tie([(first, origin), (origin, first)])  # a summary needs all of the turns
     for name in standings.briefed:
         plan.hold([last_write(view, name), view.query(_LAST_COMMIT, [name])[0][0] or 0])
         if run := view.occupant(Run, name):
@@ -77,7 +78,7 @@ def renewals_and_turns(plan: Plan) -> None:
 
 
 def _latest_conversations(view: View) -> Iterator[str]:
-    """Those that `trail.previous` may choose: each agent's latest in each worktree and branch."""
+    """Runs that `trail.previous` may choose: each agent's latest in each worktree and branch."""
     seen = set()
     for agent, name in turns.latest_speakers(view):
         run = view.occupant(Run, name)

@@ -36,7 +36,7 @@ def listed(
     parent: str | None,
     span: tuple[int, int] = (0, OPEN),
 ) -> Selection[Run]:
-    """Runs, the newest first. They began at or after the first position, and before the second."""
+    """Runs that began within `span`, newest first. The span excludes its end."""
     source = _CHILDREN if parent else _UNENDED if status in (RUNNING, ABANDONED) else _EVERY
     sql = f"""SELECT e.position FROM {source} AND e.position >= ?6 AND e.position < ?7
         AND (?3 IS NULL OR ?3 = (
@@ -56,7 +56,7 @@ def listed(
 
 
 def window(view: View, before: int, most: int) -> int:
-    """Where the last `most` runs before a position begin; 0 if there are no more than that."""
+    """The position of the oldest of the last `most` runs before `before`. 0 if none is older."""
     found = listed(view, None, None, None, (0, before)).positions(most - 1, 2)
     return found[0] if len(found) == 2 else 0
 
@@ -111,7 +111,7 @@ def touched(view: View, run: Run, after: int) -> RunReport:
 def last_run(view: View, agent: str, besides: str | None, worktree: str | None) -> Run | None:
     """The agent's most recently started, renewed or ended run, other than `besides`.
 
-    One that is running in another worktree is beside the reader, and not before it.
+    A run that is still going in another worktree is parallel work, so it is left out.
     """
     runs = (
         f"SELECT origin, slot, valid_from, rank, changes FROM versions WHERE {VALID}"
@@ -139,10 +139,10 @@ def last_write(view: View, run: str) -> int:
     return int(view.query(sql, (run, view.position))[0][0] or 0)
 
 
-def news(view: View, after: int, most: int) -> list[Event]:
-    """The latest events after a position, newest first, but for those that say nothing new.
+def latest_events(view: View, after: int, most: int) -> list[Event]:
+    """The latest events after a position, newest first, except those that a briefing covers.
 
-    A briefing has its own sections on rules, decisions, turns, checkpoints and open tasks.
+    It has sections of its own on rules, decisions, turns, checkpoints and open tasks.
     """
     rows = view.query(
         "SELECT position FROM events NOT INDEXED WHERE position > ? AND position <= ?"

@@ -46,7 +46,10 @@ def as_row(view: View, row: dict[str, Any]) -> dict[str, Any]:
 
 
 def _may_be_trimmed(view: View, row: dict[str, Any]) -> bool:
-    """A trim keeps what a summary is made of only if the run is going on, and has had a turn."""
+    """Whether a trim may have taken turns or tasks that this version's summary needs.
+
+    A trim keeps them only for a run that is still going and has had a turn.
+    """
     from blackboard.kernel.index.trimming.marker import markers
 
     first_turn = min(turns.taken(view, row["agent"], row["name"]), default=0)
@@ -108,8 +111,8 @@ def finished(view: View, run: Run) -> list[Task]:
 def previous(view: View, agent: str, besides: str | None, here: Place) -> Run | None:
     """The conversation that a new one most likely follows.
 
-    The nearest wins, then the reader's own, then the latest. One that is still running counts only
-    if it is the reader's own and in the same place, where it may have crashed a moment ago.
+    Prefer the highest `_nearness`, then the reader's own, then the latest. A running one counts
+    only if it is the reader's own and in the same place, since it may have crashed a moment ago.
     """
     ranked: list[tuple[int, bool, Run]] = []
     for author, name in turns.latest_speakers(view):
