@@ -58,6 +58,15 @@ def test_a_turn_holds_its_authors_decisions_since_the_last(board, location):
     assert board.turns.list() == [second, first]
 
 
+def test_the_decisions_of_others_do_not_crowd_out_a_turns_own(board, location, monkeypatch):
+    monkeypatch.setattr("blackboard.features.turns.queries.MAX_LIST_ITEMS", 2)
+    own = [board.decide("a", "one").id, board.decide("z", "two").id]
+    with Board.open(location, agent="other") as other:
+        for topic in "bcd":
+            other.decide(topic, "theirs")
+    assert board.turns.record("first").decisions == own
+
+
 def test_secrets_are_scrubbed_and_long_text_keeps_both_ends(board):
     token = "ghp_" + "a1B2" * 9
     turn = board.turns.record(f"use {token}", errors=["start " + "word " * 9000 + f"{token} end"])

@@ -17,6 +17,10 @@ _TAKEN = f"""SELECT origin FROM ({FILED}) CROSS JOIN events e ON e.position = or
 _FILES = """SELECT file.value FROM json_each(?) turn CROSS JOIN events e ON e.position = turn.value
     CROSS JOIN json_each(CAST(e.content AS TEXT), '$.files') file
     GROUP BY 1 ORDER BY max(e.position) DESC, min(file.key)"""
+_DECIDED = f"""SELECT e.id FROM (
+        SELECT origin FROM versions WHERE {VALID} AND valid_from > ?3 AND +origin > ?3)
+    CROSS JOIN events e ON e.position = origin CROSS JOIN commits c ON c.last = e.last
+    WHERE c.author = ?4 AND c.run IS ?5 ORDER BY origin DESC LIMIT ?6"""
 
 
 def newest_first(view: View) -> selections.Selection[Turn]:
@@ -48,9 +52,8 @@ def latest_speakers(view: View) -> list[tuple[str, str]]:
 
 
 def decided(view: View, agent: str, run: str | None) -> list[str]:
-    """The author's decisions since their last turn."""
+    """The ids of an author's decisions in a run since their last turn there, oldest first."""
     last = view.filed(Turn, slot(agent, run), 1)
-    every = selections.records(view, Decision)
-    since = [at for at in every.positions() if not last or at > last[0].position]
-    recent = every.load(since[-MAX_LIST_ITEMS:])
-    return [each.id for each in recent if (each.agent, each.run) == (agent, run)]
+    after = last[0].position if last else 0
+    args = Decision._KIND, view.position, after, agent, run, MAX_LIST_ITEMS
+    return [id for (id,) in reversed(view.query(_DECIDED, args))]
