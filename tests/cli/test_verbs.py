@@ -138,3 +138,25 @@ def test_a_check_that_fails_shows_its_findings_and_stops_a_script(cli, folder):
     assert cli("verify").status == 0
     failed = cli("verify", "--digest", "ab" * 32, "--json")
     assert (failed.status, failed.json["ok"]) == (7, False)
+
+
+def test_agenda_retry_says_how_many_it_queued(cli, folder):
+    def park_the_next():
+        cli("agenda", "fail", cli("agenda", "next", "--json").json["id"])
+
+    cli("agenda", "subscribe", "profiler", "--max-attempts", 1)
+    cli("observe", "incident.db", "Pool exhausted")
+    retry = ("agenda", "retry", "--of", "profiler")
+    assert cli(*retry).out == "There are no parked events to retry.\n"
+    park_the_next()
+    assert cli(*retry).out == "Queued 1 parked event for a retry.\n"
+    park_the_next()
+    assert cli(*retry, "--json").out == "1\n"
+
+
+def test_turns_prune_says_how_many_it_deleted(cli, folder):
+    (folder / "work").mkdir()
+    for attempted in ("One", "Two", "Three"):
+        cli("turns", "record", attempted, "--folder", "work")
+    assert cli("turns", "prune", "--keep", 1).out == "Deleted 2 snapshots.\n"
+    assert cli("turns", "prune", "--keep", 0, "--json").out == "1\n"

@@ -65,7 +65,7 @@ feature = StockFeature(
         "quotas": "verbs.quotas:QuotaVerbs",
         "webhooks": "verbs.webhooks:WebhookVerbs",
     },
-    commands={"webhooks deliver": "cli:deliver"},
+    commands={"agenda retry": "cli:retry", "webhooks deliver": "cli:deliver"},
     shared_topics={6: "breaker.>"},
     before_trim=["verbs.bookmarks:save_places"],
     finished=["queries.trimming.finished:finished_work"],

@@ -1,13 +1,30 @@
-"""`blackboard webhooks deliver`."""
+"""`blackboard agenda retry` and `blackboard webhooks deliver`."""
 
 import signal
 import time
 from contextlib import suppress
+from typing import Any
 
 import click
 
 from blackboard.interfaces.cli.command import CommandCall, Subcommand
 from blackboard.interfaces.cli.output import Said
+from blackboard.interfaces.cli.verbs import Signature
+
+from .verbs.agenda import AgendaVerbs
+
+_RETRY = Signature(AgendaVerbs.retry)
+
+
+def _retry(call: CommandCall, /, **given: Any) -> Said:
+    arguments = _RETRY.read(given)
+    count = call.open().agenda.retry(**arguments)
+    if not count:
+        return Said("There are no parked events to retry.", 0)
+    return Said(f"Queued {count:,} parked event{'' if count == 1 else 's'} for a retry.", count)
+
+
+retry = _RETRY.command("retry", _retry)
 
 
 @click.command(cls=Subcommand, local=True, without=("at",))

@@ -7,6 +7,7 @@ feature = StockFeature(
     events=["turn.recorded"],
     kinds=["turn"],
     verbs={"turns": "verbs.turns:TurnVerbs"},
+    commands={"turns prune": "cli:prune"},
     tools=["mcp:READ"],
     after_erasure=["verbs.turns:drop_erased_snapshots"],
     exports=["model:Rewind", "model:Turn"],
