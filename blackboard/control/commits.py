@@ -11,7 +11,7 @@ from typing import TypeVar
 from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_random_exponential
 
 from blackboard.common.errors import Unavailable
-from blackboard.features.agenda.verbs.housekeeping import logger
+from blackboard.features.agenda.verbs.ledger import logger
 from blackboard.kernel.index.view import Accepted
 from blackboard.kernel.write.calls import threads_of
 from blackboard.kernel.write.session import Session

@@ -28,7 +28,7 @@ from blackboard.features.agenda.model.partitions import partition_of
 from blackboard.features.agenda.model.retries import Setback
 from blackboard.features.agenda.model.subscriptions import SubscriptionTerms
 from blackboard.features.agenda.verbs import turns
-from blackboard.features.agenda.verbs.housekeeping import logger
+from blackboard.features.agenda.verbs.ledger import logger
 from blackboard.features.agenda.verbs.turns import HeldActivation
 from blackboard.kernel.model.numbers import glimpse, is_number, total
 from blackboard.kernel.model.quoting import both_ends, escaped

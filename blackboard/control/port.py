@@ -22,7 +22,7 @@ from blackboard.features.agenda.queries.triggers import cancelled
 from blackboard.features.agenda.verbs import call_waits, grants
 from blackboard.features.agenda.verbs.call_waits import Known, Watched
 from blackboard.features.agenda.verbs.grants import Asks, Grants, Line
-from blackboard.features.agenda.verbs.housekeeping import Ledger
+from blackboard.features.agenda.verbs.ledger import Ledger
 from blackboard.features.agenda.verbs.scheduler import NothingReady, Scheduler
 from blackboard.features.agenda.verbs.starts import Load
 from blackboard.features.agenda.verbs.turns import HeldActivation

@@ -17,7 +17,7 @@ from blackboard.board import Board
 from blackboard.common.errors import BlackboardError
 from blackboard.features.agenda.model.partitions import partition_of
 from blackboard.features.agenda.model.subscriptions import SubscriptionTerms
-from blackboard.features.agenda.verbs.housekeeping import logger
+from blackboard.features.agenda.verbs.ledger import logger
 from blackboard.features.agenda.verbs.scheduler import NothingReady
 from blackboard.features.agenda.verbs.turns import HeldActivation
 from blackboard.kernel.model import records

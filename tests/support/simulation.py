@@ -17,7 +17,7 @@ from blackboard.features.agenda.model.activations import Activation
 from blackboard.features.agenda.model.ratings import Prospect
 from blackboard.features.agenda.model.subscriptions import Subscription
 from blackboard.features.agenda.queries import causes, limits, picks, tracker
-from blackboard.features.agenda.verbs import housekeeping, scheduler, starts, turns
+from blackboard.features.agenda.verbs import ledger, scheduler, starts, turns
 from blackboard.features.agenda.verbs.scheduler import NothingReady, Scheduler
 from blackboard.features.observations.model import EventPublished
 from blackboard.kernel.model.rules import Draft, Proposal, Stamp
@@ -146,7 +146,7 @@ def stand_in(monkeypatch):
     ]:
         monkeypatch.setattr(module, search.__name__, search)
     monkeypatch.setattr(picks, "obsolete", lambda *_: {})
-    monkeypatch.setattr(housekeeping.logger, "disabled", True)
+    monkeypatch.setattr(ledger.logger, "disabled", True)
 
 
 class Crash(Exception):

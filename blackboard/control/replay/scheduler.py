@@ -15,7 +15,8 @@ from blackboard.features.agenda.queries.backlog import Backlog
 from blackboard.features.agenda.queries.picks import Pick, Picker, Queue
 from blackboard.features.agenda.queries.tracker import TriggerTracker
 from blackboard.features.agenda.queries.triggers import fetched
-from blackboard.features.agenda.verbs.housekeeping import Housekeeper, Ledger
+from blackboard.features.agenda.verbs.housekeeping import Housekeeper
+from blackboard.features.agenda.verbs.ledger import Ledger
 from blackboard.features.agenda.verbs.options import MAX_CONCURRENCY
 from blackboard.features.agenda.verbs.scheduler import Scheduler
 from blackboard.kernel.index.view import View

@@ -5,7 +5,7 @@ It is kept between requests only to save reading. Any server can make it anew fr
 
 import logging
 import time
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from threading import Lock
@@ -15,21 +15,20 @@ from weakref import WeakKeyDictionary
 from pydantic import BaseModel, Field, ValidationError
 
 from blackboard.common.errors import Invalid
-from blackboard.features.agenda.model.activations import Activation, Start
+from blackboard.features.agenda.model.activations import Activation, Start, count_obsolete
 from blackboard.features.agenda.model.breakers import deepest
 from blackboard.features.agenda.model.quotas import permits_of
 from blackboard.features.agenda.model.ratings import POLICIES
 from blackboard.features.agenda.model.subscriptions import SubscriptionTerms, subscribed
 from blackboard.features.agenda.queries.triggers import fetched
-from blackboard.features.agenda.verbs import turns
-from blackboard.features.agenda.verbs.housekeeping import Housekeeper, Ledger, logger
+from blackboard.features.agenda.verbs.ledger import Ledger, logger
 from blackboard.features.agenda.verbs.options import check_lease, terms_of
 from blackboard.features.agenda.verbs.scheduler import Scheduler
 from blackboard.features.agenda.verbs.subscriptions import SubscriptionVerbs
 from blackboard.features.agenda.verbs.turns import Granted, HeldActivation
 from blackboard.kernel.index.replica import Replica
-from blackboard.kernel.index.view import Accepted, View
-from blackboard.kernel.model.rules import Proposal, require
+from blackboard.kernel.index.view import View
+from blackboard.kernel.model.rules import require
 from blackboard.kernel.model.times import to_micros
 from blackboard.kernel.model.values import Duration, Name
 from blackboard.kernel.write.commits import new_id
@@ -61,38 +60,34 @@ class _Ledger(Ledger):
     request = ""
     """The id of the request in hand, which all its tries share."""
 
-    def write(
-        self,
-        agent: str,
-        rule: Callable[..., Proposal],
-        cause: str | None = None,
-        /,
-        **request: Any,
-    ) -> Accepted | None:
-        """A start's key says whose it is. A grant's keeps it from being made twice."""
-        if rule is turns.begin:
-            request["once"] = f"{self.worker}/{new_id()}"
-        elif rule is turns.grant:
-            request["once"] = f"{self.request}/grant"
-        return super().write(agent, rule, cause, **request)
+    def key_for_start(self) -> str:
+        """The key names the worker, so that `strays` can tell whose a serial activation is."""
+        return f"{self.worker}/{new_id()}"
+
+    def key_for_grant(self) -> str:
+        """A request that is sent again has the same key, and so is granted nothing twice."""
+        return f"{self.request}/grant"
 
 
 class CrewScheduler(Scheduler):
+    _LEDGER = _Ledger
+    ledger: _Ledger
+
     def __init__(self, session: Session, crew: Crew) -> None:
-        first, lease = crew.terms[0], plain(crew.lease)
+        first = crew.terms[0]
         self.terms = {each.name: each for each in crew.terms}
         super().__init__(
             session,
             self.terms,
             run=crew.run,
-            lease=lease,
+            lease=plain(crew.lease),
+            worker=crew.worker,
             policy=POLICIES[first.policy or "rated"],
             concurrency=first.concurrency,
+            tick_once=crew.once,
         )
-        self.ledger = _Ledger(session, crew.run, crew.worker, lease)
-        self._housekeeper = Housekeeper(self.ledger, {}, tick_once=crew.once)
         self._declared.update(self.terms)
-        self.ticked = self._housekeeper._ticked
+        self.ticked = self._housekeeper.ticked
         self.position = 0
         """That of its last view."""
         self.used_at = 0.0
@@ -127,7 +122,7 @@ class CrewScheduler(Scheduler):
             Author(call.subscription, self.ledger.run, deepest(events).id),
             events,
             1 if is_suspect else call.company,
-            sum(reason != "deadline" for reason in call.obsolete.values()),
+            count_obsolete(call.obsolete),
             start,
             {each.quota: granted(view, each.id) for each in permits_of(view, call.id)},
         )
@@ -166,7 +161,7 @@ def scheduler_for(session: Session, crew: str, warnings: list[str]) -> Iterator[
         scheduler = CrewScheduler(session, checked)
     scheduler.work_through(session)
     scheduler.ledger.counts.clear()
-    cast(_Ledger, scheduler.ledger).request = request
+    scheduler.ledger.request = request
     before = _warnings.set(warnings)
     try:
         yield scheduler

@@ -16,7 +16,7 @@ from blackboard.features.agenda.model.breakers import chain_of
 from blackboard.features.agenda.model.subscriptions import SubscriptionTerms
 from blackboard.features.agenda.verbs.call_waits import Watched
 from blackboard.features.agenda.verbs.grants import Asks, Grants, Line
-from blackboard.features.agenda.verbs.housekeeping import Ledger, logger
+from blackboard.features.agenda.verbs.ledger import Ledger, logger
 from blackboard.features.agenda.verbs.scheduler import NothingReady
 from blackboard.features.agenda.verbs.starts import Load
 from blackboard.features.agenda.verbs.turns import HeldActivation

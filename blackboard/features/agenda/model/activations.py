@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from pydantic import Field
 
 from blackboard.common.errors import LeaseLost
+from blackboard.features.approvals.model import rank_of
 from blackboard.kernel.model.frozen import internal
 from blackboard.kernel.model.records import Event, Record
 from blackboard.kernel.model.rules import TRIGGER, Change, Draft, Payload, Stamp, State
@@ -24,8 +25,8 @@ from .failure_and_rate_breakers import counted
 from .subscriptions import Subscription, amended, leased
 
 RUNNING, WAITING = "running", "waiting"
-NEVER = 1e18
-"""The rank of an open call that no time will wake."""
+DEADLINE = "deadline"
+"""Why a join's expiry is left out of the activation that it starts."""
 
 
 class Activation(Record, kind="activation"):
@@ -74,8 +75,7 @@ class Activation(Record, kind="activation"):
         if self.status == RUNNING:
             return self.team, self.lease_ends_at.timestamp()
         if self.is_open:
-            due = self.resumes_at.timestamp() if self.resumes_at else NEVER
-            return open_slot(self.subscription), due
+            return open_slot(self.subscription), rank_of(self.resumes_at)
         if self.rests and self.ended_at:
             return resting_slot(self.subscription), self.ended_at.timestamp()
         return None, 0
@@ -148,7 +148,7 @@ class ActivationStarted(Payload, type="activation.started"):
         ends, inherited = event.recorded_at + timedelta(seconds=self.lease), {}
         if self.follows and (earlier := state.record(Activation, self.follows)):
             inherited = {"deaths": earlier.deaths, "company": earlier.company}
-            yield followed(earlier)
+            yield _followed(earlier)
         is_first = self.cursor is not None or not self.partition_key
         if is_first and (known := state.occupant(Subscription, self.subscription)):
             shared = self._shared(known, event, ends)
@@ -176,7 +176,7 @@ class ActivationStarted(Payload, type="activation.started"):
         }
 
 
-def followed(earlier: Activation) -> Change:
+def _followed(earlier: Activation) -> Change:
     """An open activation ends, unless it is a failed batch with more events to retry."""
     if earlier.split is None:
         return Change.to(earlier, is_open=False)
@@ -235,6 +235,11 @@ def started(
         **shared,
     )
     return Draft(payload, id=start.id)
+
+
+def count_obsolete(reasons: Mapping[str, str]) -> int:
+    """How many events were left out of an activation, not counting a join's expiry."""
+    return sum(reason != DEADLINE for reason in reasons.values())
 
 
 def lease_end(activation: Activation, subscription: Subscription) -> datetime:

@@ -75,7 +75,7 @@ class ActivationFailed(ActivationEvent, type="activation.failed"):
     def _effects(
         self, now: datetime, activation: Activation, known: Subscription
     ) -> tuple[Fields, Fields]:
-        blamed, retry_at = blamed_event(activation, known), now + timedelta(seconds=self.back_off)
+        blamed, retry_at = _blamed_event(activation, known), now + timedelta(seconds=self.back_off)
         own: Fields = {"status": "failed" if self.error else "lost", "error": self.error}
         own["cost"] = total([activation.cost, self.cost])
         if self.keeps or (activation.partition_key and not self.parks):
@@ -121,7 +121,7 @@ class ActivationFailed(ActivationEvent, type="activation.failed"):
         return shared
 
 
-def blamed_event(activation: Activation, subscription: Subscription) -> str | None:
+def _blamed_event(activation: Activation, subscription: Subscription) -> str | None:
     """The event that a failure counts against: none for a batch, and the last for a join."""
     whole = len(activation.triggers) == 1 or subscription.join or activation.retry_of
     return activation.triggers[-1] if whole and activation.triggers else None
@@ -147,7 +147,7 @@ def fail(
     activation = running(state, id)
     known = subscribed(state, activation.subscription)
     is_last = bool(invalid) or (not outage and activation.attempt >= known.max_attempts)
-    parks = is_last and bool(blamed_event(activation, known) or invalid == "call")
+    parks = is_last and bool(_blamed_event(activation, known) or invalid == "call")
     earlier = known.failures if outage else activation.attempt - 1
     growing = FIRST_BACK_OFF_SECONDS * 2 ** min(earlier, 20)
     back_off = 0 if parks or invalid or error is None else min(growing, LONGEST_BACK_OFF_SECONDS)

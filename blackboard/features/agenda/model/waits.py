@@ -16,11 +16,12 @@ from typing import Any, NamedTuple
 from pydantic import Field
 
 from blackboard.common.errors import Invalid
+from blackboard.features.approvals.model import rank_of
 from blackboard.kernel.model.frozen import internal
 from blackboard.kernel.model.records import Event, Record
 from blackboard.kernel.model.rules import Change, Draft, Payload, Proposal, Stamp, State
 
-from .activations import NEVER, WAITING, Activation
+from .activations import WAITING, Activation
 from .partitions import value_of
 
 ANSWERED, TIMED_OUT, ABANDONED = "answered", "timed_out", "abandoned"
@@ -51,11 +52,7 @@ class CallWait(Record, kind="wait"):
     paused: str | None = internal(None, "The last activation that was put down for it")
 
     def _filing(self) -> tuple[str | None, float]:
-        return self.agent if self.status == WAITING else None, _rank(self.ends_at)
-
-
-def _rank(ends_at: datetime | None) -> float:
-    return ends_at.timestamp() if ends_at else NEVER
+        return self.agent if self.status == WAITING else None, rank_of(self.ends_at)
 
 
 class WaitStarted(Payload, type="wait.started"):
@@ -80,7 +77,7 @@ class WaitStarted(Payload, type="wait.started"):
 
     def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
         ends = None if self.seconds is None else event.recorded_at + timedelta(seconds=self.seconds)
-        yield Change.new(CallWait, event, event.agent, _rank(ends), ends_at=ends)
+        yield Change.new(CallWait, event, event.agent, rank_of(ends), ends_at=ends)
 
 
 class Outcome(NamedTuple):

@@ -13,21 +13,20 @@ from blackboard.kernel.index.view import View
 from blackboard.kernel.model.records import Event
 from blackboard.kernel.model.times import from_micros
 
-OF_TYPE = f"events INDEXED BY events_by_type WHERE type = ?1 AND type != '{COMMONEST_TYPE}'"
+from .sql import CHANGE, FACT, OF_TYPE
+
 WINDOW = 1000
 """How many of the board's latest activations, failures or events are read."""
 _LATEST = f"SELECT position FROM {OF_TYPE} AND position <= ?2 ORDER BY 1 DESC LIMIT ?3"
-FACT = "json_extract(CAST({}.facts AS TEXT), '$.{}')".format
-_CHANGE = "json_extract(CAST(v.changes AS TEXT), '$.{}')".format
-ACTIVATIONS = f"""json_each(?1) chosen CROSS JOIN events e ON e.position = chosen.value
+_ACTIVATIONS = f"""json_each(?1) chosen CROSS JOIN events e ON e.position = chosen.value
     CROSS JOIN versions v ON v.kind = '{Activation._KIND}' AND v.origin = e.position
     AND v.valid_from = (SELECT max(valid_from) FROM versions INDEXED BY versions_by_origin
         WHERE origin = e.position AND kind = '{Activation._KIND}' AND valid_from <= ?2)"""
 """The activations that began at the positions ?1, as they were at ?2."""
-COST = f"coalesce({_CHANGE('cost')}, 0)"
+_COST = f"coalesce({CHANGE('v', 'cost')}, 0)"
 _TOTALS = f"""SELECT {FACT("e", "subscription")}, count(*),
-    count(*) FILTER (WHERE {_CHANGE("status")} IN ('failed', 'lost')), total({COST})
-    FROM {ACTIVATIONS} GROUP BY 1"""
+    count(*) FILTER (WHERE {CHANGE("v", "status")} IN ('failed', 'lost')), total({_COST})
+    FROM {_ACTIVATIONS} GROUP BY 1"""
 _WAKINGS = f"""SELECT DISTINCT c.author, {FACT("e", "subscription")},
     coalesce(nullif(t.topic, ''), t.type)
     FROM json_each(?1) chosen CROSS JOIN events e ON e.position = chosen.value

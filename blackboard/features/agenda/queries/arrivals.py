@@ -12,7 +12,7 @@ from functools import cache, cached_property
 from blackboard.features.agenda.model.alarms import TeamQuiesced, TimerFired, alarms_of
 from blackboard.features.agenda.model.joins import JoinExpired
 from blackboard.features.agenda.model.subscriptions import Subscription
-from blackboard.features.topics.model.patterns import covering
+from blackboard.features.topics.model.patterns import covering, stems_of
 from blackboard.kernel.index.view import View
 
 _ALARMED = f"""CASE type
@@ -76,7 +76,7 @@ def by_pattern(events: list[tuple[int, str]], wanted: Iterable[Sequence[str]]) -
     if not events:
         return {}
     patterns = {pattern for each in wanted for pattern in each}
-    stems = {""} | {p[: n + 1] for p in patterns for n, char in enumerate(p) if char == "."}
+    stems = {stem for pattern in patterns for stem in stems_of(pattern)}
     covers = cache(lambda name: patterns.intersection(covering(name, stems.__contains__)))
     positions: _Positions = defaultdict(list)
     for position, name in events:

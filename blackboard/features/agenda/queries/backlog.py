@@ -14,10 +14,11 @@ from itertools import islice
 from typing import Any, Self
 
 from blackboard.features.agenda.model import activations, parking, partitions
-from blackboard.features.agenda.model.activations import NEVER, RUNNING, WAITING, Activation
+from blackboard.features.agenda.model.activations import RUNNING, WAITING, Activation
 from blackboard.features.agenda.model.parking import PARKED, QUEUED, Parked
 from blackboard.features.agenda.model.ratings import Hold, Pace, Prospect
 from blackboard.features.agenda.model.subscriptions import Subscription
+from blackboard.features.approvals.model import NEVER
 from blackboard.kernel.index.view import View
 from blackboard.kernel.model.records import Event
 from blackboard.kernel.model.times import from_micros
@@ -63,10 +64,8 @@ class Backlog:
         self._homes: dict[int, Partition] = {}
         self._scheme = partitions.scheme_of(seen)
         self._unordered = partitions.is_unordered(seen)
-        self._open, self._resting = (
-            activations.open_slot(seen.name),
-            activations.resting_slot(seen.name),
-        )
+        self._open = activations.open_slot(seen.name)
+        self._resting = activations.resting_slot(seen.name)
         self._is_loaded = False
         self._bookmark = 0, 0
         """Its position, and the position up to which it lists what was left."""
@@ -118,10 +117,8 @@ class Backlog:
         else:
             # Whatever takes an event also revises the subscription.
             revised = view.at(seen.revision)
-            rows, taking = (
-                [*self._standing(view)],
-                news.taken_since(revised, name, self.read_through),
-            )
+            rows = [*self._standing(view)]
+            taking = news.taken_since(revised, name, self.read_through)
         self._is_loaded = True
         for position in news.positions_taken(view, taking):
             if position > self.read_through:
@@ -274,7 +271,7 @@ class Backlog:
         if seen.cooldown:
             since = view.now.timestamp() - seen.cooldown
             yield from news.filed(view, Activation, self._resting, since)
-        for status in (QUEUED, PARKED)[: 1 + seen.hold_when_parked]:
+        for status in (QUEUED, PARKED) if seen.hold_when_parked else (QUEUED,):
             yield from news.filed(view, Parked, parking.slot(seen.name, status))
 
     def _note(self, view: View, row: Row) -> None:
@@ -297,11 +294,8 @@ class Backlog:
                 self.running[worker][row.position] = row
 
     def _key(self, view: View, row: Row) -> str:
-        if (
-            (key := row.facts.partition_key)
-            and key.startswith(self._scheme)
-            and key != self._scheme
-        ):
+        key = row.facts.partition_key
+        if key and key.startswith(self._scheme) and key != self._scheme:
             return key
         event = view.event(row.facts.event or ("", *row.facts.triggers)[-1])
         return partitions.key_of(self.seen, event) if event else self._scheme

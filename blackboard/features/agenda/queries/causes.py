@@ -29,11 +29,8 @@ def may_lack_allowance(view: View, chain: str | None) -> bool:
 
 def _reacting(event: Event) -> list[str]:
     """The event's author, if any. An alarm is written in an agent's name, but is no reaction."""
-    return (
-        []
-        if event.type in (TimerFired.TYPE, TeamQuiesced.TYPE, JoinExpired.TYPE)
-        else [event.agent]
-    )
+    is_alarm = event.type in (TimerFired.TYPE, TeamQuiesced.TYPE, JoinExpired.TYPE)
+    return [] if is_alarm else [event.agent]
 
 
 class Causes:

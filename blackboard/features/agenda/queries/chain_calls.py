@@ -10,6 +10,7 @@ from blackboard.kernel.index.view import View
 from blackboard.kernel.model.records import Event
 from blackboard.kernel.model.rules import TRIGGER
 
+from .sql import column
 from .triggers import fetched
 
 EVENTS_OF_CHAIN = """SELECT position, id, type FROM events INDEXED BY events_by_id WHERE id = ?1
@@ -41,21 +42,19 @@ def root_event(view: View, ref: str) -> Event:
 
 def activations_of(view: View, root: str) -> list[Activation]:
     """Those that were given any of its events, oldest first."""
-    found = view.query(_LINKED, (root, view.position, TRIGGER))
-    return view.records_at(Activation, [origin for (origin,) in found])
+    return view.records_at(Activation, column(view, _LINKED, root, view.position, TRIGGER))
 
 
 def parked_of(view: View, root: str) -> list[Parked]:
-    found = view.query(_LINKED, (root, view.position, parking.OF_EVENT))
-    return view.records_at(Parked, [origin for (origin,) in found])
+    return view.records_at(Parked, column(view, _LINKED, root, view.position, parking.OF_EVENT))
 
 
 def unended(view: View, root: str) -> list[Activation]:
     """Its running and open activations that serve no other chain which is still wanted."""
-    found = view.query(_STILL_FILED, (root, view.position, TRIGGER, Activation._KIND))
+    found = column(view, _STILL_FILED, root, view.position, TRIGGER, Activation._KIND)
     return [
         each
-        for each in view.records_at(Activation, [origin for (origin,) in found])
+        for each in view.records_at(Activation, found)
         if each.status == RUNNING or each.is_open
         if all(
             chain_of(event) == root or is_cancelled(view, chain_of(event))
@@ -80,17 +79,14 @@ def pending_approvals(view: View, root: str) -> list[str]:
 
 
 def any_cancelled_since(view: View, position: int) -> bool:
-    sql = "SELECT 1 FROM versions WHERE kind = ? AND valid_from > ? AND valid_from <= ? LIMIT 1"
-    return bool(view.query(sql, (Cancellation._KIND, position, view.position)))
+    return bool(view.query(f"{_CANCELLED} LIMIT 1", (Cancellation._KIND, position, view.position)))
 
 
 def cancelled_since(view: View, position: int) -> list[str]:
-    return [
-        root for (root,) in view.query(_CANCELLED, (Cancellation._KIND, position, view.position))
-    ]
+    return column(view, _CANCELLED, Cancellation._KIND, position, view.position)
 
 
 def cancelled_in_parts(view: View) -> list[str]:
     """The chains that may have had more to drop than one commit takes."""
     args = (Cancellation._KIND, 0, view.position, cancellations.DROPPED_AT_ONCE)
-    return [root for (root,) in view.query(f"{_CANCELLED} AND {_FULL}", args)]
+    return column(view, f"{_CANCELLED} AND {_FULL}", *args)

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Collection, Iterator, Sequence, Set
-from typing import Any
 
 from blackboard.features.agenda.model import parking
 from blackboard.features.agenda.model.activations import RUNNING, WAITING, Activation, open_slot
@@ -24,6 +23,7 @@ from . import news, pending
 from .chain_status import events_of, is_passed_over
 from .chain_totals import summaries
 from .joins import OPEN_JOINS
+from .sql import IN_TYPE_INDEX, column
 from .tracker import TriggerTracker
 from .triggers import positions_of
 
@@ -37,7 +37,7 @@ _TAKEN = _ROOTS.format(
     f"""SELECT DISTINCT target AS id FROM links INDEXED BY links_by_target
     WHERE {TAKES} AND origin <= ?1
     UNION ALL SELECT json_extract(CAST(facts AS TEXT), '$.event') FROM events
-    WHERE type = '{JoinAdvanced.TYPE}' AND type != 'observation.recorded' AND position <= ?1""",
+    WHERE type = '{JoinAdvanced.TYPE}' AND {IN_TYPE_INDEX} AND position <= ?1""",
     "e.id = f.id",
 )
 _FILED = """FROM versions INDEXED BY versions_by_slot
@@ -79,7 +79,7 @@ class _Roots(Selection[Chain]):
 def listed(view: View, status: str | None, tracker: TriggerTracker) -> Selection[Chain]:
     taken = set[int]()
     if status in (None, DONE, WAITING):
-        taken.update(filter(None, _column(view, _TAKEN, view.position)))
+        taken.update(filter(None, column(view, _TAKEN, view.position)))
     statuses = unfinished(view, tracker, taken) | dict.fromkeys(cancelled(view), CANCELLED)
     roots = taken.union(statuses)
     chosen = sorted(root for root in roots if status in (None, statuses.get(root, DONE)))
@@ -94,7 +94,7 @@ def listed(view: View, status: str | None, tracker: TriggerTracker) -> Selection
 
 def cancelled(view: View) -> set[int]:
     """The positions of the cancelled chains' roots."""
-    return roots_of(view, positions_of(view, _column(view, _CANCELLED, view.position)))
+    return roots_of(view, positions_of(view, column(view, _CANCELLED, view.position)))
 
 
 def unfinished(
@@ -105,7 +105,7 @@ def unfinished(
     Open tasks and approvals count only in chains that have started, or whose roots are `taken`.
     """
     events = unfinished_events(view, tracker)
-    open_work = roots_of(view, _column(view, _OPEN_WORK, view.position, view.now.timestamp()))
+    open_work = roots_of(view, column(view, _OPEN_WORK, view.position, view.now.timestamp()))
     found = dict.fromkeys([*open_work & taken, *starts_of(view, open_work - taken)], WAITING)
     for status, positions in events.items():
         found |= dict.fromkeys(roots_of(view, positions), status)
@@ -137,16 +137,12 @@ def unfinished_events(view: View, tracker: TriggerTracker) -> dict[str, set[int]
 
 
 def waiting_for_quotas(view: View, tracker: TriggerTracker) -> int:
-    """How many calls are, whatever the status of their chains."""
-    return sum(
-        row.changes.status == WAITING and bool(row.changes.quotas)
-        for seen in tracker.subscriptions
-        for row in news.filed(view, Activation, open_slot(seen.name))
-    )
+    """How many calls are waiting for a quota, whatever the status of their chains."""
+    return pending.waiting_on_quotas(view, [seen.name for seen in tracker.subscriptions]).total()
 
 
 def cancelled_among(view: View, roots: Collection[int]) -> set[int]:
-    return set(_column(view, _CANCELLED_AMONG, view.position, json.dumps([*roots])))
+    return set(column(view, _CANCELLED_AMONG, view.position, json.dumps([*roots])))
 
 
 def starts_of(view: View, roots: Collection[int]) -> dict[int, int]:
@@ -178,7 +174,7 @@ def held_parts(view: View, seen: Subscription) -> list[int]:
             if _subjects(*by) != _subjects(seen.join_by, seen.partition_by):
                 break
             since = event.position
-    return _column(view, _HELD, view.position, seen.name, since, json.dumps(seen.join))
+    return column(view, _HELD, view.position, seen.name, since, json.dumps(seen.join))
 
 
 def _subjects(join_by: str | None, partition_by: str | None) -> object:
@@ -186,8 +182,4 @@ def _subjects(join_by: str | None, partition_by: str | None) -> object:
 
 
 def roots_of(view: View, positions: Collection[int]) -> set[int]:
-    return set(filter(None, _column(view, _OF_POSITIONS, json.dumps(sorted(positions)))))
-
-
-def _column(view: View, sql: str, *args: object) -> list[Any]:
-    return [value for (value,) in view.query(sql, args)]
+    return set(filter(None, column(view, _OF_POSITIONS, json.dumps(sorted(positions)))))

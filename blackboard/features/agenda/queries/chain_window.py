@@ -16,7 +16,6 @@ from blackboard.features.agenda.model.chains import DONE, Chain
 from blackboard.features.agenda.model.parking import TriggerParked
 from blackboard.kernel.index import selections
 from blackboard.kernel.index.phrases import saying
-from blackboard.kernel.index.tables import COMMONEST_TYPE
 from blackboard.kernel.index.view import View
 from blackboard.kernel.model.patterns import literal_prefix
 from blackboard.kernel.model.phrases import Phrase
@@ -25,6 +24,7 @@ from blackboard.kernel.model.times import MICROSECOND, from_micros
 
 from .chain_list import TAKES, cancelled, cancelled_among, roots_of, starts_of
 from .chain_totals import summaries, totals
+from .sql import IN_TYPE_INDEX
 
 MOST_CHAINS = 500
 """The most in one window."""
@@ -36,7 +36,7 @@ _AT_ONCE = 500
 _RARE_TOPIC_EVENTS = 2000
 _TYPES = (ActivationStarted.TYPE, TriggerParked.TYPE, ChainCancelled.TYPE)
 _CALLS = f"""SELECT position FROM events INDEXED BY events_by_type
-    WHERE type IN {_TYPES} AND type != '{COMMONEST_TYPE}' AND position >= ? AND position < ?
+    WHERE type IN {_TYPES} AND {IN_TYPE_INDEX} AND position >= ? AND position < ?
     ORDER BY 1 DESC LIMIT ?"""
 _THEIR_EVENTS = f"""SELECT position FROM events INDEXED BY events_by_id WHERE id IN (
     SELECT target FROM json_each(?1) CROSS JOIN links ON origin = value AND +{TAKES} UNION ALL

@@ -65,7 +65,6 @@ def keyed(seen: Subscription, events: Sequence[Glimpse]) -> Iterator[tuple[Glimp
             if not (event.topic and type(value) in (str, int, NoneType)):
                 yield event, partitions.key_of(seen, event)
             else:  # a digest costs more than all the rest, and a long queue needs only one
-                yield (
-                    event,
-                    known.get(value) or known.setdefault(value, partitions.key_of(seen, event)),
-                )
+                if value not in known:
+                    known[value] = partitions.key_of(seen, event)
+                yield event, known[value]

@@ -10,6 +10,7 @@ from blackboard.features.agenda.model.quotas import Permit, Quota
 from blackboard.features.agenda.model.ratings import Hold
 from blackboard.features.agenda.model.subscriptions import subscribed
 from blackboard.kernel.index.lifetimes import since_replaced
+from blackboard.kernel.index.recent import FACTS
 from blackboard.kernel.index.tables import OPEN
 from blackboard.kernel.index.view import View
 from blackboard.kernel.model.times import from_micros
@@ -20,14 +21,13 @@ _IN_SLOT = "kind = ?1 AND slot = ?2"
 _HELD = f"""FROM (SELECT origin, rank FROM versions INDEXED BY versions_by_slot
     WHERE {_IN_SLOT} AND valid_to = {OPEN} AND valid_from <= ?3
     UNION ALL SELECT origin, rank {since_replaced(_IN_SLOT, "?3")})"""
-_FACTS = "(SELECT CAST(facts AS TEXT) FROM events WHERE position = origin)"
 _HOLDERS = f"""SELECT agent, worker, CASE WHEN worker IS NULL THEN activation END, count(*) FROM (
     SELECT json_extract(facts, '$.subscription') AS agent,
         json_extract(facts, '$.worker') AS worker,
         json_extract(facts, '$.activation') AS activation
-    FROM (SELECT {_FACTS} AS facts {_HELD} WHERE rank <= ?4)) GROUP BY 1, 2, 3"""
+    FROM (SELECT {FACTS} AS facts {_HELD} WHERE rank <= ?4)) GROUP BY 1, 2, 3"""
 _CROWD = f"""SELECT count(DISTINCT origin) FROM versions INDEXED BY versions_by_slot
-    WHERE kind = ? AND slot = ? AND valid_to > ? AND json_extract({_FACTS}, '$.worker') = ?"""
+    WHERE kind = ? AND slot = ? AND valid_to > ? AND json_extract({FACTS}, '$.worker') = ?"""
 _GRANTS = """SELECT (SELECT time FROM commits WHERE last >= origin LIMIT 1), (
         SELECT json_extract(CAST(facts AS TEXT), '$.slack') FROM events WHERE position = origin)
     FROM (SELECT origin FROM links INDEXED BY links_by_target WHERE relation = ? AND target = ?

@@ -15,6 +15,7 @@ from blackboard.kernel.index.lifetimes import valid
 from blackboard.kernel.index.recent import VALID
 from blackboard.kernel.index.view import View
 
+from .sql import IN_TYPE_INDEX
 from .triggers import positions_of
 
 _VERSIONS = """SELECT v.origin, e.id, v.slot, v.rank, e.facts, v.changes FROM versions v {}
@@ -26,7 +27,7 @@ _FILED = _VERSIONS.format(
 )
 _TAKING = ", ".join(repr(each.TYPE) for each in (ActivationStarted, JoinAdvanced, TriggerParked))
 _TAKEN = f"""SELECT facts, position FROM events {{}} WHERE position > ? AND position <= ?
-    AND readable AND type IN ({_TAKING}) AND type != 'observation.recorded'"""
+    AND readable AND type IN ({_TAKING}) AND {IN_TYPE_INDEX}"""
 
 
 class Facts(msgspec.Struct, gc=False):

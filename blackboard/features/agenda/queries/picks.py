@@ -5,7 +5,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from blackboard.features.agenda.model import breakers, cascade_breaker, joins, partitions, ratings
-from blackboard.features.agenda.model.activations import Activation, Start
+from blackboard.features.agenda.model.activations import DEADLINE, Activation, Start
 from blackboard.features.agenda.model.cancellations import CANCELLED
 from blackboard.features.agenda.model.joins import JoinAdvanced, JoinExpired
 from blackboard.features.agenda.model.ratings import Prospect, Rated
@@ -101,7 +101,7 @@ class Picker:
         if stale and self._seen.join and not (is_fixed and {*stale.values()} == {CANCELLED}):
             return {event.id: stale.get(event.id, "partner") for event in events}
         if events[-1].type == JoinExpired.TYPE:  # it woke the agent, but is no part of the join
-            return {events[-1].id: "deadline"}
+            return {events[-1].id: DEADLINE}
         return {} if is_fixed else stale
 
     def _gather(self, prospect: Prospect, queue: Queue) -> Pick:

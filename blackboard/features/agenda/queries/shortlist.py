@@ -113,11 +113,11 @@ class Shortlist:
         self._remove(key)
         if hold := backlog.hold(partition, now.timestamp()):
             if hold.reason == "quota" and (row := backlog.open_call(partition)):
-                self._in_line[key] = name, head = row.changes.quotas, row.facts.through
-                insort(self._lines[name], (head, key))
+                self._in_line[key] = row.changes.quotas, row.facts.through
+                insort(self._lines[row.changes.quotas], (row.facts.through, key))
             if hold.reason != "running":
                 self._time(key, hold)
-        elif (head := backlog.head(partition)) is not None:  # type: ignore[assignment]
+        elif (head := backlog.head(partition)) is not None:
             self._heads[key] = head
             heapq.heappush(self._unrated, (head, key))
         elif (rested := backlog.pace(partition).cooldown_ends_at) and rested > now:

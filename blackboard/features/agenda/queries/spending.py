@@ -13,17 +13,17 @@ from blackboard.features.agenda.model.retries import ActivationFailed
 from blackboard.kernel.index.view import View
 from blackboard.kernel.model.numbers import LARGEST, total
 
-from .activity import OF_TYPE
+from .sql import CHANGE, OF_TYPE
 
 MOST_ADDED = 30_000
 """Changes to activations that one `Adder` reads. A call makes about three."""
 _CHANGES = f"v.kind = '{Activation._KIND}' AND v.valid_from > ?1 AND v.valid_from <= ?2"
 _REACH = f"""SELECT count(*), max(valid_from) FROM (
     SELECT valid_from FROM versions v WHERE {_CHANGES} ORDER BY 1 LIMIT ?3)"""
-_COST = "json_extract(CAST({}.changes AS TEXT), '$.cost')".format
-_SPENT = f"""SELECT total({_COST("v")} - coalesce((SELECT {_COST("was")} FROM versions was
+_COST, _COST_BEFORE = CHANGE("v", "cost"), CHANGE("was", "cost")
+_SPENT = f"""SELECT total({_COST} - coalesce((SELECT {_COST_BEFORE} FROM versions was
         WHERE was.kind = v.kind AND was.valid_from = v.replaces AND was.origin = v.origin), 0))
-    FROM versions v WHERE {_CHANGES} AND {_COST("v")}"""
+    FROM versions v WHERE {_CHANGES} AND {_COST}"""
 _COUNT = f"SELECT count(*) FROM {OF_TYPE} AND position > ?2 AND position <= ?3"
 
 

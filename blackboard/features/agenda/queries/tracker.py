@@ -139,11 +139,8 @@ class TriggerTracker:
             self.searches.pop(name, None)
             self.backlogs[name] = backlog.under(subscription) if backlog else Backlog(subscription)
             return None
-        search, old = (
-            AgentSearch(subscription, subscription.cursor),
-            self.searches.get(subscription.name),
-        )
-        self.searches[subscription.name] = search
+        old = self.searches.get(name)
+        search = self.searches[name] = AgentSearch(subscription, subscription.cursor)
         if not old or filter_of(old.subscription) != filter_of(subscription):
             return search
         if old.searched >= subscription.cursor:

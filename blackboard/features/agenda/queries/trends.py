@@ -17,8 +17,8 @@ from blackboard.kernel.index import selections
 from blackboard.kernel.index.view import View
 from blackboard.kernel.model.times import to_micros
 
-from .activity import FACT, OF_TYPE
 from .spending import Adder, Sums
+from .sql import FACT, OF_TYPE
 
 MOST_COUNTED, MOST_READ = 6000, 1000
 """Activations, shared out among the stretches that have any event."""

@@ -17,6 +17,8 @@ from blackboard.kernel.index.selections import AUTHOR, route
 from blackboard.kernel.index.view import View
 from blackboard.kernel.model.records import Event, Record
 
+from .sql import FACT
+
 _SCANNED = 10
 """A count or a backward search over more events than this uses an index, if one applies."""
 
@@ -73,7 +75,7 @@ def source_of(
     access, tests = route(view, span, subscription.on, subscription.types, args)
     ways = [" AND ".join(tests + _tests(subscription, args))]
     for type, fact, whose in alarms:
-        ways.append(f"e.type = ? AND {_fact(fact)} = ?")
+        ways.append(f"e.type = ? AND {FACT('e', fact)} = ?")
         args += [type, whose]
     where = f"e.position > ? AND e.position <= ? AND ({' OR '.join(ways)})"
     return f"FROM events e {access} WHERE {where}", args
@@ -108,17 +110,13 @@ def _tests(subscription: SubscriptionTerms, args: list[Any]) -> list[str]:
         tests.append(f"{AUTHOR} IN ({', '.join('?' * len(subscription.by))})")
         args += subscription.by
     if subscription.min_confidence is not None:
-        tests.append(f"{_fact('confidence')} >= ?")
+        tests.append(f"{FACT('e', 'confidence')} >= ?")
         args.append(subscription.min_confidence)
     for tag in subscription.tags:
         content = "CASE WHEN e.readable THEN CAST(e.content AS TEXT) END"
         tests.append(f"EXISTS (SELECT 1 FROM json_each({content}, '$.tags') WHERE value = ?)")
         args.append(tag)
     return tests
-
-
-def _fact(name: str) -> str:
-    return f"json_extract(CAST(e.facts AS TEXT), '$.{name}')"
 
 
 def fetched(view: View, ids: Sequence[str]) -> list[Event]:

@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 import msgspec
 
 from blackboard.features.agenda.model import waits
-from blackboard.features.agenda.model.activations import NEVER
 from blackboard.features.agenda.model.waits import (
     CallWait,
     EventReplied,
@@ -22,13 +21,15 @@ from blackboard.features.agenda.model.waits import (
     comparable,
     field_of,
 )
-from blackboard.features.agenda.queries.settlings import first_settling, lapses_at
-from blackboard.features.topics.model.patterns import covering
+from blackboard.features.approvals.model import NEVER
+from blackboard.features.topics.model.patterns import covering, stems_of
 from blackboard.kernel.catalog import TYPES
 from blackboard.kernel.index import selections
 from blackboard.kernel.index.view import View
 from blackboard.kernel.model.records import Event
 from blackboard.kernel.model.rules import TRIGGER
+
+from .settlings import first_settling, lapses_at
 
 _READ_AT_ONCE = 1000
 _KEPT_SHAPES, _KEPT_EVENTS = 32, 200_000
@@ -151,10 +152,9 @@ class WaitBook:
         self.open[id] = wait = wait._replace(on=on, keys=keys, values=_text(where, keys))
         if on:
             if on not in self._by_event:
-                self._stems.update(_stems(on))
-            self._by_event.setdefault(on, {}).setdefault(keys, {}).setdefault(
-                wait.values, set()
-            ).add(id)
+                self._stems.update(stems_of(on))
+            by_values = self._by_event.setdefault(on, {}).setdefault(keys, {})
+            by_values.setdefault(wait.values, set()).add(id)
             if early := self._early(view, on, wait, facts.call):
                 self._answer(id, early)
 
@@ -169,7 +169,7 @@ class WaitBook:
         elif wait.on:
             _discard(self._by_event, [wait.on, wait.keys, wait.values], id)
             if wait.on not in self._by_event:
-                self._stems -= Counter(_stems(wait.on))
+                self._stems -= Counter(stems_of(wait.on))
 
     def _answer(self, id: str, answer: _Answer) -> None:
         """An event that came after the deadline is no answer, however late a worker sees both."""
@@ -178,19 +178,11 @@ class WaitBook:
             self._find(id, answer[2], answer[0], Outcome(answer[1]))
 
     def _hear(self, view: View, after: int) -> None:
-        patterns = {
-            position: found
-            for position, name, is_bookkeeping in view.query(_NEW_EVENTS, (after, view.position))
-            if (
-                found := [
-                    each
-                    for each in (
-                        [name] if is_bookkeeping else covering(name, self._stems.__contains__)
-                    )
-                    if each in self._by_event
-                ]
-            )
-        }
+        patterns: dict[int, list[str]] = {}
+        for position, name, is_bookkeeping in view.query(_NEW_EVENTS, (after, view.position)):
+            matching = [name] if is_bookkeeping else covering(name, self._stems.__contains__)
+            if awaited := [each for each in matching if each in self._by_event]:
+                patterns[position] = awaited
         for event in _events(view, list(patterns)):
             for on in patterns[event.position]:
                 for keys, by_values in self._by_event[on].items():
@@ -290,13 +282,12 @@ def _text(where: Mapping[str, Any], keys: _Keys) -> str:
     return comparable(where[key] for key in keys)
 
 
-def _stems(pattern: str) -> list[str]:
-    return ["", *(pattern[: end + 1] for end, char in enumerate(pattern) if char == ".")]
-
-
 def _discard(tree: dict[Any, Any], path: list[Any], id: str) -> None:
     """Remove an id from nested dictionaries, with those that it leaves empty."""
     branch = tree[path[0]]
-    _discard(branch, path[1:], id) if path[1:] else branch.discard(id)
+    if path[1:]:
+        _discard(branch, path[1:], id)
+    else:
+        branch.discard(id)
     if not branch:
         del tree[path[0]]

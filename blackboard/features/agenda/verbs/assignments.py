@@ -8,13 +8,7 @@ from typing import Any
 from pydantic import Field
 
 from blackboard.common.errors import Denied
-from blackboard.features.agenda.model import (
-    activations,
-    endings,
-    joins,
-    parking,
-    retries,
-)
+from blackboard.features.agenda.model import activations, endings, joins, parking, retries
 from blackboard.features.agenda.model.activations import Activation
 from blackboard.features.agenda.model.parking import Parked
 from blackboard.features.agenda.model.partitions import partition_of

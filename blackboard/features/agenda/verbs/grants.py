@@ -4,7 +4,7 @@ import sys
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from blackboard.common.errors import LeaseLost
 from blackboard.features.agenda.model.activations import running
@@ -12,7 +12,7 @@ from blackboard.features.agenda.queries.limits import quota_room
 from blackboard.kernel.index.view import View
 
 from . import turns
-from .housekeeping import Ledger
+from .ledger import Ledger
 from .scheduler import SHORT_WAIT
 from .turns import Granted, Request
 
@@ -57,8 +57,9 @@ def answer(
 def _grant(ledger: Ledger, view: View, line: Line, asks: Asks) -> Grants:
     slack = ledger.slack(view, line.quota)
     requests = [request._replace(slack=slack) for _, request in asks]
-    asked = {"agent": line.agent, "quota": line.quota, "requests": requests}
-    if accepted := ledger.write(line.agent, turns.grant, blind=True, **asked):
+    asked: dict[str, Any] = {"agent": line.agent, "quota": line.quota, "requests": requests}
+    key = ledger.key_for_grant()
+    if accepted := ledger.write(line.agent, turns.grant, idempotency_key=key, blind=True, **asked):
         positions = range(accepted.first, accepted.last + 1)
         if len(positions) < len(requests):
             ids = {event.id for event in ledger.session.after(accepted).events_at(positions)}

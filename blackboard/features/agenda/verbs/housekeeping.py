@@ -1,20 +1,16 @@
-"""The writes that must come before agents are rated, and how a scheduler writes and counts."""
+"""The writes that must come before agents are rated: timers, time-outs, breakers and bids."""
 
-import logging
-from collections import ChainMap, Counter, defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Callable, Mapping
 from datetime import datetime
 from itertools import islice
-from threading import Lock
 from typing import Any
 
-from blackboard.common.errors import Denied
 from blackboard.features.agenda.model import (
     alarms,
     breakers,
     failure_and_rate_breakers,
     joins,
-    quotas,
     retries,
     subscriptions,
     waits,
@@ -35,85 +31,19 @@ from blackboard.features.agenda.queries.shortlist import Shortlist
 from blackboard.features.agenda.queries.tracker import AgentSearch, TriggerTracker
 from blackboard.features.approvals import model as approvals
 from blackboard.features.approvals.model import Approval
-from blackboard.kernel.index.view import Accepted, View
-from blackboard.kernel.model.numbers import total
+from blackboard.kernel.index.view import View
 from blackboard.kernel.model.patterns import matches
 from blackboard.kernel.model.records import Event
-from blackboard.kernel.model.rules import Payload, Proposal
-from blackboard.kernel.write.session import Session, command
-from blackboard.kernel.write.writer import Author
 
+from .ledger import Ledger, logger
 from .leftovers import Leftovers
 
 MAX_WRITES = 20
 RECLAIMED_AT_ONCE = ENDED_AT_ONCE = 200
-_LEAST_SLACK_SECONDS = 0.02
 MOST_LEFT = 20_000
 FAR_BEHIND = 50_000
 """After this many events that are not for an agent, its cursor is saved, to shorten searches."""
 _MOST_NAMED = 10
-logger = logging.getLogger("blackboard.team")
-
-
-class Ledger:
-    """Writes in agents' names for one run, and keeps that run's counts."""
-
-    def __init__(self, session: Session, run: str | None, worker: str | None, lease: float) -> None:
-        self.session, self.run, self.worker, self.lease = session, run, worker, lease
-        self.counts: Counter[str] = Counter()
-        self.cost = 0.0
-        self.delays: dict[str, float] = defaultdict(lambda: 2 * _LEAST_SLACK_SECONDS)
-        """By quota: about the longest that its steps have lately taken to start."""
-        self._counting = Lock()
-
-    def write(
-        self,
-        agent: str,
-        rule: Callable[..., Proposal],
-        cause: str | None = None,
-        /,
-        **request: Any,
-    ) -> Accepted | None:
-        """A `once` in the request is an idempotency key, which alone says what was asked."""
-        once = request.pop("once", None)
-        writing = command(rule.__name__, rule, once, **request)
-        writing = writing._replace(request={}) if once else writing
-        return self.session.writer.write(Author(agent, self.run, cause), writing)
-
-    def renew(self, agent: str) -> None:
-        """Extend the lease that this worker's calls of a partitioned agent share."""
-        rule = subscriptions.renew_worker
-        self.write(agent, rule, name=agent, worker=self.worker, lease=self.lease)
-
-    def slack(self, view: View, name: str) -> float:
-        """How long this worker may need to start a step, once a quota with a rate has let it."""
-        quota = quotas.defined(view, name)
-        if not (self.worker and quota.rate and quota.per) or self.session.writer.clock:
-            return 0
-        return round(
-            max(min(quota.per / 100, 5), _LEAST_SLACK_SECONDS, 1.25 * self.delays[name]), 3
-        )
-
-    def step(self, seen: Subscription, payload: Payload) -> None:
-        self.write(seen.name, subscriptions.step, seen=seen, payload=payload)
-
-    def announce(
-        self, seen: Subscription, rule: Callable[..., Proposal], **request: Any
-    ) -> Accepted | None:
-        """Write a breaker's event. It has no cause, so it is never too deep to wake agents."""
-        try:
-            return self.write(seen.name, rule, seen=seen, quietly=False, **request)
-        except Denied:
-            logger.warning("%s opened a breaker, but may not write its topic.", seen.name)
-            return self.write(seen.name, rule, seen=seen, quietly=True, **request)
-
-    def count(self, **counts: int) -> None:
-        with self._counting:
-            self.counts.update(counts)
-
-    def spend(self, amount: float) -> None:
-        with self._counting:
-            self.cost = total([self.cost, amount])
 
 
 class Housekeeper:
@@ -123,9 +53,10 @@ class Housekeeper:
         self, ledger: Ledger, bids: Mapping[str, Callable[[Event], float]], *, tick_once: bool
     ) -> None:
         self._ledger, self._bids, self._tick_once = ledger, bids, tick_once
-        self._ticked: set[str] = set()
+        self.ticked: set[str] = set()
+        """With `tick_once`: the agents whose timers have fired."""
         self._detectors: dict[str, QuietDetector] = {}
-        self._leftovers = Leftovers(ledger.write)
+        self._leftovers = Leftovers(ledger)
 
     def tidy(self, view: View, tracker: TriggerTracker, triggers: Mapping[str, Event]) -> bool:
         """Make the writes that are due, and say if there were any.
@@ -142,7 +73,8 @@ class Housekeeper:
                 if name in self._bids or written == MAX_WRITES:  # a bid may be slow
                     return True
         for backlog in tracker.backlogs.values():
-            if (written := written + self._tidy_partitioned(view, now, backlog)) == MAX_WRITES:
+            written += self._tidy_partitioned(view, now, backlog)
+            if written == MAX_WRITES:
                 break
         return written > 0
 
@@ -185,7 +117,7 @@ class Housekeeper:
 
     def next_tick(self, seen: Subscription, backlog: Backlog | None = None) -> datetime | None:
         """None while a tick is unhandled, so that ticks never pile up."""
-        if seen.name in self._ticked:
+        if seen.name in self.ticked:
             return None
         unhandled = backlog.is_waiting(seen.last_tick) if backlog else seen.last_tick > seen.cursor
         return None if unhandled else seen.tick_at
@@ -209,7 +141,8 @@ class Housekeeper:
             self._reclaim(view, seen, [seen.activation], 1)
             return True
         searched = seen.cursor if search.trigger else search.searched
-        if self._tidy(seen, now, self.next_tick(seen), bool(trigger and not seen.open_call), 0):
+        wanted = bool(trigger and not seen.open_call)
+        if self._switch_or_tick(seen, now, self.next_tick(seen), wanted, running=0):
             return True
         if searched - seen.cursor >= FAR_BEHIND:
             self._ledger.step(seen, SubscriptionAdvanced(subscription=seen.name, through=searched))
@@ -232,7 +165,8 @@ class Housekeeper:
                 self._reclaim(view, seen, [row.id for row in rows], others)
                 return True
         wanted = bool(seen.max_rate) and Shortlist.of(backlog).has_new_call
-        if self._tidy(seen, now, self.next_tick(seen, backlog), wanted, backlog.running_count):
+        tick = self.next_tick(seen, backlog)
+        if self._switch_or_tick(seen, now, tick, wanted, backlog.running_count):
             return True
         if backlog.read_through - backlog.saved_through < FAR_BEHIND or seen._is_withdrawn():
             return False
@@ -243,7 +177,7 @@ class Housekeeper:
             )
         return left is not None
 
-    def _tidy(
+    def _switch_or_tick(
         self, seen: Subscription, now: datetime, tick: datetime | None, wanted: bool, running: int
     ) -> bool:
         """Write a change of breaker or a timer's tick, if one is due."""
@@ -254,7 +188,7 @@ class Housekeeper:
         elif tick and tick <= now:
             ledger.step(seen, alarms.tick(seen, now))
             if self._tick_once and self._has_ticked(seen):
-                self._ticked.add(seen.name)
+                self.ticked.add(seen.name)
         else:
             return False
         return True
@@ -267,14 +201,12 @@ class Housekeeper:
         first = view.record(Activation, ids[0])
         cause = cause_of(view, first) if first and len(ids) == 1 else None
         for start in range(0, len(ids), RECLAIMED_AT_ONCE):
-            lost = {"name": seen.name, "ids": ids[start : start + RECLAIMED_AT_ONCE]}
+            lost = ids[start : start + RECLAIMED_AT_ONCE]
             if accepted := self._ledger.write(
-                seen.name, retries.reclaim, cause, **lost, crowd=others
+                seen.name, retries.reclaim, cause, name=seen.name, ids=lost, crowd=others
             ):
                 said = "%s: a worker's lease ran out, so its events are taken back: %s."
-                logger.warning(
-                    said, seen.name, _named(view, ids[start : start + RECLAIMED_AT_ONCE])
-                )
+                logger.warning(said, seen.name, _named(view, lost))
                 written = accepted.last - accepted.first + 1
                 parked = written - 1 if others == 1 and len(ids) == 1 else 0
                 self._ledger.count(failed=written - parked, parked=parked)

@@ -1,21 +1,21 @@
 """Finishing what others left: the calls of a cancelled chain, and joins without a deadline."""
 
 from collections import defaultdict
-from collections.abc import Callable, Container
+from collections.abc import Container
 
 from blackboard.features.agenda.model import cancellations
 from blackboard.features.agenda.model.subscriptions import Subscription
 from blackboard.features.agenda.queries import chain_calls, joins
 from blackboard.kernel.index.view import View
 
+from .ledger import Ledger
+
 _DATED_AT_ONCE = 200
 
 
 class Leftovers:
-    """`write` is a ledger's."""
-
-    def __init__(self, write: Callable[..., object]) -> None:
-        self._write = write
+    def __init__(self, ledger: Ledger) -> None:
+        self._write = ledger.write
         self._looked: int | None = None
         self._unwanted: dict[str, list[str]] = defaultdict(list)
         """By agent: calls and parked events that are yet to be dropped."""

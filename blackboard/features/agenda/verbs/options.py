@@ -56,11 +56,8 @@ def terms_of(given: Mapping[str, Any]) -> SubscriptionTerms:
     if join:
         _check_join(given)
     elif on is None:
-        on = (
-            [">"]
-            if given["types"] or not (given["every"] or given["cron"] or given["on_quiet"])
-            else []
-        )
+        has_alarm = given["every"] or given["cron"] or given["on_quiet"]
+        on = [] if has_alarm and not given["types"] else [">"]
     gathers = (given["cooldown"] or given["debounce"]) and not join
     derived = {
         "on": join or on,

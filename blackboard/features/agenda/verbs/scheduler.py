@@ -32,7 +32,8 @@ from blackboard.kernel.model.records import Event
 from blackboard.kernel.write.commits import new_id
 from blackboard.kernel.write.session import Session
 
-from .housekeeping import Housekeeper, Ledger, logger
+from .housekeeping import Housekeeper
+from .ledger import Ledger, logger
 from .starts import MAX_STARTS, Load, Starts
 from .turns import HeldActivation
 
@@ -74,6 +75,8 @@ class Scheduler:
     activation has a lease of its own. A `tracker` must have been made with the same names and team.
     """
 
+    _LEDGER = Ledger
+
     def __init__(
         self,
         session: Session,
@@ -89,7 +92,7 @@ class Scheduler:
         tick_once: bool = False,
         tracker: TriggerTracker | None = None,
     ) -> None:
-        self.ledger = Ledger(session, run, worker, lease)
+        self.ledger = self._LEDGER(session, run, worker, lease)
         self.tracker = tracker or TriggerTracker(names, team)
         self._session, self._policy, self._concurrency = session, policy, concurrency
         self._bids = bids or {}

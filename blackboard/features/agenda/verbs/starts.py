@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from blackboard.features.agenda.model import breakers, partitions
-from blackboard.features.agenda.model.activations import WAITING, Start
+from blackboard.features.agenda.model.activations import WAITING, Start, count_obsolete
 from blackboard.features.agenda.model.failure_and_rate_breakers import allowance
 from blackboard.features.agenda.model.ratings import Hold, Prospect, Rated
 from blackboard.features.agenda.model.subscriptions import Subscription
@@ -21,7 +21,7 @@ from blackboard.kernel.write.commits import new_id
 from blackboard.kernel.write.writer import Author
 
 from . import turns
-from .housekeeping import Ledger
+from .ledger import Ledger
 from .turns import Granted, HeldActivation, Request
 
 MAX_STARTS = 200
@@ -94,11 +94,12 @@ class Starts:
         requests = [
             each._replace(slack=ledger.slack(self._view, each.quota)) for each in self._requests
         ]
+        has_callers_id = any(start.id == self._id for start in starts)
         accepted = ledger.write(
             seen.name,
             turns.begin,
             _cause(causes),
-            **({"once": self._id} if self._id in {start.id for start in starts} else {}),
+            idempotency_key=self._id if has_callers_id else ledger.key_for_start(),
             blind=True,
             seen=seen,
             notes=[pick.note for pick in self.picks if pick.note],
@@ -114,14 +115,14 @@ class Starts:
         permits: dict[str, dict[str, Granted]] = {start.id: {} for start in starts}
         for request in requests:
             permits[request.activation][request.quota] = request.granted(accepted)
-        ledger.count(dropped=sum(_dropped(start) for start in starts if not start.live))
+        ledger.count(dropped=sum(count_obsolete(s.obsolete) for s in starts if not s.live))
         return [
             HeldActivation(
                 start.id,
                 Author(seen.name, ledger.run, cause.id),
                 start.live,
                 self._company_of(start),
-                _dropped(start),
+                count_obsolete(start.obsolete),
                 start,
                 permits[start.id],
             )
@@ -186,10 +187,6 @@ class Starts:
         self._permits.update(needed)
         self._requests += [Request(new_id(), quota, start.id) for quota in needed]
         return True
-
-
-def _dropped(start: Start) -> int:
-    return sum(reason != "deadline" for reason in start.obsolete.values())
 
 
 def _cause(causes: list[Event]) -> str | None:

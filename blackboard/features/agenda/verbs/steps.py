@@ -3,12 +3,7 @@
 from typing import Any
 
 from blackboard.common.errors import Conflict
-from blackboard.features.agenda.model import (
-    activations,
-    endings,
-    quotas,
-    steps,
-)
+from blackboard.features.agenda.model import activations, endings, quotas, steps
 from blackboard.features.agenda.model.activations import Activation
 from blackboard.features.agenda.model.parking import Parked
 from blackboard.features.agenda.model.partitions import as_text, partition_of

@@ -15,3 +15,8 @@ def covering(topic: str, begins_some: Callable[[str], bool]) -> list[str]:
         found += [f"{stem}>" for stem in stems]
         stems = [f"{stem}{each}." for stem in stems for each in dict.fromkeys((segment, "*"))]
     return found + [stem[:-1] for stem in stems]
+
+
+def stems_of(pattern: str) -> list[str]:
+    """The stems that a pattern begins with. For `a.*.c` they are `a.`, `a.*.` and the empty one."""
+    return ["", *(pattern[: end + 1] for end, char in enumerate(pattern) if char == ".")]

@@ -14,9 +14,9 @@ from blackboard.features.agenda.model.subscriptions import Subscription
 from blackboard.features.agenda.model.waits import WaitStarted
 from blackboard.features.agenda.model.webhooks import WEBHOOK_PREFIX
 from blackboard.features.agenda.queries import news
-from blackboard.features.agenda.queries.activity import FACT, OF_TYPE
 from blackboard.features.agenda.queries.arrivals import by_pattern
 from blackboard.features.agenda.queries.chain_list import held_parts, serial_call
+from blackboard.features.agenda.queries.sql import FACT, OF_TYPE
 from blackboard.features.agenda.queries.tracker import TriggerTracker
 from blackboard.features.agenda.queries.triggers import positions_of
 from blackboard.features.observations.model import EventPublished

@@ -22,8 +22,8 @@ from blackboard.features.agenda.model.subscriptions import Subscription, Subscri
 from blackboard.features.agenda.model.waits import CallWait, WaitStarted
 from blackboard.features.agenda.model.webhooks import WEBHOOK_PREFIX
 from blackboard.features.agenda.queries import chain_list, limits, news, pending
-from blackboard.features.agenda.queries.activity import FACT, OF_TYPE
 from blackboard.features.agenda.queries.backlog import Backlog
+from blackboard.features.agenda.queries.sql import CHANGE, FACT, OF_TYPE, column
 from blackboard.features.agenda.queries.tracker import TriggerTracker, first_rival
 from blackboard.features.agenda.queries.triggers import fetched, positions_of
 from blackboard.features.observations.model import EventPublished
@@ -40,11 +40,10 @@ _FENCED = timedelta(hours=1)
 _MANY_EVENTS, _IDLE, _ABANDONED = 1000, timedelta(hours=1), timedelta(days=7)
 """An agent is named if it holds back so many events, or has left work waiting for so long."""
 _LAST_VERSIONS = f"FROM versions WHERE kind = ?1 AND valid_from <= ?2 AND valid_to = {OPEN}"
-_CHANGE = "json_extract(CAST(changes AS TEXT), '$.{}')".format
 _RESTED = f"""SELECT origin FROM versions INDEXED BY versions_by_slot
     WHERE kind = ? AND slot = ? AND valid_to = {OPEN} AND rank <= ?"""
-_CANCELLED = f"""SELECT origin {_LAST_VERSIONS} AND {_CHANGE("reason")} = '{CANCELLED}'
-    AND valid_from > ?3"""
+_CANCELLED = f"""SELECT origin {_LAST_VERSIONS}
+    AND {CHANGE("versions", "reason")} = '{CANCELLED}' AND valid_from > ?3"""
 _OF_CALLS = f"""SELECT call.position, e.position FROM (
         SELECT position, facts FROM {OF_TYPE} AND position <= ?2 AND readable) e
     CROSS JOIN events call INDEXED BY events_by_id ON call.id = {FACT("e", "call")}"""
@@ -83,7 +82,7 @@ def finished_work(plan: Plan) -> None:
     plan.hold(filter(None, (first_rival(view, each) for each in tracker.prospects(view))))
     plan.hold(_counted_grants(view))
     fenced = Activation._KIND, plan.through, view.at_time(view.now - _FENCED).position
-    plan.hold(_column(view, _CANCELLED, *fenced))
+    plan.hold(column(view, _CANCELLED, *fenced))
     awaited.keep(plan, tracker, unhandled)
     live_chains.keep(plan, tracker.subscriptions, unfinished.union(*unhandled.values()))
 
@@ -110,19 +109,19 @@ def _release(plan: Plan, tracker: TriggerTracker) -> None:
     view, through = plan.view, plan.through
     for ended in _ENDED_WHEN_UNFILED:
         sql = f"SELECT origin {_LAST_VERSIONS} AND slot IS NULL"
-        plan.release(ended, _column(view, sql, ended._KIND, through))
+        plan.release(ended, column(view, sql, ended._KIND, through))
     for following in (Step, ChainAllowance):  # each stays with its call, or with its chain
         sql = f"SELECT origin {_LAST_VERSIONS}"
-        plan.release(following, _column(view, sql, following._KIND, through))
+        plan.release(following, column(view, sql, following._KIND, through))
     for seen in tracker.subscriptions:
         slot, since = activations.resting_slot(seen.name), view.now.timestamp() - seen.cooldown
-        plan.release(Activation, _column(view, _RESTED, Activation._KIND, slot, since))
+        plan.release(Activation, column(view, _RESTED, Activation._KIND, slot, since))
     for lasting in (Subscription, Quota, Quiet, ChainAllowance):
         plan.forget_versions(lasting)
     types = [each for each in feature.events if "webhook" not in each]
     sql = """SELECT position FROM events NOT INDEXED
         WHERE position <= ? AND type IN (SELECT value FROM json_each(?))"""
-    plan.spend(_column(view, sql, through, json.dumps([EventPublished.TYPE, *types])))
+    plan.spend(column(view, sql, through, json.dumps([EventPublished.TYPE, *types])))
 
 
 def _tie_calls(plan: Plan) -> None:
@@ -143,7 +142,7 @@ def _landmarks(view: View, seen: Subscription) -> Iterator[int]:
     if seen.join:  # they say since when its joins have had today's subjects
         sql = f"""SELECT position FROM (SELECT position, facts FROM {OF_TYPE} AND readable) e
             WHERE {FACT("e", "name")} = ?2"""
-        yield from _column(view, sql, SubscriptionDeclared.TYPE, seen.name)
+        yield from column(view, sql, SubscriptionDeclared.TYPE, seen.name)
 
 
 def _company(view: View, backlog: Backlog) -> Iterator[int]:
@@ -151,7 +150,7 @@ def _company(view: View, backlog: Backlog) -> Iterator[int]:
     for worker, rows in backlog.running.items():
         if worker:
             args = Activation._KIND, backlog.seen.team, max(rows), worker
-            yield from _column(view, _COMPANY, *args)
+            yield from column(view, _COMPANY, *args)
 
 
 def _counted_grants(view: View) -> Iterator[int]:
@@ -182,7 +181,3 @@ def _behind(plan: Plan, seen: Subscription, unhandled: set[int]) -> Iterator[str
         f"{agent} has yet to finish with {count}, from {since} on, so their chains stay. "
         f"`agenda why {agent}` says why.{advice * (idle >= _ABANDONED)}"
     )
-
-
-def _column(view: View, sql: str, *args: object) -> list[int]:
-    return [value for (value,) in view.query(sql, args)]

@@ -4,7 +4,7 @@ import logging
 
 from blackboard.features.agenda.model.activations import Activation
 from blackboard.features.agenda.model.waits import WaitStarted
-from blackboard.features.agenda.queries.activity import FACT, OF_TYPE
+from blackboard.features.agenda.queries.sql import FACT, OF_TYPE
 from blackboard.features.agenda.queries.triggers import positions_of
 from blackboard.kernel.index.view import View
 

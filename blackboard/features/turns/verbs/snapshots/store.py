@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 from blackboard.common.errors import Corrupt
 from blackboard.log import disk
+from blackboard.log.locate import FOLDER
 
 _PATIENCE_SECONDS = 30
 
@@ -50,7 +51,7 @@ class SnapshotStore:
         board, noted = self.root.resolve().parent, self.root / "project"
         here = board.parent
         was = Path(os.fsdecode(noted.read_bytes())) if noted.exists() else None
-        if board.name != ".blackboard" or was == here:
+        if board.name != FOLDER or was == here:
             return
         # A project that is still there without its board has not moved: only the board has.
         if was and (not was.is_dir() or (was / board.name).exists()):
