@@ -218,7 +218,7 @@ if TYPE_CHECKING:
     )
     from blackboard.features.recall.verbs.recall import Hit, Hits, RecallVerbs
     from blackboard.features.reservations.model.reservations import Reservation
-    from blackboard.features.reservations.verbs import ReservationVerbs
+    from blackboard.features.reservations.verbs.reservations import ReservationVerbs
     from blackboard.features.results.model import Result
     from blackboard.features.results.verbs import ResultVerbs
     from blackboard.features.runs.model import Run, RunReport

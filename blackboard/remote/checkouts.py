@@ -13,11 +13,11 @@ def send(session: "RemoteSession", name: str, verb: Verb[..., Any], given: dict[
     if not name.startswith("reservations."):
         found = evidence.looked_up(given.get("because") or given.get("evidence") or ())
         return session.send(name, verb, given, {"evidence": found})
-    from blackboard.features.reservations.verbs import _from_root, _marked, _reservable
+    from blackboard.features.reservations.verbs.paths import in_checkout, reservable
 
     if verb.writes:
-        return session.send(name, verb, {**given, "paths": [*map(_reservable, given["paths"])]})
-    inside = [*filter(None, map(_from_root, map(_marked, given.get("paths") or ())))]
+        return session.send(name, verb, {**given, "paths": [*map(reservable, given["paths"])]})
+    inside = in_checkout(given.get("paths") or ())
     if inside or not given.get("paths"):
         return session.send(name, verb, {**given, "paths": inside})
     nothing = session.send(name, verb, {"limit": 0})  # no reservation is outside the checkout

@@ -207,3 +207,9 @@ def test_any_text_from_the_board_stays_one_item(text):
     read = model.parse(model.render(document, "board", "edition")).bullets
     expected = [("a" * 12, item.text, "Clash: so"), ("b" * 12, item.text, "")]
     assert [(each.mark, each.text, each.note) for each in read] == expected
+
+
+@pytest.mark.parametrize("ending", ["\r\n", "\r", "\r\r\n"])
+def test_any_line_ending_gives_the_same_document(ending):
+    text = "## Rules\n\n- Never push\n  to main\n- Be brief\n"
+    assert model.parse(text.replace("\n", ending)) == model.parse(text)

@@ -221,6 +221,24 @@ def test_moving_the_project_keeps_its_mirror(tmp_path, mirror):
     assert not before.exists()
 
 
+def test_a_renamed_file_that_has_no_id_keeps_its_record(first):
+    (first.folder / "brief.md").write_text("Be brief\n")
+    first.commit()
+    assert first.sync().added == ["Be brief"]
+    first.git("switch", "-c", "side")
+    first.git("mv", "docs/memory/brief.md", "docs/memory/style.md")
+    first.commit()
+    first.git("switch", "main")
+    first.git("merge", "--no-ff", "--no-commit", "side")
+    assert first.sync().written == []
+    first.commit()
+    done = first.sync()
+    assert (done.added, done.written) == ([], ["style.md"])
+    first.edit("Be brief", "Be brief", "Be short")
+    assert first.sync().changed == ["Be short"]
+    assert first.rules == ["Be short", "Never push to main"]
+
+
 def test_a_commit_may_move_the_folder(first, second):
     first.git("mv", "docs/memory", "docs/agents")
     first.board.lessons.add("Be brief", by_person=True)

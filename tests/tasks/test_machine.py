@@ -22,8 +22,6 @@ from blackboard import BlackboardError, Board, Conflict, Denied, LeaseLost
 START = datetime(2030, 1, 1, tzinfo=UTC)
 TERM = 3600
 """Seconds that a lease or a request lasts: only a fake clock gets to the end of one."""
-EXAMPLES = {"nats": 5, "http": 1}
-"""Fewer examples are run where each call is a round trip to a server."""
 AWAITING = "awaiting_approval"
 WORKERS = st.sampled_from(["ann", "bob"])
 PICK = st.integers(0, 11)
@@ -299,11 +297,13 @@ class Machine(RuleBasedStateMachine):
 @pytest.mark.filterwarnings("ignore:The step")
 def test_the_board_agrees_with_a_plain_model(location, scale):
     numbers = count()
-    examples = EXAMPLES.get(location.partition(":")[0], 20)
+    examples = scale * (5 if location.startswith("nats:") else 20)
+    if location.startswith("http"):  # each check is a dozen requests, and each board stays open
+        examples = 2 if scale == 1 else 8
     run_state_machine_as_test(
         lambda: Machine(f"{location}-{next(numbers)}"),
         settings=settings(
-            max_examples=scale * examples,
+            max_examples=examples,
             stateful_step_count=40,
             derandomize=True,
             database=None,

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from blackboard.common.errors import NotFound
 from blackboard.features.decisions.model import IN_FORCE, Decision
-from blackboard.features.lessons.model.lessons import ACTIVE, Lesson
+from blackboard.features.lessons.model.lessons import Lesson
 from blackboard.features.observations.model import Observation
 from blackboard.features.runs.model import Run
 from blackboard.kernel.index import selections
@@ -14,8 +14,7 @@ from blackboard.kernel.index.view import View
 from blackboard.kernel.model.records import Record
 
 from .model.document import DECISIONS, PINNED, PREFERENCES, RULES, BoardItem, flat
-from .model.entries import ACTIVE as STANDING
-from .model.entries import DRAWER, Memory, status_of
+from .model.entries import ACTIVE, DRAWER, Memory, status_of
 from .model.notes import DONE, DUE, RIVAL, UNKNOWN_AUTHOR, Note, memory, rivalry
 
 _PINNED = f"""SELECT (SELECT min(position) FROM events
@@ -70,7 +69,7 @@ def standing(view: View) -> Iterator[Memory]:
         *view.records_at(Decision, selections.records(view, Decision, filed=True).positions()),
         *view.records_at(Observation, [row[0] for row in view.query(pinned, [view.position])]),
     ]
-    return (each for each in records if not each.erased and status_of(each) == STANDING)
+    return (each for each in records if not each.erased and status_of(each) == ACTIVE)
 
 
 def items(view: View) -> Iterator[BoardItem]:
@@ -78,7 +77,7 @@ def items(view: View) -> Iterator[BoardItem]:
 
 
 def last_changes(view: View) -> list[int | None]:
-    """Positions of which one moves whenever anything changes that a mirror folder shows."""
+    """A few positions. At least one moves whenever something that a mirror folder shows changes."""
     return list(view.query(_LAST_CHANGES, [view.position, _CHANGING])[0])
 
 
@@ -109,13 +108,16 @@ def closed_in_repository_by(view: View, id: str) -> str | None:
     """Who put a record out of force, if they did so through its file."""
     for note in view.naming(Note, "replaces", id, 1):
         record = memory(view.at(note.position), id)
-        if record and status_of(record) == STANDING:
+        if record and status_of(record) == ACTIVE:
             return note.known.by or UNKNOWN_AUTHOR
     return None
 
 
 def notes_about(view: View, id: str) -> list[str]:
-    """The notes that copy a record's content: all of its file's, if the file still shows it."""
+    """The notes to erase with a record, because they copy its content.
+
+    If its file still shows the record, they are all the notes of that file.
+    """
     if not view.is_used(Note, ""):
         return []
     own = view.record(Note, id)

@@ -6,7 +6,7 @@ feature = StockFeature(
     __name__,
     events=["reservation.added", "reservation.released", "reservation.renewed"],
     kinds=["reservation", "reservation_holder"],
-    verbs={"reservations": "verbs:ReservationVerbs"},
+    verbs={"reservations": "verbs.reservations:ReservationVerbs"},
     tools=["mcp:TASKS"],
     briefing={35: "briefing:reserved"},
     followers={"run": "model.reservations:follow_run", "task": "model.reservations:follow_task"},

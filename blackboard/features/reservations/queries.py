@@ -6,20 +6,22 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from blackboard.features.reservations.model.reservations import Holder
 from blackboard.kernel.index.recent import in_slot
 from blackboard.kernel.index.selections import Selection
 from blackboard.kernel.index.view import View
 
 from .model.patterns import Wanted
-from .model.reservations import HELD, Reservation
+from .model.reservations import HELD, Holder, Reservation
 from .model.rules import Holding
 
 if TYPE_CHECKING:
     from blackboard.kernel.index.trimming.plan import Plan
 
 _JUST_LAPSED = timedelta(minutes=1)
-"""Longer than a run's renewal can be under way, or than hosts' ideas of the log's time differ."""
+"""A reservation that lapsed this recently may yet be extended by a renewal that is on its way.
+
+It is longer than a renewal can take, and than the error in a host's idea of the log's time.
+"""
 _ENDING_AFTER = in_slot(f"'{HELD}'", "rank > ?3")
 _HOLDINGS = f"""SELECT origin, e.id, c.author, c.run, e.facts, rank FROM ({_ENDING_AFTER})
     CROSS JOIN events e ON e.position = origin CROSS JOIN commits c ON c.last = e.last ORDER BY 1"""
@@ -29,7 +31,7 @@ _OWN_CHANGES = """SELECT origin, valid_from FROM versions CROSS JOIN events ON p
 
 
 def holdings(view: View, lapsed_within: timedelta = timedelta()) -> list[Holding]:
-    """Oldest first."""
+    """The live reservations, and those that lapsed within that time, oldest first."""
     now = view.now
     args = (Reservation._KIND, view.position, (now - lapsed_within).timestamp())
     return [
@@ -45,7 +47,7 @@ def recent(view: View) -> list[Holding]:
 
 
 def live(view: View, paths: list[str] | None, agent: str | None) -> Selection[Reservation]:
-    """Oldest first. With `paths`, those that cover any of them."""
+    """The live reservations, oldest first. With `paths`, only those that cover any of them."""
     wanted = Wanted(paths or (), as_files=True)
     found = [
         each.position
@@ -59,7 +61,7 @@ def live(view: View, paths: list[str] | None, agent: str | None) -> Selection[Re
 
 
 def ended(plan: "Plan") -> None:
-    """What a trim may take: reservations that are over, and the moves of the others' ends."""
+    """Let a trim take the reservations that are over, and the old versions of the others."""
     view, live = plan.view, {each.position for each in recent(plan.view)}
     changes = view.query(_OWN_CHANGES, [plan.through])
     over = {origin for origin, _ in changes} - live

@@ -10,8 +10,8 @@ from blackboard.features.intake.model.items import (
     BLANK,
     ENTITY,
     LESSON,
+    MARKUP,
     OBSERVATION,
-    PASSED_OVER,
     PRESENT,
     RELATION,
     STORED,
@@ -36,7 +36,11 @@ _BRIEFING_CHARS, _FRAME_CHARS = 4000, 400
 def report(
     readings: Sequence[Reading], fates: Sequence[Fate], always_on: Sequence[int], *, accept: bool
 ) -> Said:
-    """`fates` has one for each item of the readings, and `always_on` each standing rule's size."""
+    """The report, as text and as JSON.
+
+    `fates` has an entry for each item of the readings, in order. `always_on` has the size of each
+    rule that always loads.
+    """
     left = iter(fates)
     files = [_account(each, list(islice(left, len(each.items)))) for each in readings]
     items = [item for each in readings for item in each.items]
@@ -78,7 +82,7 @@ def report(
 
 
 def _account(reading: Reading, fates: list[Fate]) -> dict[str, Any]:
-    """A line with several items counts as stored if any of them was."""
+    """One file's part of the report. A line with several items counts as stored if any was."""
     held: dict[Sequence[int], list[Fate]] = defaultdict(list)
     for item, fate in zip(reading.items, fates, strict=True):
         held[tuple(item.lines)].append(fate)
@@ -87,10 +91,10 @@ def _account(reading: Reading, fates: list[Fate]) -> dict[str, Any]:
         first = min(own, key=lambda each: (each.became == PRESENT, not each.why))
         of_line |= dict.fromkeys(lines, (first.became, first.why, [str(each.id) for each in own]))
     rows: list[tuple[str, str, list[str]]] = []
-    latest = (PASSED_OVER, "markup with no words", list[str]())
+    latest = (MARKUP.became, MARKUP.why, list[str]())
     for number, line in enumerate(reading.lines, 1):
         if number in of_line and reading.is_json:
-            latest = of_line[number]  # an indented object goes on to the next one
+            latest = of_line[number]  # an object can span all the lines up to the next object
         rows.append(of_line.get(number) or (latest if line.strip() else (BLANK, "", [])))
     spans, start = [], 1
     for (became, why, ids), same in groupby(rows):

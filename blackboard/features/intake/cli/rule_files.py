@@ -91,6 +91,7 @@ def _unfenced(lines: list[str], reading: Reading) -> list[str]:
 
 
 def _scoped(file: RuleFile, front: FrontMatter, reading: Reading) -> RuleFile:
+    """The file, with the paths, topics and context that its front matter gives its rules."""
     context, topics = file.context, file.topics
     if front.excluded:
         context += (f"Except in {', '.join(front.excluded)}:",)
@@ -112,7 +113,7 @@ def _scoped(file: RuleFile, front: FrontMatter, reading: Reading) -> RuleFile:
 
 
 def _target(file: RuleFile, name: str, passage: Passage, reading: Reading) -> Path | None:
-    """The file that `@name` imports, if it is to be followed. A note names any other file."""
+    """The file that `@name` imports. If it is not to be followed, the report is told why."""
     written = os.path.expanduser(name.replace("\\ ", " "))  # noqa: PTH111 (it never raises)
     path = Path(os.path.normpath(file.path.parent / written))
     is_markdown = path.suffix.lower() in MARKDOWN
@@ -136,9 +137,10 @@ def _lessons(file: RuleFile, passage: Passage) -> Iterator[Item]:
     safe = Passage([*map(scrub, passage.context)], scrub(passage.body), [], passage.number)
     masked = (safe.context, safe.body) != (passage.context, passage.body)
     paths, lines = within(file.folder, file.patterns), passage.lines
-    # A step's number is no part of its identity, so a new step does not renew those below it.
-    for text, words in zip(safe.texts(), safe.texts(numbered=False), strict=True):
-        text, words, joined = scrub(text), scrub(words), text  # "Password:" may lead in to one
+    # A step's id leaves out its number, so inserting a step does not change the ids below it.
+    for joined, unnumbered in zip(safe.texts(), safe.texts(numbered=False), strict=True):
+        # A secret may show only once its context, such as "Password:", stands before it.
+        text, words = scrub(joined), scrub(unnumbered)
         wider = lesson_identity(words, file.patterns) if file.folder else None
         fields = {"text": text, "paths": paths, "topics": list(file.topics)}
         yield Item(

@@ -33,7 +33,7 @@ class FrontMatter(NamedTuple):
 
 
 def front_matter(lines: list[str]) -> FrontMatter:
-    """Cursor puts a block of its own above any that a file has, so there may be several."""
+    """Read all the blocks of front matter. Cursor puts its own above any that a file has."""
     values: dict[str, tuple[int, list[str]]] = {}
     lines, end = [line.replace("\xa0", " ").rstrip() for line in lines], 0
     while (start := _opening(lines, end)) is not None:
@@ -74,7 +74,7 @@ def within(folder: str, patterns: tuple[str, ...]) -> list[str]:
 
 
 def _opening(lines: list[str], after: int) -> int | None:
-    """The index of the line below the next `---`, if only blanks are above it and a key below."""
+    """If a block of front matter starts at `after`, or after blanks, the index of its first key."""
     filled = (n for n in range(after, len(lines)) if lines[n] and lines[n][0] != "#")
     first = next((n for n in range(after, len(lines)) if lines[n]), None)
     if first is None or lines[first] != "---":

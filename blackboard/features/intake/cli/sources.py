@@ -38,7 +38,7 @@ class Reading:
     lines: list[str] = field(default_factory=list)
     items: list[Item] = field(default_factory=list)
     fates: dict[int, Fate] = field(default_factory=dict)
-    """Of the lines that are in no item. Blank lines need none."""
+    """By line number, what became of the lines that are in no item and are not blank."""
     notes: list[str] = field(default_factory=list)
     is_json: bool = False
 
@@ -62,7 +62,7 @@ def place(path: Path, given: Path) -> tuple[Path, str]:
 
 
 def rule_files(folder: Path) -> Iterator[Path]:
-    """Those in a folder and below it, but not in other checkouts or in others' code."""
+    """The rule files in and below a folder, except in other checkouts and in vendored code."""
 
     def refuse(error: OSError) -> None:
         raise Invalid(f"{error.filename} cannot be read: {error.strerror}.", "Name the files.")
@@ -103,7 +103,7 @@ def text_of(path: Path, encoding: str | None) -> str:
 
 
 def is_json(path: Path, text: str) -> bool:
-    """Refuses a file that is neither JSON nor rules, and names the command that takes it."""
+    """Whether a file is JSON, and not rules. If it is neither, the error names what takes it."""
     suffix = path.suffix.lower()
     if _MIRROR.search(text):
         raise Invalid("It is a board's mirror.", "Sync it with `blackboard mirror FILE`.")
@@ -122,6 +122,7 @@ def is_json(path: Path, text: str) -> bool:
 
 
 def refuse_others(text: str, path: Path = Path("-")) -> None:
+    """Raise `Invalid` if the text is of a kind that another command takes."""
     kind = file_kinds.kind_of(str(path), text)
     if kind and (refusal := file_kinds.wrong_door(str(path), text, "memory import")):
         raise Invalid(f"It looks like {kind.name}.", refusal.hint)

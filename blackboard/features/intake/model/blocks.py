@@ -12,7 +12,7 @@ from blackboard.common.errors import Invalid
 from blackboard.features.mirror.model.document import flat
 from blackboard.kernel.model.secrets import REDACTED
 
-from .items import PASSED_OVER, Fate
+from .items import MARKUP, PASSED_OVER, Fate
 
 MAX_NESTING = 30
 TITLE, PROSE, ITEM, EXHIBIT, DIVIDER = "title", "prose", "item", "exhibit", "divider"
@@ -29,7 +29,6 @@ _UNSPACED = "[\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]"
 _WRAP_IN_UNSPACED = re.compile(rf"(?<={_UNSPACED})\n *(?={_UNSPACED})")
 _LABEL = re.compile(r".*[:：][*_]*|\*\*[^*]+\*\*|__[^_]+__")
 TABLE_RULE = re.compile(r"\s*\|?(?: ?:?-+:? ?\|)+(?: ?:?-+:?)?")
-_MARKUP = Fate(PASSED_OVER, "markup with no words")
 
 
 class Block(NamedTuple):
@@ -37,18 +36,18 @@ class Block(NamedTuple):
     text: str
     lines: list[int]
     level: int = 0
-    """Of a heading."""
+    """A heading's level, from 1 to 6."""
     number: str = ""
-    """Of an item in a numbered list, such as "2. "."""
+    """The number of an item in a numbered list, such as "2. "."""
 
 
 def is_label(text: str) -> bool:
-    """Whether it ends in a colon, or is all in bold."""
+    """Whether the text is one line that ends in a colon, or is all in bold."""
     return "\n" not in text and _LABEL.fullmatch(text) is not None
 
 
 def read(lines: Sequence[str]) -> tuple[list[Block], dict[int, Fate]]:
-    """The blocks, and the lines that are in none though they are not blank. Lines count from 1."""
+    """The blocks, and the fates of the lines that were passed over. Lines count from 1."""
     passed: dict[int, Fate] = {}
     numbered = list(_tidied(textwrap.dedent("\n".join(lines)).split("\n"), passed))
     source = [text for _, text in numbered]
@@ -65,7 +64,7 @@ def read(lines: Sequence[str]) -> tuple[list[Block], dict[int, Fate]]:
             own = [n for n, text in numbered[slice(*node.map or (0, 0))] if text.strip()]
             text = _spelled(node, source)
             if node.type == "hr" or not text or (text[:2] == "</" and _TAG.fullmatch(text)):
-                passed |= dict.fromkeys(own, _MARKUP)
+                passed |= dict.fromkeys(own, MARKUP)
                 if node.type != "list_item":
                     blocks.append(Block(DIVIDER, "", []))
             elif node.type == "heading":
@@ -79,7 +78,7 @@ def read(lines: Sequence[str]) -> tuple[list[Block], dict[int, Fate]]:
 
 
 def _tidied(lines: list[str], passed: dict[int, Fate]) -> Iterator[tuple[int, str]]:
-    """Numbered lines, less comments, plus the blank lines that Markdown needs and people omit."""
+    """Each line with its number. Comments are dropped, and blank lines added for the parser."""
     code = {
         at
         for token in _PARSER.parse("\n".join(lines))
@@ -112,7 +111,10 @@ def _tidied(lines: list[str], passed: dict[int, Fate]) -> Iterator[tuple[int, st
 
 
 def _begins_anew(line: str, below: str) -> bool:
-    """Markdown would join a table or a lead-in to the item above, and mix up the two lists."""
+    """Whether a line directly below a list starts a table, or leads in to another list.
+
+    Markdown would join such a line to the item above, and so mix up the two lists.
+    """
     if not line[:1].strip() or _MARKER.match(line):
         return False
     if "|" in line and TABLE_RULE.fullmatch(below):
@@ -122,7 +124,7 @@ def _begins_anew(line: str, below: str) -> bool:
 
 
 def _mask_keys(lines: list[str]) -> None:
-    """A private key can span several blocks, and `scrub` sees only one at a time."""
+    """Mask private keys. One can span several blocks, and `scrub` sees one block at a time."""
     start = None
     for at, line in enumerate(lines):
         if edge := _KEY_EDGE.search(line):
@@ -134,7 +136,7 @@ def _mask_keys(lines: list[str]) -> None:
 
 
 def _drop_comments(lines: list[str], code: set[int], passed: dict[int, Fate]) -> None:
-    """Hosts hide comments from their agents. One that is never closed stays as text."""
+    """Pass over comments, which hosts hide from agents. An unclosed comment stays as text."""
     ours = comment = None
     for at, line in enumerate(lines):
         if at in code and comment is None:
@@ -159,6 +161,7 @@ def _number(item: SyntaxTreeNode) -> str:
 
 
 def _spelled(node: SyntaxTreeNode, source: list[str]) -> str:
+    """A block's text, with wrapped lines joined and one style of bullet."""
     match node.type:
         case "inline":
             return flat(_WRAP_IN_UNSPACED.sub("", node.content))

@@ -24,14 +24,17 @@ _STREAM = "intake"
 
 
 class Item(NamedTuple):
+    """One record to be stored, and the lines of its file that it came from."""
+
     kind: str
     id: str
     fields: dict[str, Any]
     """The arguments of `lessons add`, or of `observe`."""
     lines: Sequence[int]
     masked: bool = False
+    """Whether a secret in it was masked."""
     wider: str | None = None
-    """For a subfolder's rule, the id that it would have at the root, where it covers the folder."""
+    """For a subfolder's rule, the id that the same rule would have for the whole project."""
 
 
 class Fate(NamedTuple):
@@ -40,6 +43,9 @@ class Fate(NamedTuple):
     became: str
     why: str = ""
     id: str | None = None
+
+
+MARKUP = Fate(PASSED_OVER, "markup with no words")
 
 
 def identity(kind: str, *parts: str) -> str:
@@ -53,7 +59,10 @@ def lesson_identity(text: str, paths: Sequence[str]) -> str:
 def store(
     state: State, items: Sequence[Item], *, accept: bool, alike: Mapping[str, str]
 ) -> tuple[Proposal, list[Fate]]:
-    """`alike` gives the ids of the board's lessons by the identities of their present words."""
+    """Store the items that the board lacks, and say what became of each item.
+
+    `alike` maps the `lesson_identity` of each lesson on the board, as it now reads, to its id.
+    """
     proposals, seen = [], dict[str, Fate]()
     fates = []
     for item in items:
@@ -98,5 +107,6 @@ def _lesson(
 
 
 def _present(record: Lesson | Observation, *usual: str) -> Fate:
+    """The fate of an item that the board has. It names any status but the `usual` ones."""
     why = "erased" if record.erased else "" if record.status in usual else record.status
     return Fate(PRESENT, why, record.id)

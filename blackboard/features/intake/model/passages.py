@@ -16,7 +16,7 @@ from .blocks import DIVIDER, EXHIBIT, ITEM, PROSE, TABLE_RULE, TITLE, Block, is_
 from .items import HEADING, PASSED_OVER, Fate
 
 MAX_CONTEXT_CHARS = 300
-"""Of one heading or lead-in. A longer one is a passage itself, and only its end is repeated."""
+"""A longer heading or lead-in becomes a passage itself, and only its end is repeated."""
 _MAX_PREFIX_CHARS = 2400
 _WORDS_OF_A_RULE = 3
 _FILE_NAME = re.compile(r"(?:claude|agents|gemini)(?:\.\w+)?\.md|\.cursorrules", re.I)
@@ -30,6 +30,8 @@ _FENCE = re.compile(r"\s*(`{3,}|~{3,})[^`]*")
 
 @dataclass
 class Passage:
+    """One rule. `context` is its headings and lead-ins: the sentences that introduce its list."""
+
     context: list[str]
     body: str
     lines: list[int]
@@ -148,7 +150,7 @@ class Outline:
 
 
 def introducing(words: str) -> str:
-    """With a colon, unless the next word would then be masked, as after "API token:"."""
+    """The words and a colon. A dash is used where a colon suggests a secret, as in "API token:"."""
     trial = f"{words}: rotate"
     return f"{words}:" if scrub(trial).endswith("rotate") else f"{words} —"
 
@@ -170,10 +172,10 @@ def _end(text: str, most: int = MAX_CONTEXT_CHARS) -> str:
 
 
 def _parts(body: str, room: int) -> Iterator[str]:
-    """Split between lines, or else words. Each part repeats what its lines depend on.
+    """Split a body into parts of at most `room` characters, between lines or else between words.
 
-    That is the end of the first line, the label of a nested list, a table's header, and the
-    opening of a code block.
+    Each later part repeats what its lines depend on: the end of the first line, the label of a
+    nested list, a table's header, and the opening of a code block.
     """
     if len(body) <= room:
         yield body

@@ -17,9 +17,10 @@ _EMPTY_WORDS = STOP_WORDS | {*_FILLERS.split()}
 
 
 def topics_of(description: str) -> list[str]:
-    """Each pair of telling words, and the last word of each run of them, in singular and plural.
+    """Topics from a description: "When writing database migrations" gives "migration" and more.
 
-    So "When writing database migrations" gives "database migration" and "migration".
+    Filler words are dropped. Each run of the remaining words gives its adjacent pairs, such as
+    "database migration", and its last word, each in the singular and the plural.
     """
     found: list[str] = []
     for clause in re.split(r"[,;:()/]|\.\s", description):

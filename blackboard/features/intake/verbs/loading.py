@@ -32,25 +32,25 @@ _RULE_FIELDS = {"text", "paths", "topics"}
 
 
 def load(board: Verbs, items: Sequence[Item], *, accept: bool) -> list[Fate]:
-    """What became of each item, in order."""
+    """Store the items, and say what became of each, in order."""
     session = board._session
     if not session.remote:
         _check(session, items)
         return _store(session, items, accept)
     pieces = [*_chunks(items, _SENT_ITEMS, _SENT_CHARS)]
-    for piece in pieces[1:]:
+    for piece in pieces[1:]:  # check all before storing any; `store_sent` checks the first
         check_sent(session, piece)
     return [fate for piece in pieces for fate in store_sent(session, piece, accept)]
 
 
 def always_on(board: Verbs, fates: Sequence[Fate]) -> list[int]:
-    """The room that each standing rule takes in a briefing, were this import's drafts accepted."""
+    """The size in a briefing of each rule that always loads, counting this import's drafts."""
     return rule_sizes(board._session, {fate.id for fate in fates if fate.id})
 
 
 @internal()
 def check_sent(session: Session, items: list[Item]) -> None:
-    """A thin client's reader has checked its files, but a server takes no client's word."""
+    """Check a thin client's items again on the server, which cannot trust its clients."""
     for item in items:
         is_rule = item.kind == LESSON
         (LessonVerbs.add if is_rule else ObservationVerbs.observe).checked(item.fields)
@@ -92,7 +92,7 @@ def _store(session: Session, items: Sequence[Item], accept: bool) -> list[Fate]:
 
 
 def _lessons(state: State) -> dict[str, str]:
-    """Lessons may have come another way, such as by hand or through the mirror."""
+    """The board's lessons by their words, to find those added by hand or through the mirror."""
     return {
         model.lesson_identity(each.text, each.paths): each.id
         for slot in (REJECTED, RETIRED, DRAFT, SCOPED, GENERAL)

@@ -1,4 +1,4 @@
-"""Making a board say what a file says. Each rule proposes nothing once that is so."""
+"""The rules that make a board say what a file says. Once it does, they propose nothing."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -14,14 +14,13 @@ from blackboard.features.memory.model.provenance import retract
 from blackboard.features.observations.model import Observation, observe
 from blackboard.kernel.model.rules import Draft, Proposal, State
 
-from .entries import ACTIVE as STANDING
-from .entries import DECISION, DRAWER, FINDING, Entry, Memory, entry_of, status_of, value_of
+from .entries import ACTIVE, DECISION, DRAWER, FINDING, Entry, Memory, entry_of, status_of, value_of
 from .notes import DUE, UNKNOWN_AUTHOR, Note, memory
 
 
 def can_become(record: Memory | None, entry: Entry) -> bool:
     """Whether a record can be made to say this. Only a lesson's words can change in place."""
-    if record is None or record.erased or status_of(record) != STANDING:
+    if record is None or record.erased or status_of(record) != ACTIVE:
         return False
     free = ["text"] if isinstance(record, Lesson) else []
     free += [] if isinstance(record, Decision) else ["reason"]  # only the file holds it
@@ -29,14 +28,14 @@ def can_become(record: Memory | None, entry: Entry) -> bool:
 
 
 def arrive(state: State, note: Note, by_record: Mapping[str, Note]) -> Proposal:
-    """What a due note still asks of the board, but for closing records."""
+    """Add or reword the record that a due note asks for. `close` ends the one it replaces."""
     entry = note.known.entry
     if entry.kind == DRAWER:
         return _drawer(state, entry)
     if not entry.active:
         return Proposal()
     if record := memory(state, note.record):
-        if isinstance(record, Lesson) and record.status == STANDING and not record.erased:
+        if isinstance(record, Lesson) and record.status == ACTIVE and not record.erased:
             return _reworded(state, record, entry)
         return Proposal()
     if entry.kind == DECISION:
@@ -54,7 +53,7 @@ def arrive(state: State, note: Note, by_record: Mapping[str, Note]) -> Proposal:
 def outgoing(state: State, note: Note) -> Memory | None:
     """The record that a due note puts out of force, if it still stands."""
     record = memory(state, note.replaces)
-    return record if record and status_of(record) == STANDING else None
+    return record if record and status_of(record) == ACTIVE else None
 
 
 def close(state: State, record: Memory, resting: list[Decision], by: str) -> Proposal:
@@ -74,7 +73,7 @@ def _reworded(state: State, lesson: Lesson, entry: Entry) -> Proposal:
 
 
 def _decision(state: State, note: Note, by_record: Mapping[str, Note]) -> Proposal:
-    """Nothing, if a decision that this one knows nothing of is in force: then it is a rival."""
+    """Decide as the file says, unless it is a rival: one that ignores the decision in force."""
     entry = note.known.entry
     in_force = state.occupant(Decision, entry.topic)
     if in_force and in_force.id != note.replaces:

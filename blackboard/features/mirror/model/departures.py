@@ -29,10 +29,13 @@ from .notes import DONE, DUE, RIVAL, Known, MirrorNoted, Note, is_settled, memor
 _SLUG_CHARS = 48
 NAMED_ID_CHARS = 8
 _SUPERSEDED_LISTED = 10
-"""More than the last one, whose file may be on a branch that is merged late or never."""
+"""How many of a record's predecessors its file names.
+
+The last one is not enough, since its file may be on a branch that is merged late or never.
+"""
 
 
-def file_name(file: str, entry: Entry) -> str:
+def _file_name(file: str, entry: Entry) -> str:
     """A name that is valid on every system. It is chosen once, and outlasts any rewording."""
     words = unicodedata.normalize("NFKD", (entry.topic or entry.name or entry.text)[:200])
     slug = "-".join(re.findall("[a-z0-9]+", words.encode("ascii", "ignore").decode().lower()))
@@ -42,7 +45,10 @@ def file_name(file: str, entry: Entry) -> str:
 
 
 class Departures:
-    """Compares a board with its notes. `standing` holds the records that a mirror shows."""
+    """Yields a new note for each file in which the board differs from its last note.
+
+    `standing` holds the records that a mirror shows.
+    """
 
     def __init__(self, state: State, notes: Mapping[str, Note], standing: Iterable[Memory]) -> None:
         self._state, self._notes = state, notes
@@ -66,7 +72,7 @@ class Departures:
         yield from changed
 
     def _first(self, file: str, entry: Entry) -> MirrorNoted:
-        known = Known(path=file_name(file, entry)).revised(entry)
+        known = Known(path=_file_name(file, entry)).revised(entry)
         return MirrorNoted(file=file, record=file, known=known)
 
     def _entry(self, record: Memory) -> Entry:
@@ -105,6 +111,7 @@ class Departures:
         return None if now == entry else noting(note, known=note.known.revised(now))
 
     def _rival(self, note: Note) -> MirrorNoted | None:
+        """End a rival decision's wait, if its topic has been decided again or has come free."""
         entry, status = note.known.entry, SUPERSEDED
         in_force = self._state.occupant(Decision, entry.topic)
         if in_force is None:

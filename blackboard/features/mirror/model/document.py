@@ -1,10 +1,13 @@
-"""The Markdown mirror: parsing and rendering it, and deciding which side changed an item.
+"""A mirror that is one file: parsing and rendering it, and deciding which side changed an item.
 
-The file's last comment lists a fingerprint of each item as it was last synced. That is the base for
-a three-way merge, and it travels with the file, so the two cannot drift apart. A file without that
-comment deletes and edits nothing. Items are compared as one line, so re-wrapping is no edit, and
-an item's lines stay as they were typed until its words change. Text from the board is indented and
-escaped, so it cannot be read as another item or a heading.
+Each item ends in a comment, its *mark*, which holds the start of its record's id. The file's last
+comment lists a fingerprint of each item as it was last synced. That is the base for a three-way
+merge, and since it is in the file, the two cannot drift apart. A file without that comment deletes
+and edits nothing.
+
+Items are compared as one line, so re-wrapping is no edit, and an item's lines stay as they were
+typed until its words change. Text from the board is indented and escaped, so it cannot be read as
+another item or a heading.
 """
 
 import re
@@ -20,7 +23,7 @@ from blackboard.common.textfiles import with_line_feeds
 
 SECTIONS = ("Rules", "Preferences", "Decisions", "Pinned")
 RULES, PREFERENCES, DECISIONS, PINNED = SECTIONS
-ID_CHARS = 12
+MARK_CHARS = 12
 CLASH = "Clash:"
 REFUSED = "Not saved:"
 FRAGMENT = f"{REFUSED} the file broke off here. Delete this line to save it, or both to drop it."
@@ -29,7 +32,7 @@ OPENING = """# Memory
 Add, change or delete the items below, then run `blackboard mirror`. Decisions and pinned notes
 read `topic: text`. Leave the comments as they are. Anything else that you write here is kept."""
 
-_MARK = regex(rf"(?<!\\)<!--\s*([0-9a-f]{{{ID_CHARS}}})\s*-->")
+_MARK = regex(rf"(?<!\\)<!--\s*([0-9a-f]{{{MARK_CHARS}}})\s*-->")
 _SPACED_MARK = regex(rf" ?{_MARK.pattern}")
 _FOOTER = regex(r"(?<!\\)<!--\s*blackboard-mirror\s+(\S+)\s+(\S+)([\s0-9a-z=!]*)(-->|\Z)")
 _BULLET = regex(r" {0,3}(?:[-*+]|\d{1,9}[.)])(?:\s+|$)")
@@ -65,18 +68,20 @@ class Bullet:
     mark: str | None = None
     """The start of its record's id, from the comment at the end of the line."""
     note: str = ""
+    """A line that a sync put below the item, about a clash or a refusal."""
     base: str = ""
     """The fingerprint of the board's text when this was last written."""
     clashed: bool = False
     layout: str = ""
     """The text with its line breaks, and without the item's own indentation."""
     lines: list[str] = field(default_factory=list)
-    """As the file has it. Empty if it is to be written anew."""
+    """The item's lines in the file. Empty if the item is to be written anew."""
     lead: str = "- "
+    """The list marker, with the spaces around it."""
 
     @classmethod
     def of(cls, item: BoardItem, note: str = "") -> "Bullet":
-        mark, base = item.id[:ID_CHARS], fingerprint(item.text)
+        mark, base = item.id[:MARK_CHARS], fingerprint(item.text)
         return cls(item.section, item.text, mark, note, base, layout=item.layout)
 
     def in_place_of(self, old: "Bullet") -> "Bullet":
@@ -141,6 +146,7 @@ class MirrorDocument:
 
 
 def flat(text: str) -> str:
+    """The text on one line, with single spaces and no control characters."""
     return " ".join(unicodedata.normalize("NFC", _CONTROL.sub(" ", text)).split())
 
 
@@ -150,7 +156,7 @@ def fingerprint(text: str) -> str:
 
 def parse(text: str) -> MirrorDocument:
     document = MirrorDocument()
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    text = with_line_feeds(text)
     for footer in _FOOTER.finditer(text):
         if footer[4]:
             document.board, document.edition = footer[1], footer[2]
@@ -302,7 +308,7 @@ def winner(bullet: Bullet, item: BoardItem | None) -> Literal["board", "file", "
 def clash(bullet: Bullet, item: BoardItem | None) -> Bullet:
     theirs = f"now says “{item.text}”" if item else "has dropped this"
     note = f"{CLASH} the board {theirs}. Delete this line to keep yours, or both to accept that."
-    mark = item.id[:ID_CHARS] if item else bullet.mark
+    mark = item.id[:MARK_CHARS] if item else bullet.mark
     base = fingerprint(item.text if item else "")
     return replace(bullet, mark=mark, note=note, base=base, clashed=True)
 

@@ -38,7 +38,7 @@ class Entry(Frozen):
     status: Literal["active", "retired", "superseded", "erased"] = "active"
     author: str = ""
     recorded: str = ""
-    """When its first board took it. It only orders the files, so no revision covers it."""
+    """When a board first recorded it. This only orders the files, so it is not hashed."""
     holds: tuple[str, ...] = ()
     always: bool = False
     paths: tuple[str, ...] = ()
@@ -46,7 +46,7 @@ class Entry(Frozen):
     topics: tuple[str, ...] = ()
     tasks: tuple[str, ...] = ()
     drawer: tuple[str, ...] = ()
-    """The drawers that hold one of its topics. It follows from those, so no revision covers it."""
+    """The drawers that hold one of its topics. It follows from `topics`, so it is not hashed."""
     failure: str = ""
     reason: str = ""
     rejected: tuple[str, ...] = ()
@@ -74,14 +74,15 @@ class Entry(Frozen):
         return self.model_copy(update=fields)
 
     def substance(self, *without: str) -> dict[str, Any]:
-        """What a record would hold of it."""
+        """The fields that a record would store, except those named."""
         return self.model_dump(exclude={*_LABELS, *without})
 
     def meaning(self) -> dict[str, Any]:
+        """The fields that a revision's hash covers."""
         return self.model_dump(exclude={"drawer", "recorded"}, exclude_defaults=True)
 
     def cleaned(self) -> "Entry":
-        """The entry without secrets, in the one spelling that a file gives back."""
+        """The entry as it would be read back from its file: with secrets masked, and tidied."""
         fields = {name: value for name in _PROSE if (value := getattr(self, name))}
         for name, value in fields.items():
             one = isinstance(value, str)
@@ -94,7 +95,7 @@ class Revision(NamedTuple):
     lineage: tuple[str, ...]
     """The hashes of earlier revisions, oldest first, and then its own."""
     by_hand: bool = False
-    """Whether its file does not list it, as when a person has written or edited that."""
+    """Whether a person wrote or edited the file, so that the file does not list this revision."""
 
     @property
     def hash(self) -> str:
@@ -115,7 +116,7 @@ class Revision(NamedTuple):
 
 
 def clean(text: str) -> str:
-    """Without secrets, or spaces at the ends of lines, which editors and git hooks remove."""
+    """Mask secrets, and strip the ends of lines, since editors and git hooks would do so too."""
     return scrub("\n".join(map(str.rstrip, with_line_feeds(text).split("\n")))).strip()
 
 

@@ -41,19 +41,20 @@ class Known(Frozen):
     clashing: tuple[str, ...] = ()
     """Revisions that were reported as clashes, and not taken in."""
     by: str = ""
-    """Who made this revision, according to git, if the board took it in."""
+    """Who made this revision, according to git. Empty if it was made on this board."""
 
     @property
     def revision(self) -> Revision:
         return Revision(self.entry, self.lineage)
 
     def at(self, revision: Revision) -> "Known":
+        """What is known once this revision is the board's."""
         seen = tuple(dict.fromkeys([*self.seen, *revision.lineage]))
         entry, lineage, _ = revision
         return Known(entry=entry, path=self.path, lineage=lineage, current=lineage[-1:], seen=seen)
 
     def revised(self, entry: Entry) -> "Known":
-        """After a change on the board, which overrules any clash that has been reported."""
+        """What is known after a change on the board. It overrules any clash that was reported."""
         return self.at(Revision.after([*self.lineage, *self.current, *self.clashing], entry))
 
 
@@ -106,6 +107,7 @@ class MirrorNoted(Payload, type="mirror.noted"):
 
 
 def noting(note: Note, **changes: object) -> MirrorNoted:
+    """The event for a new note that is like this one, but for the changes."""
     kept = {each: getattr(note, each) for each in Note.model_fields.keys() - Record.model_fields}
     return MirrorNoted.model_validate(kept | changes)
 
@@ -124,10 +126,10 @@ class GitStory(NamedTuple):
     """What git says of one file of a checkout or a commit."""
 
     committed: Sequence[str] = ()
-    """Its revisions in the commits that lead to the head."""
+    """The file's revisions in the commits that lead to the head, newest first."""
     uncommitted: bool = True
     authors: Sequence[str] = ()
-    """Those of the commits, newest first like them. For an uncommitted file, only git's user."""
+    """The author of each of those commits. For an uncommitted file, only git's current user."""
 
     def author_of(self, found: Revision) -> str:
         known = found.hash in self.committed and not self.uncommitted
@@ -139,7 +141,7 @@ Verdict = Literal["same", "old", "new", "clash"]
 
 
 def plain_verdict(known: Known, found: Revision) -> Verdict | None:
-    """How a file stands to the board, where its own list of revisions shows that."""
+    """How a file compares with the board, going by its list of revisions. None if unclear."""
     if known.entry.status == ERASED:
         return "same" if found.entry.status == ERASED else "old"
     if found.entry.status == ERASED:
@@ -153,8 +155,9 @@ def plain_verdict(known: Known, found: Revision) -> Verdict | None:
 
 
 def verdict(known: Known, found: Revision, story: GitStory, synced: str | None) -> Verdict:
-    """The same by git's history, as after a revert, a merge or several edits by hand.
+    """How a file compares with the board, going by git's history.
 
+    This settles what `plain_verdict` cannot: a revert, a merge, or several edits by hand.
     `synced` is the revision that this checkout last had in common with the board.
     """
     follows = not {*known.current}.isdisjoint(story.committed)
@@ -168,7 +171,7 @@ def verdict(known: Known, found: Revision, story: GitStory, synced: str | None) 
 
 
 def taken(known: Known, found: Revision, story: GitStory | None) -> Known:
-    """What is known once a file has been taken in. An edit by hand is its editor's."""
+    """What is known once a file has been taken in. An edit by hand is credited to its editor."""
     went_back = found.hash in known.seen
     now = known.revised(found.entry) if went_back else known.at(found)
     alike = known.current if found.entry.meaning() == known.entry.meaning() else ()

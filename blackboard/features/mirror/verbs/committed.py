@@ -7,15 +7,15 @@ from io import BytesIO
 from pathlib import Path
 
 from blackboard.common.checkout import git_bytes
-from blackboard.common.errors import Invalid, Unavailable
+from blackboard.common.errors import Unavailable
 
-from .folder import LINK, MARKER, MAX_FILE_BYTES, MAX_FILES, NOT_PLAIN, ODD_NAME, Folder, is_record
+from .folder import LINK, MARKER, MAX_FILE_BYTES, NOT_PLAIN, ODD_NAME, Folder, is_record
 
 _LINK_MODE = "120000"
 
 
 class CommittedFolder(Folder):
-    """It is only read. If the commit has its one mirror under another name, this is that one."""
+    """A folder that is only read. If the commit has moved its one mirror, this follows it."""
 
     def __init__(self, root: Path, path: Path, commit: str) -> None:
         self._root, self.head = root, commit
@@ -42,8 +42,7 @@ class CommittedFolder(Folder):
                 self.unread[name] = ODD_NAME
             else:
                 wanted[name] = blob
-        if len(wanted) > MAX_FILES:
-            raise Invalid(f"{self.path} has over {MAX_FILES:,} files.", "Name another folder.")
+        self._check_count(len(wanted))
         for name, raw in zip(wanted, contents(self._root, [*wanted.values()]), strict=True):
             if raw is None:
                 raise self._unreadable()

@@ -7,6 +7,7 @@ interrupted and any agent runs it again, it finds what was done and does only th
 import re
 from collections.abc import Callable
 from hashlib import sha256
+from typing import Literal
 
 from blackboard.common.errors import Invalid
 from blackboard.features.decisions.model import Decision
@@ -32,6 +33,7 @@ from blackboard.kernel.write.session import Session
 
 _WHY = "Changed in the Markdown mirror"
 _UNFILED = "notes"
+"""The topic of a pinned item that names none."""
 
 
 class Editor:
@@ -73,10 +75,8 @@ class Editor:
         if isinstance(old, Lesson) and was:
             return LessonVerbs(session).edit(old, text, expect=old.version, idempotency_key=key).id
         if section in (RULES, PREFERENCES):
-            lessons = LessonVerbs(session)
-            if section == RULES:
-                return lessons.add(text, by_person=True, idempotency_key=key).id
-            return lessons.add(text, kind="preference", by_person=True, idempotency_key=key).id
+            kind: Literal["rule", "preference"] = "rule" if section == RULES else "preference"
+            return LessonVerbs(session).add(text, kind=kind, by_person=True, idempotency_key=key).id
         filed = re.fullmatch(r"(\S+):\s+(.*)", text, re.S)
         topic, rest = filed.groups() if filed else (_UNFILED, text)
         replaced = old if was and isinstance(old, Decision | Observation) else None

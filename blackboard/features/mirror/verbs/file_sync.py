@@ -13,7 +13,7 @@ from blackboard.features.mirror import queries
 from blackboard.features.mirror.model import document as model
 from blackboard.features.mirror.model.document import (
     CLASH,
-    ID_CHARS,
+    MARK_CHARS,
     REFUSED,
     BoardItem,
     Bullet,
@@ -66,7 +66,7 @@ class _Merge:
     ) -> None:
         self._session, self._document, self._done = session, document, done
         self._editor = editor.Editor(session, edition)
-        self._items = {item.id[:ID_CHARS]: item for item in queries.items(session.view())}
+        self._items = {item.id[:MARK_CHARS]: item for item in queries.items(session.view())}
         self._notes: dict[str, str] = {}
 
     def run(self, force: bool) -> None:
@@ -77,7 +77,7 @@ class _Merge:
         document.blocks = [block for block in settled if block is not None]
         document.drop_repeats()
         shown = {bullet.mark for bullet in document.bullets}
-        rest = [i for i in queries.items(self._session.view()) if i.id[:ID_CHARS] not in shown]
+        rest = [i for i in queries.items(self._session.view()) if i.id[:MARK_CHARS] not in shown]
         for section in model.SECTIONS:
             new = [Bullet.of(i, self._notes.get(i.id, "")) for i in rest if i.section == section]
             if new or not document.edition:

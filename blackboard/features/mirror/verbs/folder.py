@@ -41,7 +41,7 @@ class Folder:
         self.path = path
         self.files: dict[str, bytes] = {}
         self.unread: dict[str, str] = {}
-        """Why each of these was not read."""
+        """The names that could not be read, each with the reason."""
         self._drafts: list[str] = []
         self._load()
 
@@ -57,8 +57,11 @@ class Folder:
                 if not within:
                     raise
                 self.unread[within[:-1]] = f"It cannot be read: {error.strerror}."
-            if len(self.files) > MAX_FILES:
-                raise Invalid(f"{path} has over {MAX_FILES:,} files.", "Name another folder.")
+            self._check_count(len(self.files))
+
+    def _check_count(self, files: int) -> None:
+        if files > MAX_FILES:
+            raise Invalid(f"{self.path} has over {MAX_FILES:,} files.", "Name another folder.")
 
     def _visit(self, within: str, found: os.DirEntry[str]) -> bool:
         """Read a file, or say that this is a folder to look into."""
@@ -96,7 +99,7 @@ class Folder:
         return whole.hexdigest()
 
     def is_free(self, name: str) -> bool:
-        """Whether a new file may have this name, which any writer to the board can choose."""
+        """Whether a new file may have this name. Any writer to the board can choose it."""
         parts = PurePosixPath(name).parts
         if not name.isprintable() or not name.lower().endswith((".md", ".markdown")):
             return False
@@ -105,7 +108,10 @@ class Folder:
         return not odd and above.isdisjoint(self.unread) and not os.path.lexists(self.path / name)
 
     def write(self, name: str, data: bytes) -> bool:
-        """False if the file has changed since it was read. The board can always write it again."""
+        """Write a file, unless it has changed since it was read, and say whether it was written.
+
+        It is not flushed to disk, since the board can always write it again.
+        """
         written = mirror_file.replace(self.path / name, self.files.get(name), data, durably=False)
         if written:
             self.files[name] = data

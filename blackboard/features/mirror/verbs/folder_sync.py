@@ -51,17 +51,18 @@ class _FolderSync:
         self._now = LastSync(synced=dict(last.synced), marked=folder.is_marked)
         self._ledger, self._git = Ledger(session, done), GitHistory(folder)
         self._names: dict[str, str] = {}
+        """The name of each file that could be read, by its id."""
         self._found: dict[str, Revision] = {}
-        """With `_names`: each file that could be read, by its id."""
+        """The revision in each of those files."""
         self._copies: list[tuple[str, str]] = []
-        """The id and the name of each further file that holds the same."""
+        """The id and the name of each file that is only a copy of one of those."""
         self._unmarked: set[str] = set()
         """The names of the files that do not say that they are records."""
         self._clashing: set[str] = set()
         self._proposed: list[str] = []
         """Files that are news to the board, in a copy that it does not take from."""
         self._to_stamp: set[str] = set()
-        """Files that must list their revision, so that undoing the edit is an edit too."""
+        """Files that need `id` and `revisions` written in, so that later changes are recognised."""
         self._complete = True
 
     def run(self) -> LastSync:
@@ -121,20 +122,25 @@ class _FolderSync:
         return _filed_in_drawers(self._session.view(), read)
 
     def _identify(self, read: dict[str, RecordFile]) -> None:
-        """Give each file an id. One that has none of its own goes by its name."""
+        """Give each file an id.
+
+        A file that holds no id gets a digest of its name. But if it says exactly what a missing
+        file said, it is taken to be that file, renamed.
+        """
         held = self._ledger.notes
         moved = {
             hash: note.file
             for note in held.values()
-            if note.known.path not in self._folder.files and len(note.known.lineage) == 1
+            if note.known.path not in self._folder.files
             for hash in note.known.current
         }
 
-        def claim(name: str) -> tuple[bool, bool]:
+        def precedence(name: str) -> tuple[bool, bool]:
+            """If files share an id, an erased one gets it, or else the one named after it."""
             id, revision, *_ = read[name]
             return revision.entry.status != ERASED, (id or "")[-NAMED_ID_CHARS:] not in name
 
-        for name in sorted(read, key=claim):
+        for name in sorted(read, key=precedence):
             id, revision, *_ = read[name]
             by_name = entries.digest(name)
             file = id if id and by_name not in held else by_name
@@ -186,7 +192,7 @@ class _FolderSync:
         return news
 
     def _age(self, found: tuple[str, Revision]) -> tuple[bool, str, str]:
-        """Oldest first, and then by name those that do not say."""
+        """A key that sorts files oldest first. Those with no `recorded` come last, by name."""
         file, recorded = found[0], found[1].entry.recorded
         return not recorded, recorded, self._names[file]
 
@@ -196,6 +202,7 @@ class _FolderSync:
         return unmarked and not self._terms.force and bool(story and story.uncommitted)
 
     def _taken(self, view: View, file: str, story: GitStory | None, gone: bool) -> MirrorNoted:
+        """The note that takes a file in. `gone` says that another file supersedes it."""
         note, found = self._ledger.notes.get(file), self._found[file]
         known = notes.taken(note.known if note else Known(), found, story)
         known = known.model_copy(update={"path": self._names[file]})
@@ -231,7 +238,7 @@ class _FolderSync:
 
 
 def _filed_in_drawers(view: View, read: dict[str, RecordFile]) -> dict[str, RecordFile]:
-    """A person who names a drawer means the lesson to have a topic that the drawer holds."""
+    """Where a person has named a drawer in a lesson's file, add a topic that the drawer holds."""
     holds = {each.name: each.holds for each in drawers.in_force(view)}
     here = [each.revision.entry for each in read.values()]
     holds |= {x.name: list(x.holds) for x in here if x.kind == entries.DRAWER and x.active}

@@ -41,7 +41,12 @@ class FileWriter:
         kept: Collection[str],
         to_stamp: Collection[str],
     ) -> None:
-        """Files are given by id. `copies` are further names for them, and `kept` are left alone."""
+        """Write the files that are behind the board. Each argument names files by their ids.
+
+        `held` has the board's notes, and `names` and `read` what the folder has. `copies` are
+        further names of files. Those in `kept` are left alone, and those in `to_stamp` get their
+        `id` and `revisions` written in.
+        """
         behind = {}
         for file, note in held.items():
             known, found = note.known, read.get(file)
@@ -51,7 +56,7 @@ class FileWriter:
                 continue
             elif found and notes.plain_verdict(known, found) == "same":
                 self._now.synced[file] = known.current[0]
-                if file in to_stamp and self._folder.head == Folder.head:
+                if file in to_stamp and self._may_stamp():
                     self._put(file, names[file], known)
             # A new file for a closed record would only conflict with its copy on another branch.
             elif found or (known.entry.active and self._folder.is_free(known.path)):
@@ -72,7 +77,12 @@ class FileWriter:
                 "here anyway, sync with --force."
             )
 
+    def _may_stamp(self) -> bool:
+        """Not in a commit, and not while git is at work, when a sync neither takes nor writes."""
+        return self._folder.head == Folder.head and (self._terms.takes or self._terms.writes)
+
     def _is_ours(self, note: Note) -> bool:
+        """Whether this checkout is the one to write a file's change in."""
         terms = self._terms
         if not terms.writes or terms.recorded_in is None:
             return terms.writes
@@ -81,7 +91,7 @@ class FileWriter:
     def _on_their_way(
         self, names: Mapping[str, str], held: Mapping[str, Note], read: Mapping[str, Revision]
     ) -> set[str]:
-        """The files of which git has, elsewhere, a revision that this checkout has yet to get."""
+        """The files that another branch or worktree has changed, and that a merge will bring."""
         elsewhere, coming, doubtful = self._git.elsewhere(names.values()), set(), {}
         for file, name in names.items():
             known, had = held[file].known, read[file].lineage if file in read else ()

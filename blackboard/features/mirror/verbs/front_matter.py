@@ -41,12 +41,11 @@ _KEYS = {
 _SYNONYMS = {"path": "paths", "globs": "paths", "tool": "tools", "drawers": "drawer"}
 _WORDS = {"pinned": entries.FINDING, "in_force": entries.ACTIVE, "retracted": entries.RETIRED}
 _CHECKS: dict[str, Any] = {
-    **dict.fromkeys(("topic", "about"), values.Topic),
-    **dict.fromkeys(("name", "author", "recorded", "failure"), values.Name),
+    **dict.fromkeys(("name", "about", "author", "recorded", "failure"), values.Name),
     **dict.fromkeys(("paths", "tools", "topics", "holds", "tasks", "drawer"), values.Names),
     **dict.fromkeys(("tags", "entities", "supersedes", "shaken_by"), values.Names),
     **dict.fromkeys(("text", "reason", "value", "source"), values.Prose),
-    "about": values.Name,
+    "topic": values.Topic,
     "rejected": values.Texts,
     "confidence": values.Confidence,
     "expires": values.Time,
@@ -72,7 +71,7 @@ class _Parts(NamedTuple):
 
 @lru_cache(_REMEMBERED_FILES)
 def read(raw: bytes) -> RecordFile:
-    """Raises `Invalid`, with a message that follows the file's name."""
+    """Parse a file. The message of an `Invalid` is worded to follow the file's name."""
     text = _text(raw)
     try:
         found = _read(_split(text))
@@ -103,8 +102,8 @@ def write(id: str, revision: Revision, over: bytes | None = None) -> bytes:
     return text.replace("\n", "\r\n" if over and b"\r\n" in over else "\n").encode()
 
 
-def file_id(written: str) -> str:
-    """An id as a board's. A person may write any word."""
+def _file_id(written: str) -> str:
+    """An id in the board's form. A person may write any word as an id, and that is hashed."""
     is_whole = re.fullmatch(f"[0-9a-f]{{{entries.ID_CHARS}}}", written)
     return written if is_whole else entries.digest(written)
 
@@ -137,6 +136,7 @@ def _split(text: str) -> _Parts:
 
 
 def mapping(head: str) -> tuple[dict[str, Any], dict[str, str]]:
+    """Parse front matter. Returns each key's value, and each key's lines as in `_Parts.spans`."""
     depth = 0
     for event in yaml.parse(head, yaml.CBaseLoader):  # the composer recurses, so look first
         depth += isinstance(event, yaml.CollectionStartEvent)
@@ -156,12 +156,12 @@ def mapping(head: str) -> tuple[dict[str, Any], dict[str, str]]:
             raise Invalid(f"Its front matter has {quoted(name, 40)} twice.", "Keep one.")
         fields[name], spans[name] = _value(value), "".join(lines[start:end])
     if pairs and pairs[0][0].start_mark.column:
-        spans = {}  # lines of ours could not go among these
+        spans = {}  # the keys are indented, so our unindented lines could not go among them
     return fields, spans
 
 
 def _value(node: yaml.Node) -> Any:
-    """Text, or a list of texts. Anything else gives what no check accepts."""
+    """Text, or a list of texts. Anything else gives a list with None in it, which checks refuse."""
     if isinstance(node, yaml.ScalarNode):
         return "" if not node.style and node.value in ("~", "null") else node.value
     items = node.value if isinstance(node, yaml.SequenceNode) else [None]
@@ -177,15 +177,15 @@ def _read(parts: _Parts) -> RecordFile:
     statuses = [entries.ACTIVE, entries.RETIRED, entries.SUPERSEDED, entries.ERASED]
     status = _word(fields.pop("status", entries.ACTIVE), "status", statuses)
     if status == entries.ERASED:
-        return RecordFile(id and file_id(id), Revision.after([], Entry(status="erased")))
+        return RecordFile(id and _file_id(id), Revision.after([], Entry(status="erased")))
     if "kind" not in parts.fields and fields.keys() & {"topic", "rejected"}:
         raise Invalid("It does not say what it is.", "Add `kind: decision`, or another kind.")
     ignored = sorted(fields.keys() - {"author", "recorded", *_KEYS[kind]})
     given = {key: fields[key] for key in fields.keys() - ignored} | {"text": parts.body.strip()}
-    typed = checked(given | {"kind": kind, "status": status})
+    typed = _checked(given | {"kind": kind, "status": status})
     entry = typed.cleaned()
     secret = repr(entry).count(REDACTED) > repr(typed).count(REDACTED) if entry != typed else False
-    id = entries.drawer_id(entry.name) if kind == entries.DRAWER else id and file_id(id.strip())
+    id = entries.drawer_id(entry.name) if kind == entries.DRAWER else id and _file_id(id.strip())
     marked = not parts.fields.keys().isdisjoint(("kind", "revisions", *_LESSON))
     return RecordFile(id, Revision.listed(listed.split(), entry), ignored, secret, marked)
 
@@ -197,7 +197,7 @@ def _word(given: object, key: str, allowed: list[str]) -> str:
     return word
 
 
-def checked(given: dict[str, Any]) -> Entry:
+def _checked(given: dict[str, Any]) -> Entry:
     """An entry, held to the limits of the verbs that make such records."""
     fields = dict(given)
     try:
@@ -208,8 +208,8 @@ def checked(given: dict[str, Any]) -> Entry:
                 raise refusal(key, error) from None
         if "expires" in fields:
             fields["expires"] = entries.time_text(fields["expires"])
-        fields["supersedes"] = [*map(file_id, fields.get("supersedes", ()))]
-        fields["shaken_by"] = [*map(file_id, fields.get("shaken_by", ()))]
+        fields["supersedes"] = [*map(_file_id, fields.get("supersedes", ()))]
+        fields["shaken_by"] = [*map(_file_id, fields.get("shaken_by", ()))]
         entry = Entry(**fields)
     except ValidationError as error:
         raise refusal(str(error.errors()[0]["loc"][0]), error) from None
@@ -246,6 +246,7 @@ class _Dumper(yaml.SafeDumper):
 
 
 def _spans(id: str, revision: Revision) -> dict[str, str]:
+    """The lines of front matter that a sync writes for each key."""
     entry = revision.entry
     fields: dict[str, Any] = {"status": entry.status, "id": id}
     if entry.status != entries.ERASED:

@@ -10,15 +10,15 @@ from . import mirror_file
 
 class LastSync(msgspec.Struct):
     folder: str = ""
-    """A digest of the files, if nothing was left to do."""
+    """A digest of the files, if nothing was left to write. Otherwise empty."""
     taken: str = ""
-    """The same, or a commit, if nothing was left to take in."""
+    """That digest, or a branch's commit, if nothing was left to take in. Otherwise empty."""
     marked: bool = False
-    """Whether the folder was there."""
+    """Whether the folder was there, with its marker file."""
     differs: bool = False
     """Whether the files said something other than the board."""
     board: list[int | None] = []
-    """The board's last changes."""
+    """What `queries.last_changes` gave."""
     clashes: list[str] = []
     warnings: list[str] = []
     synced: dict[str, str] = {}

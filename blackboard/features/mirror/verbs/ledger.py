@@ -1,7 +1,6 @@
 """A folder sync's writes to the board: notes, and the changes that due notes ask for."""
 
 from collections.abc import Callable, Iterable, Sequence
-from itertools import islice
 
 from blackboard.common.errors import Conflict, Denied, Invalid, NotFound
 from blackboard.features.decisions.model import Decision
@@ -29,6 +28,8 @@ class Outdated(Exception):
 
 
 class Ledger:
+    """The board's side of a folder sync. `notes` has the latest note of each file, by its id."""
+
     def __init__(self, session: Session, done: MirrorSync) -> None:
         self._session, self._done = session.outside_runs(), done
         self.notes = queries.notes(session.view())
@@ -51,12 +52,10 @@ class Ledger:
 
     def write(self, noted: Iterable[MirrorNoted]) -> bool:
         """Write notes, and say whether there were any."""
-        every = iter(list(noted))
-        wrote = False
-        while batch := list(islice(every, _PER_COMMIT)):
-            self._write_batch(batch)
-            wrote = True
-        return wrote
+        every = list(noted)
+        for start in range(0, len(every), _PER_COMMIT):
+            self._write_batch(every[start : start + _PER_COMMIT])
+        return bool(every)
 
     def _write_batch(self, batch: list[MirrorNoted]) -> None:
         def rule(view: View) -> Proposal:
@@ -75,7 +74,10 @@ class Ledger:
                 raise Outdated
 
     def _erase_copies(self, view: View, standing: set[str]) -> bool:
-        """The first release erases a record without its notes."""
+        """Erase the notes of one erased record, and say whether there was such a record.
+
+        They are left behind when the first release erases the record, since it knows no notes.
+        """
         for note in self.notes.values():
             if note.erased or note.record in standing:
                 continue
@@ -89,7 +91,7 @@ class Ledger:
         return False
 
     def _apply_due(self) -> None:
-        """New records come first, so that one which supersedes another finds that in force."""
+        """Carry out the due notes. Records are closed last, so that new ones can supersede them."""
         due = [x for x in self.notes.values() if x.stage == DUE and x.file not in self.refused]
         if not due:
             return
@@ -125,10 +127,12 @@ class Ledger:
         except _REFUSALS as error:
             if len(batch) == 1:
                 self.refused[batch[0].file] = str(error)
-            for note in batch if len(batch) > 1 else ():
-                self._commit(step, [note])
+            else:
+                for note in batch:
+                    self._commit(step, [note])
 
     def _finished(self, view: View, note: Note) -> MirrorNoted:
+        """The note that follows a due one. It also adds the change to the sync's report."""
         entry, record = note.known.entry, notes.memory(view, note.record)
         fields: dict[str, object] = {"stage": DONE, "replaces": None}
         done, made = self._done, bool(record and record.position > note.position)

@@ -32,14 +32,14 @@ class _Noted(msgspec.Struct):
     path: bytes
     is_folder: bool
     relative: bytes | None = None
-    """To the top of its worktree or project."""
+    """The path from the top of its worktree or project."""
     project: bytes | None = None
     branch: str | None = None
-    """The one that a folder was set up on."""
+    """The branch that a folder was set up on."""
 
 
 def folder_lock(folder: Path) -> Path:
-    """Makes the boards that share a folder take turns, or one would delete the other's drafts."""
+    """The lock that boards with one folder take in turn, lest one delete another's drafts."""
     return locate.home() / "mirrors" / f"{sha256(bytes(folder)).hexdigest()[:32]}.lock"
 
 
@@ -128,6 +128,7 @@ class Place:
         return self._home
 
     def _top_for(self, noted: _Noted, path: Path) -> Path | None:
+        """The folder that `noted.relative` starts from, or None to use the path as it was noted."""
         top, project = self._top(), Path(os.fsdecode(noted.project or b""))
         if self._home:
             return top if noted.is_folder else self._home
@@ -162,7 +163,7 @@ class Place:
 
 
 def committed_folders(top: Path) -> list[Path]:
-    """The mirror folders of a checkout, or else of the default branch, found with no walk."""
+    """The mirror folders of a checkout, or else of the default branch. The tree is not walked."""
     found = [each for each in top.glob(f"*/{MARKER}") if not each.parent.name.startswith(".git")]
     if not found and (top / ".git").exists():
         listed = git_bytes(top, "ls-files", "-z", "--", f"*/{MARKER}") or b""

@@ -30,6 +30,8 @@ from .terms import Terms
 
 
 class CheckoutSync:
+    """One sync from a checkout: first the shared branch's copies, and then the caller's own."""
+
     def __init__(self, session: Session, place: Place, folder: Folder) -> None:
         self._session, self._place, self._folder = session, place, folder
         self._done = MirrorSync(file=str(folder.path))
@@ -56,7 +58,7 @@ class CheckoutSync:
     def _terms(
         self, root: Path | None, *, shared: bool, asked: bool, named: bool, force: bool
     ) -> Terms:
-        """Those for the caller's own copy, which stands in for a shared branch if there is none."""
+        """The terms for the caller's copy. It is taken in if no shared branch has the folder."""
         marks = (asked or named or not root) and not self._found_elsewhere
         terms = self._own._replace(asked=asked, force=force, marks=marks)
         if root and not asked:
@@ -81,6 +83,7 @@ class CheckoutSync:
         return False
 
     def _take_from(self, root: Path, branch: str) -> None:
+        """Take in a branch: origin's tip, the local tip, and its files if it is checked out."""
         tips, local = branch_tips(root, branch), f"refs/heads/{branch}"
         older = None
         if len(tips) == 2:
@@ -148,7 +151,7 @@ def is_unmerged(folder: Path) -> bool:
 
 
 def signs_of_change(session: Session, place: Place) -> list[object]:
-    """What differs once a sync is due, at the cost of a few small files and one query."""
+    """Values that change whenever a sync becomes due. They cost a few small reads and one query."""
     is_folder, set_up_on = place.folder_setup()
     signs: list[object] = [queries.last_changes(session.view())] if is_folder else []
     root, *head = checkout()

@@ -91,7 +91,7 @@ def _is_only_proposed(session: Session, folder: Path) -> bool:
 
 
 def rival_decisions(board: Verbs) -> list[str]:
-    """Those of a sync's clashes that a briefing also has."""
+    """The clashes between rival decisions. A sync reports these, and so does a briefing."""
     return queries.rivalries(board._session.view())
 
 

@@ -5,15 +5,17 @@ from typing import NamedTuple
 
 class Terms(NamedTuple):
     takes: bool = True
+    """Whether the board takes in this copy's changes. If not, they are only proposals."""
     writes: bool = False
+    """Whether the board's changes are written to this copy."""
     recorded_in: frozenset[str | None] | None = None
-    """If given, only changes made in these worktrees are written. None is for those of no run."""
+    """If given, only changes made in these worktrees are written. None in it means "in no run"."""
     marks: bool = False
-    """Whether it may add the folder's marker, which no other copy has."""
+    """Whether the sync may add the folder's marker file. It may not if another copy has one."""
     behind: bool = False
-    """Whether origin has gone on from the copy's commit, which then cannot clash."""
+    """Whether origin is ahead of this copy's commit. Its committed files then cannot clash."""
     branch: str = ""
-    """The shared one."""
+    """The name of the shared branch."""
     asked: bool = False
     """Whether someone asked for the sync, and so is told how the copy and the board differ."""
     force: bool = False

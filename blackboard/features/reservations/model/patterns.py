@@ -1,7 +1,7 @@
 """What a reservation's patterns cover, and when two of them overlap.
 
-They are written as a lesson's are, but begin at the checkout's root. Were they to match at any
-depth, every two would overlap.
+The wildcards are those of a lesson's paths, but a pattern is matched from the checkout's root. If
+patterns matched at any depth, as a lesson's do, any two folders would overlap.
 """
 
 import re
@@ -30,7 +30,7 @@ class FilePattern(NamedTuple):
     spelled: Sequence[str]
     """Its segments up to the first with a wildcard."""
     files: Sequence[str]
-    """A pattern for the whole paths of its files."""
+    """A pattern that matches each file it covers: `parts`, with `**` added if it is a folder."""
 
 
 def is_glob(path: str) -> bool:
@@ -69,7 +69,10 @@ def overlap(one: FilePattern, other: FilePattern) -> bool:
 
 
 class Wanted:
-    """Paths to be compared with many reservations, in a bounded number of steps."""
+    """Paths to be compared with many reservations, in a bounded number of steps.
+
+    They are indexed by their leading folders, so paths in different folders are never compared.
+    """
 
     def __init__(self, paths: Sequence[str], *, as_files: bool = False) -> None:
         """With `as_files`, a path that is no glob and does not end in `/` is one file."""

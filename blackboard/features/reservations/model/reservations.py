@@ -82,9 +82,10 @@ class _Folding(State, Protocol):
 
 
 def follow_task(change: Change, event: Stamp, state: _Folding) -> Iterator[Change]:
-    """End a task's reservations when it is passed on, or is the last of theirs to be closed.
+    """End the reservations for a task that is given back or taken over, or is their last to close.
 
-    A run that has the task taken from it is probably gone, so it also loses those for no task.
+    If the task was taken over, the run that held it is probably gone. So that run also loses its
+    reservations that are for no task.
     """
     task = state.record_at(Task, change.origin) if "holder" in change.fields else None
     if task is None or task.holder is None:
@@ -110,7 +111,7 @@ def _lapse(reservation: Reservation, now: datetime) -> Change:
 
 
 def _term(state: State, event: Stamp, lease: float | None) -> dict[str, Any]:
-    """When a reservation that is taken or renewed by this event ends."""
+    """The fields that say when a reservation ends, if this event takes or renews it."""
     now = event.recorded_at
     latest = None if lease is None else now + timedelta(seconds=lease)
     if run := state.occupant(Run, event.run) if event.run else None:

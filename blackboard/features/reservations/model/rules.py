@@ -51,9 +51,10 @@ def add(
     lease: float | None,
     reason: str,
 ) -> Proposal:
-    """`recent` has the live reservations, and those that have only just lapsed.
+    """Reserve paths, or renew the reservation that `who` has of exactly these paths.
 
-    `tasks` are those that `who` holds.
+    `recent` has the live reservations, and those that have only just lapsed. `tasks` are those that
+    `who` holds.
     """
     _check_may_reserve(state, *who)
     wanted = Wanted(paths)

@@ -1,19 +1,16 @@
-"""Reserving files, and seeing who holds them. Paths are stored from their checkout's root."""
+"""Reserving files, and seeing who holds them."""
 
 import os
-import re
-import unicodedata
 from typing import Annotated
 
 from pydantic import BeforeValidator
 
-from blackboard.common.checkout import working_folder
-from blackboard.common.checkout_paths import relative_to_checkout
 from blackboard.common.errors import Invalid
+from blackboard.features.reservations import queries
+from blackboard.features.reservations.model import rules
+from blackboard.features.reservations.model.reservations import Reservation
 from blackboard.features.tasks.queries.claims import held_by
 from blackboard.kernel.index.view import View
-from blackboard.kernel.model import globs
-from blackboard.kernel.model.quoting import quoted
 from blackboard.kernel.model.rules import Proposal, require
 from blackboard.kernel.model.values import Count, Name, Prose, Ref, Texts, listed
 from blackboard.kernel.write.leases import Lease
@@ -22,14 +19,10 @@ from blackboard.kernel.write.pages import Page, page
 from blackboard.kernel.write.verbs import Verbs, plain, verb
 from blackboard.kernel.write.writer import Command
 
-from . import queries
-from .model import patterns, rules
-from .model.reservations import Reservation
+from .paths import in_checkout, reservable
 
-MAX_PATH_CHARS = 500
-MAX_SEGMENTS = 64
-MAX_WILDCARDS = 16
 MAX_TASKS = 100
+"""The most held tasks that one reservation is for."""
 
 
 def _as_text(value: object) -> object:
@@ -68,7 +61,7 @@ class ReservationVerbs(Verbs):
             blackboard reservations add src/api 'docs/*.md' --reason "Renaming the client"
         """
         who = self._session.author[:2]
-        stored = [*dict.fromkeys(map(_reservable, paths))]
+        stored = [*dict.fromkeys(map(reservable, paths))]
         if not stored:
             raise Invalid("`paths` is empty.", "Give at least one file, folder or glob.")
 
@@ -129,59 +122,7 @@ class ReservationVerbs(Verbs):
         Example:
             blackboard reservations list --paths src/api/client.py
         """
-        asked = [*filter(None, map(_from_root, map(_marked, paths)))] if paths else None
+        asked = in_checkout(paths) if paths else None
         return page(
             self._session, lambda view: queries.live(view.frozen(), asked, by), limit, cursor
         )
-
-
-def _reservable(given: str) -> str:
-    path = _from_root(_marked(given) if patterns.looks_like_a_file(given) else given)
-    if path is None:
-        raise Invalid(
-            f"{quoted(given)} is outside the checkout.",
-            "Give a path inside it, such as src/api.py.",
-        )
-    if len(path) <= MAX_PATH_CHARS and re.search(r"\{[^{}/]*,[^{}/]*\}", path):
-        raise Invalid(
-            f"The braces in {quoted(path)} would not be expanded.", "Give each path by itself."
-        )
-    wildcards = sum(map(path.count, "*?["))
-    for count, most, what in (
-        (len(path), MAX_PATH_CHARS, "characters"),
-        (len(globs.segments(path)), MAX_SEGMENTS, "segments"),
-        (wildcards, MAX_WILDCARDS, "wildcards"),
-    ):
-        if count > most:
-            raise Invalid(
-                f"The path {quoted(path, 60)} has {count:,} {what}, and the limit is {most}.",
-                "Reserve a folder that it is in.",
-            )
-    return path
-
-
-def _from_root(given: str) -> str | None:
-    """A path or pattern as it is stored. The root is `**`, and a folder keeps its last `/`."""
-    given = given.replace("\\", "/")
-    spelled = f"**/{given}" if patterns.floats(given) else given
-    path = relative_to_checkout(spelled, folder := working_folder())
-    if path is None and folder is None:
-        raise Invalid(
-            f"The board cannot tell which checkout {quoted(given)} is in.",
-            "Give paths from the checkout's root, such as src/api.py.",
-        )
-    if path is None:
-        return None
-    if path == ".":
-        return globs.ANY_DEPTH
-    if patterns.floats(given) and path == spelled.rstrip("/"):
-        path = given.rstrip("/")
-    elif patterns.floats(path):
-        path = f"./{path}"
-    return unicodedata.normalize("NFC", path) + "/" * given.endswith("/")
-
-
-def _marked(given: str) -> str:
-    """The path, with a last `/` if it is a folder on this host."""
-    folder = working_folder()
-    return f"{given}/" if folder and os.path.isdir(folder / given) else given  # noqa: PTH112
