@@ -3,11 +3,13 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
+from contextlib import suppress
 from contextvars import copy_context
 from threading import Lock, Thread
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+_SIGNAL_CHECK_SECONDS = 0.5
 
 
 class Awaiter:
@@ -24,7 +26,7 @@ class Awaiter:
         return self._loop
 
     def start(self, work: Coroutine[Any, Any, None]) -> None:
-        """Run it as a task, in a copy of the caller's context. It must raise nothing."""
+        """Run `work` as a task, in a copy of the caller's context. It must not raise."""
         self._running().call_soon_threadsafe(self._create_task, work)
 
     def result(self, work: Awaitable[object]) -> object:
@@ -79,3 +81,10 @@ def start_thread(work: Callable[[], T], name: str) -> Future[T]:
 
     Thread(target=copy_context().run, args=(run,), name=name, daemon=True).start()
     return future
+
+
+def wait_until_done(future: Future[Any]) -> None:
+    """Wait in short spells, because Python runs signal handlers only when the main thread wakes."""
+    while not future.done():
+        with suppress(TimeoutError):
+            future.exception(_SIGNAL_CHECK_SECONDS)

@@ -26,7 +26,7 @@ class Message(NamedTuple):
     is_list: bool
 
     def of(self, events: list[Event]) -> Any:
-        """Timers' ticks and the like have no topic and no data, and are left out of a list."""
+        """The argument for these events. A list leaves out events with no topic, such as ticks."""
         found = [self._parsed(event) for event in events if event.topic or not self.is_list]
         return found if self.is_list else found[0]
 
@@ -48,7 +48,10 @@ def faults(error: ValidationError) -> str:
 
 
 def message_of(handler: Callable[..., object], scope: Mapping[str, Any]) -> Message | None:
-    """Check a handler's parameters. `scope` has the names that its annotations may use."""
+    """Check a handler's parameters, and give what the second asks for, if there is one.
+
+    `scope` holds the local names that the handler's annotations may use.
+    """
     try:
         signature = inspect.signature(handler)
     except ValueError:
@@ -65,10 +68,10 @@ def message_of(handler: Callable[..., object], scope: Mapping[str, Any]) -> Mess
         try:
             names = getattr(inspect.unwrap(handler), "__globals__", {})
             hint = eval(hint, dict(scope) | names, dict(scope))  # as `typing.get_type_hints` does
-        except NameError as error:
+        except (AttributeError, NameError, SyntaxError) as error:
             raise Invalid(f"The type of `{second.name}` is unknown: {error}.", _FORM) from None
     is_list = get_origin(hint) is list
-    model = get_args(hint)[0] if is_list else hint
+    model = next(iter(get_args(hint)), None) if is_list else hint
     if not (isinstance(model, type) and issubclass(model, BaseModel)):
         raise Invalid(
             f"A handler must be a function of one argument, unless `{second.name}` is annotated "

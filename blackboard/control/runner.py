@@ -1,24 +1,22 @@
 """`team.run` and `team.run.aio`.
 
-The worker runs in its own thread, so the calling thread holds no lock when a signal arrives.
+The worker runs in its own thread, so a signal never interrupts it in the middle of a write.
 """
 
 import asyncio
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from typing import Unpack
 
 from blackboard.board import Board
 
 from .budgets import Limits
-from .event_loop import Awaiter, start_thread
+from .event_loop import Awaiter, start_thread, wait_until_done
 from .worker import Outcome, Worker
 
 _THREAD = "blackboard-team"
-_SIGNAL_CHECK_SECONDS = 0.5
-"""Python runs a signal's handler only when the main thread wakes, whichever thread received it."""
 
 
 class Runner:
@@ -44,9 +42,7 @@ class Runner:
     def __call__(self, board: Board, **limits: Unpack[Limits]) -> Outcome:
         with self._open_worker(board, limits, Awaiter()) as worker, _draining_on_signals(worker):
             outcome = start_thread(worker.run, _THREAD)
-            while not outcome.done():
-                with suppress(TimeoutError):
-                    outcome.exception(_SIGNAL_CHECK_SECONDS)
+            wait_until_done(outcome)
             return outcome.result()
 
     async def aio(self, board: Board, **limits: Unpack[Limits]) -> Outcome:
@@ -65,6 +61,7 @@ class Runner:
 _listening: list[Worker] = []
 """The workers that a signal stops. With `aio`, the main thread can have several at once."""
 _displaced: dict[signal.Signals, Callable[..., object] | int] = {}
+"""The signal handlers that `_drain` has replaced."""
 
 
 @contextmanager
@@ -89,11 +86,12 @@ def _draining_on_signals(worker: Worker) -> Iterator[None]:
 def _drain(*_: object) -> None:
     _restore()
     for worker in _listening:
-        threading.Thread(target=worker.stop, args=("signal",), daemon=True).start()
+        worker.interrupt("signal")
 
 
 def _restore() -> None:
-    while _displaced:
-        number, usual = _displaced.popitem()
+    """Put the usual handlers back. A signal may call this again while it is halfway through."""
+    for number, usual in _displaced.copy().items():
         if signal.getsignal(number) is _drain:
             signal.signal(number, usual)
+    _displaced.clear()

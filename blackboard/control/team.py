@@ -190,7 +190,7 @@ class Team:
     def stop(self) -> None:
         """End this team's runs once their handlers return. Any thread or handler may call it."""
         for worker in self._workers.copy():
-            worker.stop("stopped")
+            worker.interrupt("stopped")
 
     def __repr__(self) -> str:
         return f"<Team {self.name}: {', '.join(self._agents) or 'no agents'}>"

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
-from threading import Event
+from threading import Event, Thread, current_thread, main_thread
 from typing import TypeVar
 
 from pydantic import Field
@@ -88,6 +88,19 @@ class Worker:
 
     def stop(self, reason: str) -> None:
         self._reason = self._reason or reason
+        self._alert()
+
+    def interrupt(self, reason: str) -> None:
+        """Like `stop`, but safe in a signal handler.
+
+        Waking the worker takes locks, which the code that a signal interrupted may hold. Signal
+        handlers run in the main thread, so that thread leaves the waking to another.
+        """
+        self._reason = self._reason or reason
+        if current_thread() is main_thread():
+            with suppress(RuntimeError):  # no thread can start while the interpreter exits
+                Thread(target=self._alert, daemon=True).start()
+                return
         self._alert()
 
     def run(self) -> Outcome:

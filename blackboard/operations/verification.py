@@ -1,5 +1,6 @@
 """Checking a board or an export from nothing: every signature, guard, digest and content."""
 
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
@@ -139,7 +140,8 @@ def _replace_index(replica: Replica, seen: View) -> None:
 def verify_export(file: Location, *, digest: str | None = None) -> Verification:
     """Check an export with no board or server, and against a digest kept elsewhere if given."""
     digest = VerificationVerbs.verify.checked({"digest": digest})["digest"]
-    with export_file.open_export(Path(file)) as source:
+    path = Path(os.path.expanduser(file))  # noqa: PTH111 - Path's raises for an unknown user
+    with export_file.open_export(path) as source:
         return verify_lines(source, digest)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import typing
 from datetime import date
 
 import pytest
@@ -79,3 +80,12 @@ def unknown(wake, bug: Missing): ...  # noqa: F821
 def test_a_handler_that_could_not_be_called_is_refused(handler, options, said):
     with pytest.raises(Invalid, match=said):
         Team("t").agent(**options)(handler)
+
+
+@pytest.mark.parametrize("annotation", ["Bgu", "Bug.Missing", "a bug", typing.List, list])  # noqa: UP006
+def test_an_annotation_that_names_no_model_is_refused(annotation):
+    def triage(wake, bug): ...
+
+    triage.__annotations__["bug"] = annotation
+    with pytest.raises(Invalid, match="`bug`"):
+        Team("t").agent()(triage)

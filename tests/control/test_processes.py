@@ -7,7 +7,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from itertools import islice
-from threading import Event
+from queue import SimpleQueue
+from threading import Event, Lock
 
 from blackboard import Board, Team
 
@@ -123,3 +124,25 @@ def test_a_late_holder_is_fenced_within_thirty_seconds(tmp_path):
         go.set()
         assert first.result(30).handled == 0
         assert [event.text for event in board.events("out")] == ["taken over"]
+
+
+def test_a_signal_handler_may_stop_a_team_while_the_main_thread_holds_a_lock(board, monkeypatch):
+    team, lock, log = Team("ops"), Lock(), board._session.replica.log
+    team.agent(name="idler")(lambda wake: None)
+    real_nudge, got_lock = log.nudge, SimpleQueue()
+
+    def nudge():
+        got_lock.put(lock.acquire(timeout=5))
+        real_nudge()
+
+    usual = signal.signal(signal.SIGUSR1, lambda *_: team.stop())
+    try:
+        with ThreadPoolExecutor() as pool, monkeypatch.context() as patch:
+            running = pool.submit(team.run, board, max_time=30)
+            await_events(board, 1, types="subscription.declared")
+            patch.setattr(log, "nudge", nudge)
+            with lock:
+                signal.raise_signal(signal.SIGUSR1)
+            assert (got_lock.get(timeout=30), running.result().reason) == (True, "stopped")
+    finally:
+        signal.signal(signal.SIGUSR1, usual)

@@ -47,3 +47,8 @@ def test_a_second_copy_says_that_the_first_is_finished(exported, tmp_path):
         board.observe("a", "later")
         with pytest.raises(Conflict, match="finished copy"):
             board.copy(tmp_path / "copy")
+
+
+def test_a_tilde_in_an_exports_path_means_home(exported, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert Board.verify_export("~/board.jsonl").digest == exported[0].digest

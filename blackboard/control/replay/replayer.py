@@ -13,7 +13,7 @@ from pydantic import SkipValidation
 
 from blackboard.board import Board
 from blackboard.common.errors import Invalid
-from blackboard.control.event_loop import Awaiter, start_thread
+from blackboard.control.event_loop import Awaiter, start_thread, wait_until_done
 from blackboard.control.invocation import Agent
 from blackboard.kernel.index.view import View
 from blackboard.kernel.model.times import parse_seconds
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from .differences import Replay
 
 _When = int | datetime | date | timedelta | str
-_SIGNAL_CHECK_SECONDS = 0.5
 
 
 class Period(TypedDict):
@@ -75,9 +74,7 @@ class Replayer:
         stop = Event()
         outcome = self._start(board, period, Awaiter(), stop)
         try:
-            while not outcome.done():
-                with suppress(TimeoutError):
-                    outcome.exception(_SIGNAL_CHECK_SECONDS)
+            wait_until_done(outcome)
         finally:
             stop.set()
             outcome.exception()
