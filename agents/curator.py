@@ -52,7 +52,9 @@ class _Note(NamedTuple):
     shareable: bool
     shared: bool
     twin: bytes
+    """A hash that is equal for memories that may be merged."""
     claim: bytes
+    """A hash that is equal for memories that corroborate each other."""
     supports: list[str]
 
 
@@ -165,7 +167,7 @@ def _promotions(
 
 
 def _surplus(board: Board, best_first: list[_Note]) -> Iterator[MemoryAction]:
-    """Each agent's least important, until what is left fits its budget or is all protected."""
+    """Archive each agent's least important memories, until the rest fit or are all protected."""
     budgets = {budget.name: budget for budget in board.memory.budgets()}
     count: Counter[str] = Counter()
     size: Counter[str] = Counter()

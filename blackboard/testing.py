@@ -26,7 +26,7 @@ class Clock:
             raise Invalid(f"`start` {error}.", "Correct it and try again.") from None
         self._moving = Lock()
         self._listeners: list[Callable[[], object]] = []
-        """The workers that are running on its boards."""
+        """Called after each move, to wake the workers that use this clock."""
 
     def __call__(self) -> datetime:
         """Give the time that it shows."""

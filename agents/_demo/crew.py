@@ -82,7 +82,10 @@ def _serve(role: str, case: str) -> None:
 
 
 def _end_with_parent(team: Team) -> None:
-    """`stop` ends only a run that has begun, so it is repeated; a run that ignores it is cut."""
+    """Stop the team once the parent has gone, and exit regardless if that takes too long.
+
+    `stop` ends only a run that has begun, so it is repeated.
+    """
     os.read(sys.stdin.fileno(), 1)
     for _ in range(_STOP_SECONDS * 20):
         team.stop()

@@ -16,7 +16,7 @@ ROLE = "reckoner"
 WINDOWS = {f"14:{tens}0": f"14:{tens}9" for tens in range(6)}
 _SLOW_MS = 500
 _HELD = re.compile(r"^## Another run of yours holds\n- (?P<task>\w+).*(\n[^#].*)*", re.M)
-"""A briefing's section on a task that a namesake holds. A model would simply read it."""
+"""A briefing's section on a task that another run of this agent holds."""
 
 
 def count_slow(files: Path, first: str, last: str) -> int:
@@ -26,7 +26,7 @@ def count_slow(files: Path, first: str, last: str) -> int:
 
 
 def take_up(board: Board, case: str) -> Claim | None:
-    """What an earlier run under this name left in hand, or else the case's next task."""
+    """Take over the task that an earlier run of this agent held, or else claim the case's next."""
     briefing = str(board.orient())
     if held := _HELD.search(briefing):
         # The demo killed that run, so there is no need to warn that it may still be at work.

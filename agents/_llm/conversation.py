@@ -1,7 +1,8 @@
 """One run of a pydantic-ai agent, whose model calls and tool calls are steps.
 
 Steps are named by their place in it, as in `analysis:model-2` and `analysis:model-2:tool-1:search`.
-A call that raises gives up its place, so a fallback's answer is replayed without the failure.
+A call that raises frees its name for the next, so a later attempt replays a fallback's answer and
+does not repeat the failure.
 """
 
 import asyncio
@@ -36,12 +37,13 @@ class Conversation:
 
     @property
     def is_all_replayed(self) -> bool:
-        """Whether the model has answered, and only in earlier attempts."""
+        """Whether there are responses, and all were replayed from earlier attempts."""
         return self._responses > 0 and not self._has_asked
 
     async def ask(
         self, messages: list[ModelMessage], request: Callable[[], Awaitable[ModelResponse]]
     ) -> ModelResponse:
+        """Make one model call as a step, and report its cost."""
         last = messages[-1] if messages else None
 
         async def paying() -> ModelResponse:
@@ -65,6 +67,8 @@ class Conversation:
         return response
 
     async def use(self, tool: str, ctx: RunContext[Any], call: Callable[[], Awaitable[Any]]) -> Any:
+        """Make one tool call as a step."""
+
         async def answering() -> Any:
             try:
                 return await call()
@@ -91,7 +95,10 @@ class Conversation:
         return answer
 
     def _tool_step(self, tool: str, ctx: RunContext[Any]) -> str:
-        """Tools start in any order, and a provider's ids may be too long for a name."""
+        """Name a tool's step by its place in the model's response.
+
+        The order in which tools start varies, and a provider's ids may be too long for a name.
+        """
         responses = (each for each in reversed(ctx.messages) if isinstance(each, ModelResponse))
         ids = [call.tool_call_id for call in next(responses, ModelResponse([])).tool_calls]
         first = ids.index(ctx.tool_call_id) if ctx.tool_call_id in ids else len(ids)
@@ -102,7 +109,10 @@ class Conversation:
     async def _step(
         self, name: str, work: Callable[[], Awaitable[Any]], quota: str | None = None
     ) -> tuple[Any, Literal["recorded", "unrecorded", "replayed"]]:
-        """A new answer is given as it is, since the agent's own hooks may count on its type."""
+        """Run `work` as a step, and give its answer and what became of that.
+
+        A new answer is not read back from JSON, since the agent's hooks may count on its type.
+        """
         new = []
 
         async def run() -> Any:

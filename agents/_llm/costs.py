@@ -11,10 +11,11 @@ from blackboard import Wake
 
 
 class Bill:
-    """pydantic-ai adds every response to `usage`, replayed or not, and only after its step.
+    """Reports each cost to `wake.spend` once.
 
-    So a model call is priced here. Whatever else reaches `usage`, such as the cost of an agent
-    that a tool runs, is the rest.
+    pydantic-ai adds every response to `usage`, replayed or not, and only after its step. So model
+    calls are priced here. `pay_the_rest` reports whatever else reaches `usage`, such as the cost
+    of an agent that a tool runs.
     """
 
     def __init__(self, wake: Wake) -> None:
@@ -34,9 +35,10 @@ class Bill:
 
 
 def cost_of(response: ModelResponse, after: object = None) -> Decimal:
-    """Its cost, which is also noted in it, so that a replay does not price it anew.
+    """A response's cost. It is also stored in the response, so a replay does not price it again.
 
-    A provider's job that is polled reports a running total, so the poll `after` is taken off.
+    Polling a provider's job gives a running total. If `after` is the job's previous poll, its cost
+    is subtracted.
     """
     if response.usage.cost is None:
         with suppress(LookupError, ValueError):  # its price is not known

@@ -27,7 +27,11 @@ async def output_of(
     label: str,
     quota: str | None,
 ) -> Any:
-    """A conversation that the model's answers doomed fails one attempt. The next starts another."""
+    """Run the agent, replaying the steps of earlier attempts, and give its output.
+
+    A conversation that exceeds its retries or usage limits fails the attempt. The next attempt
+    replays it to the same error, and then starts a new conversation.
+    """
     begun, label = _begun.setdefault(wake, Counter()), label[:_MAX_LABEL_CHARS]
     begun[label] += 1
     label = _numbered(label, "#", begun[label])

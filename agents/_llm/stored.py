@@ -14,7 +14,7 @@ REFUSALS = (ModelRetry, ToolFailed, ValidationError)
 
 
 class _Stored(BaseModel):
-    """One of these is set."""
+    """A step's result. Only one of the fields is set."""
 
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
@@ -26,7 +26,7 @@ class _Stored(BaseModel):
 
 
 def encoded(answer: object) -> Any:
-    """JSON for a model's response, or a tool's result or refusal. Raises if there is none."""
+    """JSON for a model's response, or a tool's result or refusal. Raises if it has no JSON form."""
     field, value = _filed(answer)
     text = _Stored.model_construct(**{field: value}).model_dump_json(
         include={field}, by_alias=field != "response", warnings=False

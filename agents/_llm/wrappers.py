@@ -29,7 +29,7 @@ class ModelSteps(AbstractCapability[Any]):
     conversation: Conversation
 
     def get_ordering(self) -> CapabilityOrdering:
-        """Another wrapper may answer without calling those inside it."""
+        """Outermost, since another wrapper may answer without calling those inside it."""
         return CapabilityOrdering(position="outermost")
 
     def get_wrapper_model(self, model: Model) -> Model:
@@ -41,7 +41,7 @@ class ToolSteps(AbstractCapability[Any]):
     conversation: Conversation
 
     def get_ordering(self) -> CapabilityOrdering:
-        """Other wrappers keep state for the run, so they must see a replay too."""
+        """Innermost, since other wrappers keep state and must see replayed calls too."""
         return CapabilityOrdering(position="innermost")
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:

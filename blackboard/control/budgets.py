@@ -60,7 +60,7 @@ class Budget:
         self._calls_left = _or_endless(given.get("max_activations"))
         self._ends = time.monotonic() + _or_endless(given.get("max_time"))
         self._max_cost = _or_endless(given.get("max_cost"))
-        self._looked = 0
+        self._searched_through = 0
         self._lock = Lock()
 
     @property
@@ -77,6 +77,7 @@ class Budget:
         return self._calls_left
 
     def count(self, calls: int) -> None:
+        """Use up this many calls. A negative number gives calls back."""
         with self._lock:
             self._calls_left -= calls
 
@@ -91,13 +92,15 @@ class Budget:
     def _reached(self) -> bool:
         if callable(self._goal):
             return bool(self._goal(self._board))
-        found, self._looked = has_event(self._board._session, str(self._goal), self._looked)
+        found, self._searched_through = has_event(
+            self._board._session, str(self._goal), self._searched_through
+        )
         return found
 
 
 @internal(topics=given_topic)
 def has_event(session: Session, topic: Pattern, after: Position) -> tuple[bool, int]:
-    """Whether a topic has an event after a position, and how far that has been looked for."""
+    """Whether a topic has an event after a position, and the last position searched."""
     view = session.view()
     return bool(selections.events(view, [topic], after=after).positions(0, 1)), view.position
 

@@ -13,6 +13,8 @@ STOPPED_SECONDS = 1.0
 
 
 class GivenClock:
+    """The board's `clock=`: a `testing.Clock`, any other function, or None for real time."""
+
     def __init__(self, clock: object) -> None:
         self._clock = clock
         self._seen: tuple[datetime, float] | None = None
@@ -28,7 +30,7 @@ class GivenClock:
             listeners.remove(alert)
 
     def skip(self, seconds: float) -> bool:
-        """Jump ahead, if the clock is one that can."""
+        """Move a `Clock` ahead by at least a microsecond. False for any other kind of clock."""
         if isinstance(self._clock, Clock):
             self._clock.advance(max(1, math.ceil(round(seconds * 1e6, 3))) / 1e6)
         return isinstance(self._clock, Clock)
@@ -43,5 +45,5 @@ class GivenClock:
         return time.monotonic() - self._seen[1] >= STOPPED_SECONDS
 
     def moved_on(self) -> None:
-        """There was work to do, so the wait for the clock begins afresh."""
+        """Note that the worker found work, so that `has_stopped` starts counting again."""
         self._seen = None

@@ -41,7 +41,7 @@ def retrying(work: Callable[[], T], give_up: Callable[[], bool] = lambda: False)
 
 
 def submit(port: Port, session: Session, command: Command) -> Future[Accepted | None]:
-    """Write with the same patience as `retrying`, but hold no thread: thousands may be waiting."""
+    """Write, and retry as `retrying` does. It holds no thread, since thousands may be waiting."""
     outcome, context = Future[Accepted | None](), copy_context()
     outcome.set_running_or_notify_cancel()
     give_up_at, sending = time.monotonic() + OUTAGE_SECONDS, port.submit(session, command)

@@ -81,15 +81,18 @@ class Site(NamedTuple):
     """What the activations of one worker share."""
 
     port: Port
-    desk: PermitDesk
+    permit_desk: PermitDesk
     wait_desk: WaitDesk
     awaiter: Awaiter
     ended: "Callable[[Invocation, str, BaseException | None], object]"
-    """Told how one ended, and of any error from the log."""
+    """Called when an activation has ended, with its outcome and any error in recording that."""
 
 
 class Invocation:
-    """Ends as finished, dropped, waiting, failed or lost. Any error of the handler is a failure."""
+    """One activation in this process.
+
+    Its outcome is finished, dropped, waiting, failed or lost. A handler's error is a failure.
+    """
 
     def __init__(self, agent: Agent, held: HeldActivation, site: Site) -> None:
         self.agent, self.held, self._site = agent, held, site
@@ -104,7 +107,7 @@ class Invocation:
             dict(held.permits),
             waits,
             missing(agent.terms, held.events),
-            site.desk,
+            site.permit_desk,
             site.wait_desk,
             site.awaiter,
         )
@@ -112,6 +115,7 @@ class Invocation:
         self._ending = Lock()
         """Taken by whichever comes first: the handler's end, or its timeout."""
         self._timer: Future[None] | None = None
+        self._passed_when = False
         self._context = Context()
         self._began = time.monotonic()
         self._seconds = 0.0
@@ -126,25 +130,27 @@ class Invocation:
 
     def _run(self) -> None:
         when, awaited = self.agent.when, self._awaited
-        with self._handling() as called:
+        with self._handling():
             arguments = self._arguments()
             if not when or self.held.start.resumed or awaited(when(self._wake.board)):
-                called.append(True)
+                self._passed_when = True
                 if not self._ending.locked():  # `when` may have used up its time
                     awaited(self.agent.handler(*arguments))
 
     async def _run_async(self) -> None:
         when, self._journal.task = self.agent.when, asyncio.current_task()
-        with self._handling() as called:
+        with self._handling():
             arguments = self._arguments()
             if not when or self.held.start.resumed or await self._asked(when):
-                called.append(True)
+                self._passed_when = True
                 await self.agent.handler(*arguments)  # type: ignore[misc]
 
     async def _asked(self, when: Callable[[Board], object]) -> object:
         return await steps.call_aio(self._session, partial(when, self._wake.board))
 
     def _awaited(self, value: object) -> object:
+        """A plain function may still return an awaitable. If so, run that on the event loop."""
+
         async def as_handler() -> object:
             self._journal.task = asyncio.current_task()
             return await value  # type: ignore[misc]
@@ -163,9 +169,9 @@ class Invocation:
         return (self._wake, message.of(events)) if message else (self._wake,)
 
     @contextmanager
-    def _handling(self) -> Iterator[list[bool]]:
-        """The span and the cause of a handler. It gives a list, to be filled if that is called."""
-        terms, cause, called = self.agent.terms, self._journal.cause, list[bool]()
+    def _handling(self) -> Iterator[None]:
+        """Give the handler its span, cause and timeout, and end the activation afterwards."""
+        terms, cause = self.agent.terms, self._journal.cause
         attributes = {
             "gen_ai.operation.name": "invoke_agent",
             "gen_ai.agent.name": terms.name,
@@ -182,14 +188,14 @@ class Invocation:
                     self._timer = threads_of(self._session).leases.submit(
                         self._expire, terms.timeout
                     )
-                yield called
+                yield
         except BaseException as raised:
             error = raised
-        self._journal.close(partial(self._end, error, bool(called)))
+        self._journal.close(partial(self._end, error))
 
     def _expire(self) -> None:
         """Python cannot kill a thread, so a plain handler that is out of time is left running."""
-        self._end(TimeoutError("The handler did not return within its `timeout`."), False, True)
+        self._end(TimeoutError("The handler did not return within its `timeout`."), overdue=True)
         self._journal.own.stage.close()
         self._journal.cancel()
 
@@ -206,7 +212,8 @@ class Invocation:
         self._site.port.ledger.spend(amount)
         metrics.record_cost(self.agent.terms, scope.quota, amount)
 
-    def _end(self, error: BaseException | None, called: bool, overdue: bool = False) -> None:
+    def _end(self, error: BaseException | None, *, overdue: bool = False) -> None:
+        """Choose the activation's outcome, and write it. Only the first call has any effect."""
         if not self._ending.acquire(blocking=False):
             return
         self._seconds, journal = time.monotonic() - self._began, self._journal
@@ -225,7 +232,7 @@ class Invocation:
             self._write("waiting", endings.pause, quotas=quotas, waits=waits, cost=cost)
         elif error:
             self._fail(error, invalid="event" if isinstance(error, Misfit) else None)
-        elif called:
+        elif self._passed_when:
             self._write("finished", turns.acknowledge, stage=journal.own.stage, cost=cost)
         else:
             self._write("dropped", endings.drop, reason="when")
@@ -234,7 +241,7 @@ class Invocation:
         told = str(error) if invalid else "".join(traceback.format_exception(error))
         told = escaped(both_ends(told, MAX_TRACEBACK_CHARS))
         request: dict[str, Any] = {"error": type(error).__name__, "traceback": told}
-        if isinstance(error, Setback):  # which needs no traceback
+        if isinstance(error, Setback):  # an expected failure, so it is logged without a traceback
             request.update(outage=error.outage, wait=error.seconds)
         shown = error if invalid or isinstance(error, Setback) else f"\n{told}"
         cost = total(self._journal.own.costs)
@@ -251,6 +258,7 @@ class Invocation:
     def _write(
         self, outcome: str, rule: Callable[..., Proposal], shown: object = None, /, **request: Any
     ) -> None:
+        """Submit the ending that `rule` proposes. `shown` is what to log if that is a failure."""
         ways = {"blind": True, "uncontended": bool(self.held.start.partition_key)}
         ending = command(outcome, rule, None, id=self.held.id, **ways, **request)
         written = self._context.copy().run(commits.submit, self._site.port, self._session, ending)
@@ -261,6 +269,7 @@ class Invocation:
         logger.warning("%s failed on event %s. %s", author.agent, author.cause, shown)
 
     def _written(self, outcome: str, shown: object, written: Written) -> None:
+        """Count an ending that has landed. If it was refused, write the one that now applies."""
         error, held, ledger = written.exception(), self.held, self._site.port.ledger
         if isinstance(error, LeaseLost) and outcome != CANCELLED and self._is_cancelled():
             self._write(CANCELLED, give_up, permits=self._journal.permits)
@@ -277,7 +286,7 @@ class Invocation:
             self._fail(error)
             return
         elif error:
-            pass
+            pass  # not even the failure could be written, so the worker stops with this error
         elif outcome == "finished":
             ledger.count(activations=1, handled=len(held.events), dropped=held.obsolete)
         elif outcome == "dropped":

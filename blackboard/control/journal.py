@@ -26,7 +26,7 @@ from .port import Port
 
 _LOOP_TURNS = 8
 _GRACE_SECONDS = 0.02
-"""An async handler's other tasks get these turns of the loop, and this long, to begin steps."""
+"""Before a call is put down, its other tasks get these loop turns and seconds to begin steps."""
 
 
 class PutDown(BaseException):
@@ -43,14 +43,14 @@ class Scope:
         self.stage = journal.port.stage(journal.session, journal.cause)
         self.costs: list[float] = []
         self.needs = 0
-        """How many needs of the code inside it are unmet."""
+        """How many unmet `Need`s belong to this step, or to steps inside it."""
         self.permit: str | None = None
         self.is_adrift: bool = parent is not None and (parent.is_adrift or SCOPE.get() is None)
-        """Whether it was begun from a thread that the handler made."""
+        """Whether it, or a step around it, began in a thread that lacks the handler's context."""
 
     @property
     def steps(self) -> list["Scope"]:
-        """This step and those that it is inside. The handler's own scope is no step."""
+        """This step and the steps around it, innermost first. Empty for the handler's own scope."""
         return [self, *self.parent.steps] if self.parent else []
 
 
@@ -66,7 +66,7 @@ class Need:
         self.loop = running_loop()
         self.task = asyncio.current_task() if is_async else None
         self.is_put_off = False
-        """Whether it is known that it cannot be met at once."""
+        """Whether the worker has found that this need cannot be met yet."""
 
     @property
     def is_over(self) -> bool:
@@ -87,15 +87,19 @@ class Need:
 
 
 class Journal:
+    """Tracks one activation's running steps and unmet needs, and decides when to put it down."""
+
     def __init__(
         self, port: Port, session: Session, cause: Event, results: Mapping[str, Step]
     ) -> None:
         self.port, self.session, self.cause, self.results = port, session, cause, results
         self.own = Scope(self, None, None)
         self.task: asyncio.Task[Any] | None = None
-        """An async handler's."""
+        """The task that runs the handler, if the handler is async."""
         self.put_down_for: list[Need] = []
+        """The needs that the call was put down to wait for. Empty until it is put down."""
         self.misfit: Invalid | None = None
+        """Why the call must be parked, if it must."""
         self.is_cancelled = False
         self.has_failed_step = False
         """Whether a step has raised. Putting the call down would then pay for that step again."""
@@ -104,8 +108,10 @@ class Journal:
         self._steps: set[Scope] = set()
         self._needs: dict[Need, None] = {}
         self._moves = 0
+        """Counts changes to steps and needs, so that `_settle` can tell when they have stopped."""
         self._closed = False
         self._then: Callable[[], object] | None = None
+        """What `close` left to be called when the last running step ends."""
 
     @property
     def scope(self) -> Scope:
@@ -114,6 +120,7 @@ class Journal:
 
     @property
     def sure_scope(self) -> Scope:
+        """Like `scope`, but it raises if the calling thread could belong to several steps."""
         if len(found := self._scopes()) > 1:
             raise Invalid(
                 "Several steps are running, and this thread does not say which it works for.",
@@ -123,7 +130,7 @@ class Journal:
 
     @property
     def permits(self) -> list[str]:
-        """Those of its running steps."""
+        """The permits that the running steps hold."""
         with self._lock:
             return [step.permit for step in self._steps if step.permit]
 
@@ -140,7 +147,7 @@ class Journal:
 
     @contextmanager
     def named(self, name: str) -> Iterator[None]:
-        """Use a name for a step or a wait. It is free again if that raises."""
+        """Reserve a name for a step or a wait. The name is free again if the block raises."""
         with self._lock:
             self._check_open()
             if name in self._names:
@@ -157,7 +164,7 @@ class Journal:
             raise
 
     def parks(self, fault: str) -> Invalid:
-        """An error for the handler. Its call is then parked, whatever it makes of that."""
+        """Make an error to raise in the handler. The call is parked even if that is caught."""
         self.misfit = Invalid(fault, "`agenda retry --fresh` starts the call afresh.")
         return self.misfit
 
@@ -166,7 +173,10 @@ class Journal:
         with self._lock:
             self.is_cancelled, needs = True, list(self._needs)
         for need in needs:
-            need.refuse(PutDown()) if not need.task else need.future.cancel()
+            if need.task:
+                need.future.cancel()
+            else:
+                need.refuse(PutDown())
         if self.task:
             with suppress(RuntimeError):  # its loop has closed
                 self.task.get_loop().call_soon_threadsafe(self.task.cancel)
@@ -203,7 +213,7 @@ class Journal:
         with self._lock:
             needs = list(self._needs)
             if any(need.is_put_off and need.loop and not need.task for need in needs):
-                self._put_down()  # it blocks the loop that any other step would need
+                self._put_down()  # a plain wait blocks the event loop, so no other step can go on
             elif not self._is_stuck():
                 return
             elif loop := next((need.loop for need in needs if need.task), None):
@@ -223,7 +233,10 @@ class Journal:
             then()
 
     def _scopes(self) -> list[Scope]:
-        """A thread that the handler made knows no scope, so it works for the innermost step."""
+        """The scopes that the calling code may be in.
+
+        A thread that the handler started has no `SCOPE`, so it may be in any innermost step.
+        """
         if (scope := SCOPE.get()) and scope.journal is self:
             return [scope]
         with self._lock:
@@ -244,12 +257,16 @@ class Journal:
                 step.needs -= 1
 
     def _is_stuck(self) -> bool:
+        """Whether no need can be met yet, and every running step is waiting on one."""
         if self._closed or self.put_down_for or not self._needs:
             return False
         return all(n.is_put_off for n in self._needs) and all(s.needs for s in self._steps)
 
     def _settle(self, loop: asyncio.AbstractEventLoop, moves: int, turns: int) -> None:
-        """Runs on the loop, until the handler's tasks have stopped moving."""
+        """Put the call down once it has stayed stuck for `turns` more turns of the event loop.
+
+        `turns` is -1 when the grace period has passed too.
+        """
         with self._lock:
             if not self._is_stuck():
                 return
@@ -264,11 +281,13 @@ class Journal:
     def _put_down(self) -> None:
         self.put_down_for = needs = [need for need in self._needs if need.is_put_off]
         task = self.task
-        is_directly = task is None or any(need.task in (task, None) for need in needs)
+        reaches_handler = task is None or any(need.task in (task, None) for need in needs)
         for need in list(self._needs):
             if task and need.task not in (task, None):
                 need.future.cancel()
             else:
                 need.refuse(PutDown())
-        if task and not is_directly:  # or `gather` could take the exception for a result
+        # Child tasks are cancelled, and the handler with them. If they raised `PutDown` instead,
+        # `gather` could hand that to the handler as a result.
+        if task and not reaches_handler:
             task.get_loop().call_soon_threadsafe(task.cancel)

@@ -81,6 +81,7 @@ def _instruments(meter: "Meter") -> "tuple[Histogram, Sum]":
 
 @internal()
 def gauge(board: "Board", name: Name, team: Name) -> list[tuple[float, dict[str, str]]]:
+    """One gauge's values for a team, each with its attributes. A thin client asks its server."""
     return [each for known, _, _, read in _GAUGES if known == name for each in read(team, board)]
 
 

@@ -14,22 +14,23 @@ from .journal import Need
 from .port import Look, Port
 
 _FADING = 0.97
-"""How much of the longest delay is remembered at each further step."""
+"""The longest delay seen between a grant and its step's start shrinks by this at each step."""
 
 
 class _Ask(NamedTuple):
     position: int
-    """That of its call's last event."""
+    """The position of the call's last event, which is its place in the queue."""
     request: Request
     need: Need
 
 
 class PermitDesk:
-    """Any thread may ask, and the worker's thread answers. A request stands until its need ends.
+    """Holds requests for permits. Any thread may ask, and the worker's thread answers.
 
-    A "pressed" request is one whose call would lose something by being put down. It goes ahead of
-    the calls that are down, and waits where it is unless room is far off. Any other leaves room for
-    the older calls that are down.
+    A request is "pressed" if putting its call down would waste something: a permit that came too
+    late, or a failed step that would run again. A pressed request goes ahead of the calls that are
+    already down, and its call stays up unless the quota will be full for long. Other requests queue
+    behind the older calls that are down.
     """
 
     def __init__(self, port: Port, alert: Callable[[], object]) -> None:
@@ -54,7 +55,10 @@ class PermitDesk:
         self._alert()
 
     def is_in_time(self, quota: str, granted: Granted) -> bool:
-        """Whether a step may still start on this permit. The delay sets the slack of later ones."""
+        """Whether a step may still start on this permit.
+
+        It also notes the delay since the grant, from which later permits get their slack.
+        """
         if not granted.slack:
             return True
         ledger = self._ledger
@@ -63,7 +67,7 @@ class PermitDesk:
         return delay <= granted.slack
 
     def answer(self, look: Look, *, pressed_only: bool = False) -> datetime | None:
-        """Grant what there is room for, and say when to look again if time can make more."""
+        """Grant what the quotas have room for. Give the time at which more room is due, if any."""
         with self._lock:
             standing = {
                 line: sorted(left, key=lambda ask: ask.position)

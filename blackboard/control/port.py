@@ -59,14 +59,14 @@ class Port(Protocol):
         """As `Scheduler.next`. `in_hand` gives the activations that the worker is running."""
 
     def past(self, held: HeldActivation) -> Past:
-        """For an activation that `next` has just given."""
+        """What earlier activations of the same call recorded. Call it straight after `next`."""
 
     def look(self) -> Look: ...
 
     def grant(self, look: Look, line: Line, asks: Asks) -> Grants: ...
 
     def waits(self, watched: Callable[[], Collection[str]]) -> Watched:
-        """End every wait that can end, and say how those that the worker watches stand."""
+        """End the waits that are answered or overdue, and report on those that `watched` names."""
 
     def renew(self, author: Author, activation: str | None) -> None:
         """Extend an activation's lease, or the one that a partitioned agent's calls share."""
@@ -75,14 +75,14 @@ class Port(Protocol):
         """Whether a chain has been cancelled since this was last asked."""
 
     def wait(self, sequence: int, seconds: float, news: Flag) -> None:
-        """Until the board is past a `Look`'s sequence, or `news` is set and `nudge` called."""
+        """Sleep until the log passes `sequence`. To end that early, set `news` and call `nudge`."""
 
     def pending(self) -> tuple[int, bool]:
         """How many events are unhandled, and whether waits, not breakers, are the reason."""
 
     @property
     def position(self) -> int:
-        """How far the board is known to have got."""
+        """The board's last position, as far as this process knows."""
 
     def nudge(self) -> None: ...
 
@@ -95,14 +95,17 @@ class Port(Protocol):
         """A session whose verbs are staged."""
 
     def write(self, session: Session, command: Command) -> Callable[[], object]:
-        """Gives a function that writes a call's step, and may be called again after an outage."""
+        """Give a function that records a step. It is safe to call again after an outage."""
 
     def submit(self, session: Session, command: Command) -> Callable[[], Written]:
         """Like `write`, for a step, a wait or an ending. The function does not block."""
 
 
 class LocalPort:
-    """Without `is_fair`, a running call may take a quota's room ahead of older ones."""
+    """The port of a process that opens the log itself.
+
+    Without `is_fair`, a running call may take a quota's room ahead of older calls that wait for it.
+    """
 
     def __init__(self, scheduler: Scheduler, *, is_fair: bool = True) -> None:
         self._scheduler, self.ledger, self._is_fair = scheduler, scheduler.ledger, is_fair
@@ -133,7 +136,7 @@ class LocalPort:
 
     def waits(self, watched: Callable[[], Collection[str]]) -> Watched:
         view, book = self._scheduler.settled(), self._scheduler.tracker.waits
-        # After the view, so that no wait which has ended in it is left out.
+        # `watched` is called after the view is taken, so it names every wait that ended there.
         over = [id for id in watched() if id not in book.open]
         return Watched(call_waits.ended(view, over), book.open, book.next_deadline)
 

@@ -31,7 +31,7 @@ _LINE_FORM = (
     'Print one object a line, such as {"observe": {"topic": "a.b", "text": "..."}}, '
     "and send anything else to standard error."
 )
-_STDIN, _STDOUT, _STDERR = range(3)
+_STDIN, _STDERR = 0, 2
 
 
 class CommandFailed(Exception):

@@ -1,4 +1,4 @@
-"""The calls that one worker has in hand: its room for more, their leases and their cancelling."""
+"""The calls that one worker is running: it counts them, renews their leases and cancels them."""
 
 import math
 import time
@@ -35,8 +35,9 @@ class Running:
         self._calls: dict[str, Invocation] = {}
         self._by_agent: Counter[str] = Counter()
         self._companies: Counter[int] = Counter()
+        """How many calls have each `company`: a cap on this worker's calls, or 0 for no cap."""
         self._renewals: dict[str, tuple[float, HeldActivation]] = {}
-        """When each lease is due: a serial activation's by its id, and the others' by agent."""
+        """When to renew each lease, by activation id, or by agent if its calls share one lease."""
         self._sweep_at = 0.0
 
     def __len__(self) -> int:
@@ -47,7 +48,7 @@ class Running:
             return list(self._calls)
 
     def add(self, call: Invocation) -> None:
-        """Starting it has renewed the lease that it shares."""
+        """Count a call as running. Its start renewed its lease, so the next renewal can wait."""
         held = call.held
         self._renew_later(held.author.agent if held.start.partition_key else held.id, held)
         with self._lock:
@@ -75,7 +76,7 @@ class Running:
         return Load(running, company, room)
 
     def tend(self) -> float:
-        """Do what is due for the calls, and give the seconds until more is."""
+        """Renew leases and interrupt cancelled calls. Give the seconds until that is next due."""
         for name, (due, held) in list(self._renewals.items()):
             if not (name in self._calls if name == held.id else self._by_agent[name]):
                 del self._renewals[name]

@@ -34,7 +34,7 @@ from .permits import PermitDesk
 from .waits import WaitDesk
 
 _MOST_ASKS = 4
-"""A worker that is too busy to use any permit in time must still get on."""
+"""After this many requests a step uses a late permit, or a busy worker might never start it."""
 
 
 class Workplace(NamedTuple):
@@ -44,15 +44,19 @@ class Workplace(NamedTuple):
     journal: Journal
     partition: Any
     permits: dict[str, Granted]
-    """Those that it was resumed with, and has not used yet."""
+    """The permits that the activation was resumed with and has not used yet, by quota."""
     known_waits: Mapping[str, Known]
+    """The waits that the call's earlier activations began, by name."""
     missing: list[str]
-    desk: PermitDesk
+    """The patterns that a timed-out join lacks."""
+    permit_desk: PermitDesk
     wait_desk: WaitDesk
     awaiter: Awaiter
 
 
 class StepRun(Deferred[Any]):
+    """One `wake.step`. It gives the recorded result, or else runs `fn` and records that."""
+
     def __init__(
         self, place: Workplace, name: str, fn: Callable[[], Any], returns: Any, quota: str | None
     ) -> None:
@@ -123,11 +127,11 @@ class StepRun(Deferred[Any]):
         if not quota or any(step.quota == quota for step in journal.scope.steps):
             return None
         late = self._permit = self._permit or place.permits.pop(quota, None)
-        if late and (place.desk.is_in_time(quota, late) or self._asks >= _MOST_ASKS):
+        if late and (place.permit_desk.is_in_time(quota, late) or self._asks >= _MOST_ASKS):
             return None
         need, self._asks = journal.need(quota=quota, is_async=is_async), self._asks + 1
         pressed = bool(late) or journal.has_failed_step
-        place.desk.ask(
+        place.permit_desk.ask(
             place.held, quota, need, replaces=late.permit if late else None, pressed=pressed
         )
         return need
@@ -156,7 +160,7 @@ class StepRun(Deferred[Any]):
             SCOPE.reset(token)
 
     def _checked(self, value: object) -> tuple[Any, Any]:
-        """What to store, and what to give the handler, which is what a later attempt would get."""
+        """The JSON to store, and that JSON read back, so every attempt gets the same result."""
         try:
             stored = plain_json(value)
             return stored, self._decoded(stored)
@@ -174,9 +178,10 @@ class StepRun(Deferred[Any]):
         return self._shape.validate_json(text) if self._shape else msgspec.json.decode(text)
 
     def _failure(self, scope: Scope, error: BaseException) -> Command | None:
-        """Being put down is no failure, and is recorded only if the step holds or has spent.
+        """The command that records a step that raised, or None if there is nothing to record.
 
-        One that the handler has cancelled is recorded, so that a replay knows it had begun.
+        A step that was unwound is recorded only if it holds a permit or has spent something. A step
+        that the handler cancelled is always recorded, so that a replay knows that it had begun.
         """
         journal = self._journal
         is_unwinding = bool(journal.put_down_for) or journal.is_cancelled

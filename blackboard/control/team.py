@@ -80,7 +80,7 @@ class Team:
         }
         self._agents: dict[str, Agent] = {}
         self._quotas: list[dict[str, Any]] = []
-        """Those of a team in TOML, which are defined when it is run."""
+        """The quotas that a team's TOML file names. They are defined when the team is run."""
         self._workers: list[Worker] = []
         self.replay = Replayer(self.name, self._agents, self._quotas)
 
@@ -255,7 +255,7 @@ _AGENT = Verb(Team.agent)
 
 
 def _singly(given: Mapping[str, Any]) -> dict[str, int]:
-    """The terms of a handler that takes one message."""
+    """The terms to override for a handler that takes one message. Refuses options that clash."""
     several = given["join"] or (given["batch"] or 1) > 1 or given["debounce"]
     if several or given["every"] or given["cron"] or given["on_quiet"]:
         raise Invalid(

@@ -25,7 +25,7 @@ class WaitGate:
         self._arrivals = count()
 
     def offer(self, need: Need, ended: int, result: object) -> None:
-        """Meet a need in its turn, or at once if a thread is blocked on it. For any thread."""
+        """Meet a need in its turn, or at once if it blocks a thread. Any thread may call this."""
         if not (need.task and need.loop):
             need.meet(result)
             return

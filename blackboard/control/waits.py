@@ -45,7 +45,7 @@ class WaitDesk:
             self._watched[need] = gate
 
     def answer(self) -> datetime | None:
-        """Tell each whether its wait has ended, and say when the next deadline is."""
+        """Meet the needs whose waits have ended, put off the rest, and give the next deadline."""
         watched: dict[Need, WaitGate] = {}
 
         def ids() -> list[str]:
@@ -72,6 +72,8 @@ class WaitDesk:
 
 
 class WaitRun(Deferred[Any]):
+    """One wait of a handler. `known` is its record, if an earlier activation began it."""
+
     def __init__(
         self,
         journal: Journal,
@@ -110,20 +112,23 @@ class WaitRun(Deferred[Any]):
             error = written.exception()
             if isinstance(error, Invalid) and error.message == call_waits.ERASED:
                 error = self._journal.parks(error.message)
-            need.refuse(error) if error else self._desk.alert()
+            if error:
+                need.refuse(error)
+            else:
+                self._desk.alert()
 
         if self._known and self._known.wait.status != WAITING:
             self._gate.offer(need, self._known.wait.ended, self._known)
             return need
-        self._desk.watch(need, self._gate)  # before it is written, or a later wait could pass it
+        # Watch the wait before writing it, or one that ends later could be handed over first.
+        self._desk.watch(need, self._gate)
         if self._known:
             self._desk.alert()
         else:
             facts = {"id": self._activation, "wait": id, "name": self._name, **self._terms}
             begin = command("wait", call_waits.begin, None, blind=True, uncontended=True, **facts)
-            commits.submit(self._journal.port, self._journal.session, begin).add_done_callback(
-                begun
-            )
+            written = commits.submit(self._journal.port, self._journal.session, begin)
+            written.add_done_callback(begun)
         return need
 
 

@@ -39,9 +39,9 @@ _LONGEST_SLEEP_SECONDS = 30.0
 _CLOCK_CHECK_SECONDS = 1.0
 """The log's clock may drift from this host's, so a wait for a log time is split into steps."""
 _REST_SECONDS = 0.005
-"""A pause after a turn that started nothing, so that handlers' writes do not each cause one."""
+"""A pause after a turn that started nothing, so that not every handler's write causes a turn."""
 _GATHER_SECONDS = 0.02
-"""A pause while outside events come faster than turns take them, so that many share a turn."""
+"""A pause while outside events are streaming in, so that the next turn starts many calls."""
 
 
 class Outcome(Frozen):
@@ -74,13 +74,15 @@ class Worker:
     ) -> None:
         self._team, self._agents, self._port = team, agents, port
         self._ledger, self._session, self._budget = port.ledger, port.ledger.session, budget
-        self._desk = PermitDesk(port, self._alert)
+        self._permit_desk = PermitDesk(port, self._alert)
         self._wait_desk = WaitDesk(port, self._alert)
         self._clock = GivenClock(self._session.writer.clock)
-        self._site = Site(port, self._desk, self._wait_desk, awaiter, self._ended)
+        self._site = Site(port, self._permit_desk, self._wait_desk, awaiter, self._ended)
         self._running = Running(port, agents, slots)
         self._checked: set[str] = set()
+        """The agents whose `partition_by` has been tried on an event."""
         self._news = Event()
+        """Set to wake the worker's thread."""
         self._busy_at: int | None = None
         """The board's position before the last turn, if that turn started calls."""
         self._reason: str | None = None
@@ -115,7 +117,7 @@ class Worker:
             self._abort(error)
         while not self._reason or self._running:
             try:
-                self._step()
+                self._turn()
             except BaseException as error:
                 self._abort(error)
         self._site.awaiter.close()
@@ -129,7 +131,8 @@ class Worker:
             **self._ledger.counts,
         )
 
-    def _step(self) -> None:
+    def _turn(self) -> None:
+        """Check the limits, start the calls that are ready, serve the running ones, and sleep."""
         self._news.clear()
         running, budget = len(self._running), self._budget
         patience = min(self._running.tend(), _LONGEST_SLEEP_SECONDS)
@@ -142,8 +145,8 @@ class Worker:
             self._reason = self._reason or "max_activations"
         if self._reason and not running:
             return
-        if self._desk.is_pressed:
-            self._retrying(lambda: self._desk.answer(self._port.look(), pressed_only=True))
+        if self._permit_desk.is_pressed:
+            self._retrying(lambda: self._permit_desk.answer(self._port.look(), pressed_only=True))
         load = self._running.load(budget.calls_left)
         if not self._reason and any(map(load.room, self._agents)):
             last, self._busy_at, position = self._busy_at, None, self._port.position
@@ -161,7 +164,9 @@ class Worker:
                 sequence = turn.sequence
                 if due := [each for each in (turn.seconds, turn.alarm) if each is not None]:
                     patience = min(patience, *due, _CLOCK_CHECK_SECONDS)
-        if self._desk or self._wait_desk:  # after the scheduler, so that older calls go first
+        if (
+            self._permit_desk or self._wait_desk
+        ):  # after the scheduler, so that older calls go first
             look = self._retrying(self._port.look)
             sequence, times = sequence or look.sequence, self._retrying(partial(self._answer, look))
             for until in filter(None, times):
@@ -169,7 +174,10 @@ class Worker:
         self._sleep(patience, sequence, rest=bool(running))
 
     def _ends_wait(self, seconds: float | None) -> bool:
-        """With nothing running, end the run or skip ahead. False if real time has to pass."""
+        """Under `until_idle`, skip a test's clock to the next work, or end the run if none is due.
+
+        False if the worker has to wait in real time.
+        """
         if seconds is not None and self._clock.skip(seconds):
             return True
         if is_idle := seconds is None or self._clock.has_stopped():
@@ -177,11 +185,14 @@ class Worker:
         return is_idle
 
     def _answer(self, look: Look) -> list[datetime | None]:
-        """Serve the running calls that need something, and say when to do so again."""
-        return [self._desk.answer(look), self._wait_desk.answer() if self._wait_desk else None]
+        """Answer the running calls' requests for permits, and their waits. Give when to repeat."""
+        return [
+            self._permit_desk.answer(look),
+            self._wait_desk.answer() if self._wait_desk else None,
+        ]
 
     def _sleep(self, seconds: float, sequence: int | None, *, rest: bool) -> None:
-        """Until a call ends or, if a `sequence` is given, the log passes it."""
+        """Sleep until there is news from a call or, if a `sequence` is given, the log passes it."""
         if seconds <= 0:
             return
         if sequence is None:
@@ -206,7 +217,7 @@ class Worker:
                 raise
 
     def _check_partition(self, terms: SubscriptionTerms, event: records.Event) -> None:
-        """A misspelt key would quietly put every event in one partition."""
+        """Warn if an agent's first event lacks the key. A misspelt key makes just one partition."""
         if terms.partition_by and event.topic and terms.name not in self._checked:
             self._checked.add(terms.name)
             if partition_of(terms, event) is None:
@@ -246,6 +257,6 @@ class Worker:
 
 
 def _is_stream(started: list[HeldActivation], since: int) -> bool:
-    """Whether these calls are several, and all for outside events that came after a position."""
+    """Whether several calls started, all for events that have no cause and came after `since`."""
     firsts = [held.events[0] for held in started]
     return len(firsts) > 1 and all(e.position > since and not e.depth for e in firsts)

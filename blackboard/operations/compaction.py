@@ -39,7 +39,7 @@ class CompactionVerbs(Verbs):
 
 
 def compact_unasked(session: Session) -> None:
-    """Nobody is waiting for the catalog, so it is no reason to fetch or replay trimmed history."""
+    """Compact in the background. Nobody is waiting for it, so it fetches no trimmed history."""
     compact(session, GROWTH, sparing=True)
 
 
@@ -61,6 +61,7 @@ def compact(session: Session, growth: float, *, sparing: bool = False) -> Snapsh
 
 
 def _share(session: Session, growth: float) -> None:
+    """Publish a snapshot for new hosts, if this host may and the index has grown by `growth`."""
     replica, view, keyring = session.replica, session.view(), session.writer.keyring
     progress = replica.progress
     names = [name for name in (session.author.agent, OWNER) if keyring.has(progress.board, name)]
@@ -76,7 +77,7 @@ def _share(session: Session, growth: float) -> None:
         if snapshot_signers.may_publish(view, each.key)
         and each.progress.swept_at >= progress.swept_at
     ]
-    new = view.position - max(shared, default=progress.trimmed_at)  # a base serves as one
+    new = view.position - max(shared, default=progress.trimmed_at)  # a trim's base is a snapshot
     [(held,)] = view.query("SELECT count(*) FROM events") if progress.floor else [(view.position,)]
     if held > (held - new) * growth:
         snapshots.publish(replica, signer)

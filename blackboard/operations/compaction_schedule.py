@@ -17,7 +17,6 @@ from blackboard.kernel.index.host import COMPACTED, mark_compacted
 from blackboard.kernel.index.replica import Replica
 from blackboard.kernel.model.times import parse_seconds
 from blackboard.kernel.write.session import Session
-from blackboard.kernel.write.verbs import plain
 from blackboard.kernel.write.writer import Author, Writer
 
 LOOK_SECONDS = 15.0
@@ -68,9 +67,7 @@ class CompactionSchedule:
 
 
 def _compact_unattended(session: Session) -> None:
-    """Compact in a child process if possible, because a busy thread would slow this process's
-    calls.
-    """
+    """Compact in a child process if possible, since a busy thread would slow this process."""
     thread, replica = threading.current_thread(), session.replica
 
     def stop() -> None:  # neither a child nor a call of DuckDB's may outlive the interpreter
@@ -96,8 +93,8 @@ def _compact_in_child(session: Session) -> None:
     closing = session.replica.closing
     own = {"BLACKBOARD_AGENT": session.author.agent, "BLACKBOARD_COMPACT_EVENTS": "0"}
     environment = {**os.environ, **session.writer.environment, **own}
-    quiet = {"stdin": DEVNULL, "stdout": DEVNULL, "stderr": DEVNULL}
-    with Popen([sys.executable, "-P", "-c", _CHILD], env=environment, **plain(quiet)) as child:
+    program = [sys.executable, "-P", "-c", _CHILD]
+    with Popen(program, env=environment, stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL) as child:
         while child.poll() is None:
             if closing.wait(0.1):
                 child.kill()  # compaction is safe to kill at any step

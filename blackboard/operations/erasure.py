@@ -91,14 +91,17 @@ def _cold_reach(session: Session, ref: str) -> tuple[str, list[str]] | None:
 
 
 def _finish_in_cold(session: Session) -> list[str]:
-    """Trim again, if the base or a segment holds the content and this host has the owner's key."""
+    """Trim again, if trimmed history holds erased content and this host has an owner's key.
+
+    Gives the error that stopped the trim, if erased content is left because of it.
+    """
     from blackboard.kernel.index.trimming import marker
 
     from .trimming.erasures import is_in_trimmed, is_pending
     from .trimming.verbs import trim
 
     replica = session.replica
-    if not is_in_trimmed(replica):  # else a running trim finishes it, and needs no rival
+    if not is_in_trimmed(replica):  # a trim that is still running applies the erasure itself
         return []
     cold = marker.markers(session.view())[-1][1].cold
     for name in dict.fromkeys((session.author.agent, OWNER)):
@@ -123,7 +126,10 @@ def remaining(replica: Replica) -> str | None:
 
 
 def left_in_later_events(replica: Replica) -> list[str]:
-    """A process that lacks a plug-in erases a record's first event, and cannot find the rest."""
+    """A warning, if later events of an erased record may still hold its content.
+
+    A process that lacks a plug-in erases a record's first event, and cannot find the rest.
+    """
     if not replica.progress.erased_at:
         return []
     view = replica.view(replica.progress)
@@ -156,12 +162,13 @@ def is_in_stream(replica: Replica) -> bool:
 
 def _erase(view: View, *, id: str, reason: str, cold: tuple[str, list[str]] | None) -> Proposal:
     record, events = cold or _reach(view, id)
-    if cold and view.event(record):  # it may have gained content since the whole was read
+    if cold and view.event(record):  # it may have gained events since `_cold_reach` looked
         events = list(dict.fromkeys([*events, *erasures.reach(view, record)]))
     return erasure.erase(record=record, events=events, reason=reason)
 
 
 def _reach(view: View, ref: str) -> tuple[str, list[str]]:
+    """A record's id, and the ids of the events whose content is erased with it."""
     record = view.resolve(ref)
     event = view.event(record)
     shape = TYPES.get(event.type) if event and event.readable else None

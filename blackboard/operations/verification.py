@@ -78,7 +78,7 @@ class VerificationVerbs(Verbs):
                 end = min(progress.sequence, replica.log.head().sequence)
                 if not progress.trims:
                     problems += _snapshot_faults(replica, replay, end)
-                elif snapshots.useful(replica.log):  # they lack what trims have dropped
+                elif snapshots.useful(replica.log):  # snapshots lack what trims have dropped
                     with suppress(Cut), as_a_new_host(replica, 0) as thinned:
                         problems += _snapshot_faults(replica, thinned, end)
                 replay.feed(whole.log_of(replica.log).read(replay.progress.sequence, end))
@@ -108,8 +108,8 @@ class VerificationVerbs(Verbs):
         """
         replica = self._session.replica
         until_ahead(lambda: _replace_index(replica, self._session.view()), _SweptAway)
-        for folder in replica.folder.iterdir():
-            if not folder.name.startswith("replay-"):  # another process's work in hand
+        for folder in replica.folder.iterdir():  # `rmtree` leaves plain files, such as the index
+            if not folder.name.startswith("replay-"):  # another process may be using those
                 shutil.rmtree(folder, ignore_errors=True)
         shutil.rmtree(whole.folder_of(replica.folder), ignore_errors=True)
         return replica.progress.position
@@ -146,12 +146,13 @@ def verify_export(file: Location, *, digest: str | None = None) -> Verification:
 
 
 def verify_lines(source: BinaryIO, digest: str | None = None) -> Verification:
+    """Check an export by replaying it, with each line as an entry of a log."""
     last, untabbed = b"", 0
 
     def entries() -> Iterator[Entry]:
         nonlocal last, untabbed
         for number, line in enumerate(export_file.read_lines(source), 1):
-            # What a live log would take after a seal, or without one, has no place in an export.
+            # An export holds only copied commits and then a seal, though a live log takes more.
             stray = last.startswith(b'["seal"') or not line.startswith((b'["copy"', b'["seal"'))
             if not (untabbed or stray or b"\t" in line):
                 untabbed = number

@@ -20,7 +20,7 @@ _GRACE_SECONDS = 1.0
 
 
 def answer(step: RecordedStep, journal: Journal, script: Script) -> Any:
-    """Stands in for a step's function."""
+    """Stand in for a step's function: stage what it wrote, and return or raise as it did."""
     if error := step.event.details.get("error"):
         raise _error(error, step.event.details["name"])
     if drafts := drafts_of([*step.enclosed, *step.staged], script.ids):
@@ -30,7 +30,7 @@ def answer(step: RecordedStep, journal: Journal, script: Script) -> Any:
 
 
 class Unanswered(Deferred[Any]):
-    """A step that was cancelled. It takes as long again, for the handler to cancel it again.
+    """A step that the handler cancelled. It takes as long as it did, so it can be cancelled again.
 
     The handler's own timers go by the machine's clock, so this time cannot be skipped.
     """
@@ -51,7 +51,10 @@ class Unanswered(Deferred[Any]):
 
 
 def _error(name: str, step: str) -> Exception:
-    """Only the name of its class is on record. The error must suit any `except` for that name."""
+    """Rebuild a step's error from the name of its class, which is all that was recorded.
+
+    The error inherits from every loaded class of that name, so that the handler's `except` matches.
+    """
     found = [each for each in dict.fromkeys(_subclasses(Exception)) if each.__name__ == name]
     found = [each for each in found if each.__module__ != __name__]
     bases = [a for a in found if not any(b is not a and issubclass(b, a) for b in found)]

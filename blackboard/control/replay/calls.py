@@ -34,7 +34,7 @@ class Ending(NamedTuple):
 
 
 class ReplayedCall(Invocation):
-    """`run` is the recorded activation that it keeps time with, if any."""
+    """An activation on the scratch board. It keeps time with the recorded `run`, if any."""
 
     def __init__(
         self,
@@ -49,11 +49,13 @@ class ReplayedCall(Invocation):
         super().__init__(untimed, held, site)
         self.timeout, self.run, self.alert = agent.terms.timeout, run, alert
         self.ending: Ending | None = None
-        """What it is waiting to commit."""
+        """The ending that the handler has reached, which is held back until its cue."""
         self.is_over = self.is_abandoned = self._lacks_step = self._fails_as_recorded = False
         self._script, self._lock = script, Lock()
         self._gates: dict[Need, float] = {}
+        """Where the handler is held, each with the recorded position that releases it."""
         self._answered: set[int] = set()
+        """The positions of the recorded steps that this activation has used."""
         self._wake = _Wake(self)
 
     @property
@@ -73,7 +75,7 @@ class ReplayedCall(Invocation):
         return self.is_held
 
     def open_gates(self) -> None:
-        """Let it go on wherever its cue has come."""
+        """Release the steps and waits whose recorded positions have been reached."""
         with self._lock:
             due = [need for need, cue in self._gates.items() if cue <= self._script.position]
             for need in due:
@@ -88,7 +90,7 @@ class ReplayedCall(Invocation):
             ending.write()
 
     def abandon(self) -> None:
-        """Unwind the handler, and write nothing. Its activation goes on running."""
+        """Unwind the handler, and write nothing. On the board, the activation is still running."""
         self.is_abandoned = True
         if self.ending:
             self.is_over = True
@@ -101,6 +103,7 @@ class ReplayedCall(Invocation):
     def step(
         self, name: str, fn: Callable[[], Any], returns: Any, quota: str | None
     ) -> Deferred[Any]:
+        """Choose whether a step runs for real, is answered from the record, or stops the call."""
         place, script = self._wake._place, self._script
         live = StepRun(place, name, fn, returns, quota)
         if name in self._journal.results or script.mode == "live":
@@ -140,7 +143,10 @@ class ReplayedCall(Invocation):
         return _Gated(self, begun.position if begun and is_timed else 0, lambda: waiting)
 
     def gate(self, cue: float, *, is_async: bool) -> Need | None:
-        """Nothing is held inside a step, nor where that would block an event loop."""
+        """A need that is met when the replay reaches `cue`, or None if the handler may go on.
+
+        A handler is never held inside a step, nor where that would block an event loop.
+        """
         if self._journal.scope.steps or (running_loop() and not is_async):
             if cue == inf:
                 self.abandon()
@@ -158,7 +164,7 @@ class ReplayedCall(Invocation):
             return [cue for need, cue in self._gates.items() if not need.is_over]
 
     def _recorded(self, name: str) -> RecordedStep | None:
-        """A failure in this activation comes first, then the result, then any other failure."""
+        """The record of a step: this activation's own, else the call's result, else a failure."""
         script, agent = self._script, self.agent.terms.name
         if runs := script.runs_of(agent, self.held.events):
             steps = script.recording.steps.get(((self.run or runs[-1]).call, name), [])
@@ -183,6 +189,7 @@ class ReplayedCall(Invocation):
         return run.outcome != "finished" and run.facts.get("reason") != "when"
 
     def _lack(self, name: str) -> Deferred[Any]:
+        """Note that a step has no record, and stop the handler there."""
         script = self._script
         place = script.ids.root_of(self._journal.cause), self.agent.terms.name
         script.missing.setdefault(place, []).append(name)
@@ -254,7 +261,7 @@ class _Gated(Deferred[Any]):
 
 
 def _fail_without_back_off(state: State, **request: Any) -> Proposal:
-    """A new failure must have used up its attempts by the end of the period."""
+    """Retry at once, so that a new failure uses up its attempts before the period ends."""
     proposal = retries.fail(state, **request)
     failed, *rest = proposal.drafts
     at_once = failed._replace(payload=failed.payload.model_copy(update={"back_off": 0}))

@@ -23,7 +23,7 @@ from .script import Script
 _POLL_SECONDS = 0.01
 _FIRST_PATIENCE_SECONDS, _LEAST_PATIENCE_SECONDS = 2.0, 0.002
 _STUCK_SECONDS = 10.0
-"""A handler that takes this long may want a lock of the user's, which a held handler has."""
+"""A handler that takes this long may be waiting for a lock of the user's that a held one has."""
 _UNWINDING_SECONDS = 5.0
 
 
@@ -33,6 +33,7 @@ class Actor:
 
     held: HeldActivation
     runs: list[Run]
+    """The recorded activations that had the same events."""
     call: ReplayedCall | None = None
     has_run: bool = False
 
@@ -46,6 +47,8 @@ class Actor:
 
 
 class Cast:
+    """All the actors. It starts and unwinds their handlers when the conductor says so."""
+
     def __init__(
         self,
         agents: Mapping[str, Agent],
@@ -57,9 +60,9 @@ class Cast:
         self._agents, self._script, self._ledger = agents, script, scheduler.ledger
         self._news, self._stop = Event(), stop
         port = LocalPort(scheduler, is_fair=False)
-        self._desk = PermitDesk(port, self._news.set)
+        self._permit_desk = PermitDesk(port, self._news.set)
         self._wait_desk = WaitDesk(port, self._news.set)
-        self._site = Site(port, self._desk, self._wait_desk, awaiter, self._ended)
+        self._site = Site(port, self._permit_desk, self._wait_desk, awaiter, self._ended)
         self.actors: dict[str, Actor] = {}
         self._by_trigger: dict[tuple[str, str], Actor] = {}
         self._patience: dict[str, float] = defaultdict(lambda: _FIRST_PATIENCE_SECONDS)
@@ -77,7 +80,7 @@ class Cast:
         return actor
 
     def remove(self, id: str) -> None:
-        """An activation has ended, perhaps by another's hand."""
+        """Forget an activation that has ended, and unwind its handler if that is still running."""
         if actor := self.actors.pop(id, None):
             if actor.live and not actor.live.is_over:
                 actor.live.abandon()
@@ -91,7 +94,7 @@ class Cast:
         return next((actor for actor in found if actor and run in actor.runs), None)
 
     def launch(self, actor: Actor, run: Run | None) -> ReplayedCall:
-        """Run its handler, unless that is running."""
+        """Start an actor's handler, unless it is running already."""
         if actor.live:
             return actor.live
         agent, held = self._agents[actor.agent], actor.held
@@ -104,7 +107,7 @@ class Cast:
         return call
 
     def abandon(self, actors: Iterable[Actor]) -> None:
-        """Unwind their handlers. One that is busy in code of its own is left to it."""
+        """Unwind these actors' handlers. One that stays busy in its own code is left running."""
         calls = [actor.live for actor in actors if actor.live]
         for call in calls:
             call.abandon()
@@ -124,6 +127,7 @@ class Cast:
             self._patience[name] = max(self._patience[name] / 4, _LEAST_PATIENCE_SECONDS)
 
     def await_still(self, calls: Sequence[ReplayedCall]) -> None:
+        """Wait until each of these handlers has ended, is held, or has run out of time."""
         began = time.monotonic()
         while calls := self._slow(calls, _POLL_SECONDS):
             waited = time.monotonic() - began
@@ -134,7 +138,10 @@ class Cast:
                 self._free_locks(calls)
 
     def _free_locks(self, stuck: Sequence[ReplayedCall]) -> None:
-        """Unwind the held handlers, to run again at their cues. If that helps, do it sooner."""
+        """Unwind the held handlers, so that they release their locks. They run again at their cues.
+
+        If that frees the stuck handlers, wait less before doing it the next time.
+        """
         if held := [actor for actor in self.actors.values() if actor.live and actor.live.is_held]:
             self.abandon(held)
             if not self._slow(stuck, _POLL_SECONDS):
@@ -148,10 +155,10 @@ class Cast:
             raise Unavailable("The replay was interrupted.", "Run it again.")
         if self._wait_desk:
             self._wait_desk.answer()
-        return self._desk.answer(self._ledger.session.view()) if self._desk else None
+        return self._permit_desk.answer(self._ledger.session.view()) if self._permit_desk else None
 
     def _slow(self, calls: Sequence[ReplayedCall], seconds: float) -> Sequence[ReplayedCall]:
-        """Wait so long for these to be still, and give those that are not."""
+        """Wait up to `seconds` for these calls to be still, and give those that are not."""
         ends = time.monotonic() + seconds
         while True:
             self._news.clear()

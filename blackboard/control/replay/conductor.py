@@ -1,8 +1,9 @@
 """Taking the scratch board through the recorded period, one commit at a time.
 
-At each cue the clock is set to the recorded time. An outside event is then written, or the call
-that stands for a recorded one may do what that did. So time is skipped, yet unchanged code writes
-everything when it did, and every deadline falls as it did. A call with no record takes no time.
+At each cue the clock is set to the recorded time. Then an outside event is written, or a replayed
+call is let through to the step, wait or ending that was recorded there. So time is skipped, yet
+unchanged code writes everything at the recorded times, and every deadline falls as it did. A call
+with no record takes no time.
 """
 
 import threading
@@ -34,6 +35,8 @@ _AS_RECORDED = "It failed like this when it was recorded."
 
 
 class Conductor:
+    """`play` hands each cue to the method for its kind, such as `_on_start`."""
+
     def __init__(
         self,
         team: str,
@@ -54,18 +57,21 @@ class Conductor:
         self._given = {e.id for c in self._recording.cues if c.kind == "outside" for e in c.commit}
         self._undeclared = dict(agents)
         self._unplaced: list[Actor] = []
-        """Those for which it has yet to be decided when their handlers run."""
+        """The actors that `_place` has yet to run at once, or leave to their cues."""
         self._strays: set[str] = set()
         """The calls that wait differently now, and so no longer keep to recorded times."""
         self._runs_of_call: dict[str, list[Run]] = {}
         self._read = self._turned = scratch.session.view().position
+        """How far `_catch_up` has read the scratch board, and how far the scheduler has."""
         self._behind_since: datetime | None = None
+        """The time of the first write that the scheduler has yet to take a turn for."""
         self._alarm: datetime | None = None
+        """When the scheduler next has something due."""
         limits = [agent.terms.join_timeout for agent in agents.values()]
         limits += [wait.details.get("seconds") for wait in self._recording.waits.values()]
         grains = [limit / _GRAINS_PER_TIME_OUT for limit in limits if limit]
         self._grain = timedelta(seconds=min([_COARSEST_GRAIN_SECONDS, *grains]))
-        """What has no cue of its own is seen to within this much of the board's time."""
+        """Work that has no cue of its own waits at most this much of the board's time."""
 
     def play(self) -> None:
         self._open()
@@ -98,6 +104,7 @@ class Conductor:
         self._scheduler.declare(unlimited(agent.terms), from_now=from_now)
 
     def _take_back(self) -> None:
+        """End the team's running activations as an outage would, so their events are kept."""
         for each in self._scratch.session.view().filed(Activation, self._team):
             self._fail(each.subscription, each.id, error=None, outage=True, keeps=True)
 
@@ -127,6 +134,7 @@ class Conductor:
             self.outside.send([alarm.model_copy(update={"cause": self._known(alarm.cause)})])
 
     def _known(self, id: str | None) -> str | None:
+        """This recorded id, if the scratch board has an event that stands for it."""
         return id if id and self._scratch.session.view().event(self._ids.scratch(id)) else None
 
     def _on_declare(self, cue: Cue) -> None:
@@ -191,13 +199,15 @@ class Conductor:
         return self._timed(run)
 
     def _timed(self, run: Run) -> Actor | None:
+        """The actor for a recorded activation, unless its handler is running without cues."""
         actor = self.cast.playing(run)
         return None if not actor or (actor.live and not actor.live.run) else actor
 
     def _runs_now(self, run: Run) -> bool:
         """Whether a handler runs from the start of a recorded activation.
 
-        One that left no trace is not run. One whose first trace is a write runs when it wrote.
+        If the recorded handler left no sign of having run, it is not run. If its first act was a
+        direct write, which cannot be held back, it is started only when the replay reaches that.
         """
         if run.first_act:
             return not run.opens_with_write or run.first_act <= self._script.position
@@ -206,7 +216,10 @@ class Conductor:
         return run.outcome == "finished" or run.facts.get("reason") == "when"
 
     def _stands(self, outcome: str, run: Run) -> bool:
-        """A recorded failure happens again, unless the new code has plainly got past it."""
+        """Whether to commit the handler's own ending, and not repeat a recorded failure.
+
+        A recorded failure happens again, unless the new code has plainly got past it.
+        """
         if run.outcome != "failed":
             return True
         if run.facts.get("error") in (None, "TimeoutError") and not run.has_failed_step:

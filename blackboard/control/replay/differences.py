@@ -80,7 +80,7 @@ def compare(
 
 
 def _outputs(events: Iterable[Event], view: View, root_of: Callable[[Event], str]) -> _Outputs:
-    """By root and agent. An event that was parked and never retried counts as one."""
+    """The outputs by root and agent. Parking an event that is never retried counts as an output."""
     found: _Outputs = defaultdict(list)
     for event in events:
         parked = view.record(Parked, event.id) if event.type == "trigger.parked" else None
@@ -94,7 +94,10 @@ def _outputs(events: Iterable[Event], view: View, root_of: Callable[[Event], str
 def _unequalled(
     before: list[Event], after: list[Event], ids: IdMap, sitting: Sitting
 ) -> frozenset[str]:
-    """Equal events are paired first, and then those that differ only in readings of a clock."""
+    """The ids of the events that have no match on the other side.
+
+    Equal events are paired first, and then those that differ only in readings of a clock.
+    """
 
     def fits(old: Event, new: Event) -> bool:
         times = zip(TIME.findall(ids.wording(old)), TIME.findall(ids.wording(new)), strict=False)

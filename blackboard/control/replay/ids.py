@@ -24,7 +24,7 @@ _ID = re.compile(r"(?<![0-9a-f])[0-9a-f]{20}(?![0-9a-f])")
 _ID_OR_PREFIX = re.compile(r"(?<![0-9a-f])[0-9a-f]{8,20}(?![0-9a-f])")
 _PREFIX_CHARS = 8
 _UNPAIRED = ("activation.", "join.", "quota.", "step.", "subscription.", "wait.", "worker.")
-"""Nothing refers to these, unless an agent asks for them by type."""
+"""Types that need no pairing: nothing refers to them, unless an agent asks for them by type."""
 _Key = tuple[str, str | None, str, str]
 
 
@@ -54,7 +54,7 @@ class IdMap:
         return self._to_scratch.get(id, id)
 
     def is_written(self, id: str) -> bool:
-        """Whether a recorded event of the period has its like on the scratch board."""
+        """Whether a recorded event of the period has a counterpart on the scratch board."""
         return id in self._to_scratch
 
     def root_of(self, event: Event) -> str:
@@ -80,11 +80,11 @@ class IdMap:
         )
 
     def gist(self, event: Event) -> str:
-        """An event's type, topic and content, ids and times aside."""
+        """An event's `wording`, with its times masked too."""
         return TIME.sub("TIME", self.wording(event))
 
     def wording(self, event: Event) -> str:
-        """What is compared of an event: its type, topic and content, ids aside."""
+        """What is compared of an event: its type, topic and content, with ids masked."""
         details = {name: value for name, value in event.details.items() if name != "digest"}
         content = [event.text, event.data, details]
         if event.type == "trigger.parked":
@@ -96,7 +96,7 @@ class IdMap:
         self._to_scratch[recorded], self._to_recorded[scratch] = scratch, recorded
 
     def learn(self, commit: Collection[Event]) -> None:
-        """Take in a commit of the scratch board."""
+        """Pair the events of a new commit on the scratch board with recorded ones."""
         for event in commit:
             if event.id in self._recording.roots:
                 self.pair(event.id, event.id)
@@ -107,6 +107,7 @@ class IdMap:
             fresh = [event for event in fresh if not self._find(event, is_exact)]
 
     def _find(self, event: Event, is_exact: bool) -> bool:
+        """Pair an event with an unpaired recorded one, and say whether there was one."""
         cause = event.cause and self.recorded(event.cause)
         if (event.agent, cause) in self._causes:
             likes = self._by_cause.get(self._key(event, cause), [])

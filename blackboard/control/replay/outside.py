@@ -22,11 +22,11 @@ from .recording import Commit, Recording
 from .scratch import Scratch
 
 _CONTROLS = ("breaker.closed", "chain.cancelled", "trigger.dropped", "trigger.retried")
-"""What these do depends on the calls that there are, so their verbs are run again."""
+"""Operators' orders. Their effect depends on which calls exist, so their verbs are run again."""
 
 
 def drafts_of(events: list[Event], ids: IdMap) -> list[Draft]:
-    """Those of these recorded events that can be written, and have not been."""
+    """Drafts for recorded events, less those that are unreadable, erased or already written."""
     wanted = (e for e in events if e.readable and not (e.erased or ids.is_written(e.id)))
     return [Draft(ids.payload(event), ids.for_scratch(event.topic), event.id) for event in wanted]
 
@@ -55,7 +55,8 @@ class Outside:
             return
         drafts = drafts_of(commit, ids)
         if first.type == "breaker.opened" and first.details["kind"] != CASCADE:
-            drafts.append(Draft(BreakerClosed(breaker=first.id)))  # it is to be heard, not obeyed
+            # The event must wake the agents that listen for it, but must not pause its own agent.
+            drafts.append(Draft(BreakerClosed(breaker=first.id)))
         cause = first.cause and ids.scratch(first.cause)
         if cause and not first.depth:
             cause = Carried(cause)
@@ -70,7 +71,7 @@ class Outside:
                 self.send(commit)
 
     def _control(self, first: Event, commit: Commit) -> None:
-        """An operator's order has no effect where the new code has left nothing for it to do."""
+        """Repeat an operator's order, unless the new code has left nothing for it to do."""
         session, facts = self._scratch.under(Author(first.agent, first.run)), first.details
         view = session.view()
 

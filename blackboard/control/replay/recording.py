@@ -38,7 +38,7 @@ def commits_of(view: View, after: int) -> Iterator[Commit]:
 
 
 def is_output(event: Event) -> bool:
-    """Whether it is something that a handler chose to write. Renewals go by the clock."""
+    """Whether a handler chose to write this event. Renewals of leases only follow the clock."""
     aside = (*_MACHINERY, "breaker.", "trigger.", TICK, QUIET)
     return bool(event.cause) and not (
         event.type.startswith(aside) or event.type.endswith(".renewed")
@@ -49,9 +49,9 @@ class RecordedStep(NamedTuple):
     event: Event
     run: "Run"
     staged: list[Event]
-    """What was committed with it."""
+    """The staged writes that were committed with the step."""
     enclosed: list[Event]
-    """What its function wrote at once, or staged in steps of its own."""
+    """What the step's function wrote directly, or staged in steps inside it."""
 
     @property
     def was_interrupted(self) -> bool:
@@ -68,13 +68,15 @@ class Run:
     triggers: list[str]
     start: int
     obsolete: Collection[str] = ()
+    """The triggers that were dropped as obsolete when it started."""
     ending: Event | None = None
     steps: list[RecordedStep] = field(default_factory=list)
     written: list[Event] = field(default_factory=list)
-    """Its outputs before its end."""
+    """The outputs that it committed before its ending."""
     first_act: int = 0
     """The position of its first step, wait or write."""
     opens_with_write: bool = False
+    """Whether its first act was a direct write, outside any step."""
 
     @property
     def end(self) -> float:
@@ -111,7 +113,7 @@ class Recording:
         known = [until.occupant(Subscription, name) for name in agents]
         self.terms = {each.name: each for each in [*tracker.subscriptions, *filter(None, known)]}
         self.agents = {*agents, *self.terms}
-        """Those of the team now, and those that it has lost since."""
+        """The names of the team's present agents, and of those that it had then."""
         self.cues: list[Cue] = []
         self.own: list[Event] = []
         """All that the team wrote, bookkeeping included."""
@@ -120,13 +122,13 @@ class Recording:
         self.erased: set[str] = set()
         """The roots of the chains that have lost content."""
         self.runs: dict[tuple[str, str], list[Run]] = defaultdict(list)
-        """By agent and trigger."""
+        """The recorded activations, by agent and trigger."""
         self.steps: dict[tuple[str, str], list[RecordedStep]] = defaultdict(list)
-        """By call and name."""
+        """The recorded steps, by call and name."""
         self.steps_by_root: dict[tuple[str, str, str], list[RecordedStep]] = defaultdict(list)
-        """By agent, root and name."""
+        """The same steps, by agent, root and name."""
         self.waits: dict[tuple[str, str], Event] = {}
-        """By call and name."""
+        """The `wait.started` events, by call and name."""
         self.joins: dict[tuple[str, str], float] = {}
         """By agent and part: the position at which its join was completed or expired."""
         self._running: dict[str, Run] = {}
@@ -191,7 +193,7 @@ class Recording:
             self._act(run, commit)
 
     def _author_of(self, commit: Commit) -> Run | None:
-        """The activation that made a step, a wait or a write at once."""
+        """The activation whose step, wait or direct write this commit is."""
         first, last = commit[0], commit[-1]
         if first.type == "step.recorded":
             return self._running.get(first.details["activation"])
@@ -229,7 +231,7 @@ class Recording:
             self.cues.append(Cue("end", [event], [run]))
 
     def _note_join(self, agent: str, parts: Iterable[str], ends: float) -> None:
-        """The first end counts. A worker that is behind adds queued parts after the expiry."""
+        """Keep each part's earliest end, since a slow worker adds queued parts after an expiry."""
         for part in parts:
             self.joins[agent, part] = min(ends, self.joins.get((agent, part), inf))
 
@@ -251,9 +253,9 @@ class Recording:
 
 
 def _is_given(event: Event) -> bool:
-    """Whether an event under an agent's name is none of a handler's doing, nor the scheduler's.
+    """Whether an event under an agent's name is an outside event: not a handler's or scheduler's.
 
-    A breaker that paused an agent counts, since a replay keeps its effect and not its cause.
+    The opening of a failure or rate breaker counts too, because a replay turns those limits off.
     """
     if event.cause or event.type.startswith((*_MACHINERY, TICK, QUIET)):
         return False

@@ -32,7 +32,7 @@ _LEASE_SECONDS = 100 * 365 * 86_400.0
 
 
 def unlimited(terms: SubscriptionTerms) -> SubscriptionTerms:
-    """Recorded times already show what these limits did."""
+    """Lift an agent's limits on concurrency, failures and rate. The recorded times obey them."""
     lifted = dict.fromkeys(["concurrency", "max_failures", "max_rate", "per"], None)
     has_many = terms.agent_concurrency or terms.partition_by
     return terms.model_copy(
@@ -56,6 +56,8 @@ class ReplayScheduler(Scheduler):
 
 
 class _RecordedBatches(Picker):
+    """Makes the batches that were recorded, each when the replay reaches its start."""
+
     def __init__(self, view: View, seen: Subscription, script: Script) -> None:
         super().__init__(view, seen, None)
         self._script = script
@@ -77,6 +79,8 @@ class _RecordedBatches(Picker):
 
 
 class _Housekeeper(Housekeeper):
+    """Leaves ticks and quiet spells to the recording, and expires joins when they did."""
+
     def __init__(self, ledger: Ledger, script: Script) -> None:
         super().__init__(ledger, {}, tick_once=False)
         self._script = script
@@ -107,7 +111,7 @@ class _Housekeeper(Housekeeper):
         return bool(seen.join_timeout) and has_same(seen, "join", "join_by", "join_timeout")
 
     def _may_expire(self, view: View, deadline: JoinDeadline) -> bool:
-        """Workers that were late let late parts in. So no join expires sooner than it did."""
+        """No join expires sooner than it did, because a late worker may have let late parts in."""
         script, agent = self._script, deadline.subscription
         recorded = script.recording.joins
         if (end := recorded.get((agent, script.ids.recorded(deadline.event)))) is not None:
@@ -121,7 +125,7 @@ class _Housekeeper(Housekeeper):
 
 
 def _deadlines(view: View, seen: Subscription) -> Iterator[JoinDeadline]:
-    """An agent's deadlines, soonest first. Usually only the first is wanted."""
+    """An agent's deadlines, soonest first. They are read lazily, as one is usually enough."""
     given = 0
     while more := view.filed(JoinDeadline, seen.name, given * 4 + 1)[given:]:
         yield from more

@@ -1,4 +1,4 @@
-"""The scratch board: a fork with keys and a clock of its own, to which all of a replay leads."""
+"""The scratch board: a fork with its own keys and clock, which takes all of a replay's writes."""
 
 import os
 import shutil
@@ -66,6 +66,7 @@ class Scratch:
 
     @contextmanager
     def without_quotas(self) -> Iterator[None]:
+        """Lift every quota's limits for the length of the `with` block."""
         found = selections.records(self.session.view(), Quota)
         quotas = found.load(found.positions())
         self.write([Draft(QuotaDefined(name=each.name, per=each.per)) for each in quotas])
@@ -114,7 +115,7 @@ def _kept(into: Location, real: Session) -> Path:
 
 @contextmanager
 def _as_default(location: str) -> Iterator[None]:
-    """Lead `Board.open()` to a board, in this process and in its children."""
+    """Make `Board.open()` open this board, in this process and in its children."""
     usual, os.environ["BLACKBOARD"] = os.environ.get("BLACKBOARD"), location
     try:
         yield

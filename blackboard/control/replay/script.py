@@ -22,7 +22,7 @@ class Script:
         """The names of the steps that had no record, by root and agent."""
 
     def runs_of(self, agent: str, events: Sequence[Event]) -> list[Run]:
-        """The recorded activations that had the first of these events which any had."""
+        """The agent's recorded activations for the first of these events that has any."""
         found = (self.recording.runs.get((agent, self.ids.recorded(e.id))) for e in events)
         return next(filter(None, found), [])
 
@@ -31,6 +31,7 @@ class Script:
         return any(run.end > self.position for run in runs)
 
     def is_pending(self, agent: str, events: Sequence[Event]) -> bool:
+        """Whether the agent had yet to handle any of these events when the period ended."""
         return any((agent, self.ids.recorded(e.id)) in self.recording.pending for e in events)
 
     def keeps_timer(self, terms: SubscriptionTerms) -> bool:
@@ -38,5 +39,5 @@ class Script:
         return self.recording.has_same(terms, "every", "cron", "tz")
 
     def keeps_quiet(self) -> bool:
-        """Whether the team falls quiet when it did, because someone was listening then."""
+        """Whether quiet spells come from the record, which has them only if an agent listened."""
         return any(map(hears_quiet, self.recording.terms.values()))

@@ -31,7 +31,7 @@ from .request import post
 LOOK_SECONDS = 1.0
 GONE = 410
 REFUSALS = frozenset({400, 406, 409, 413, 415, 422})
-"""The statuses that blame the event itself. Any other would meet the next event too."""
+"""The statuses that blame the event itself. After any other, the next event would fail too."""
 logger = logging.getLogger("blackboard.webhooks")
 _Runs = dict[str, tuple[Team, Future[Outcome]]]
 
@@ -77,6 +77,7 @@ def _supervise(board: Board, done: threading.Event) -> None:
 
 
 def _reconcile(board: Board, runs: _Runs) -> None:
+    """Start a run for each deliverable webhook that lacks one, and stop the runs of the others."""
     wanted = {each.id: each for each in _deliverable(board)}
     for id, (team, outcome) in list(runs.items()):
         if outcome.done():

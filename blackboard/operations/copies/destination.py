@@ -23,7 +23,7 @@ Frames = Iterable[Commit | Seal]
 def receive(
     writer: Writer, source: Frames, total: int, progress: Progressed | None, last: Frames = ()
 ) -> None:
-    """Append the frames that the log lacks, and after them `last`, which lands as one."""
+    """Append the frames that the log lacks, and then the frames of `last` in a single entry."""
     replica = writer.replica
     entry: list[bytes] = []
     size = position = 0
@@ -63,7 +63,7 @@ def _fitted(commit: Commit, log: Log, after: int) -> bytes:
 
 
 def _lacking(writer: Writer, source: Frames, *, sealed: bool) -> Iterator[Commit | Seal | int]:
-    """Positions for the commits that the log has already, and then the frames that it has not."""
+    """The source's frames, but only the last position of each commit that the log already has."""
     replica = writer.replica
     if replica.current().position == 1 and replica.progress.phase == "live":
         replica.exclusively(partial(_vacate, writer))
@@ -105,8 +105,9 @@ def _vacate(writer: Writer) -> None:
 
 
 def _append(writer: Writer, data: bytes, reaching: int) -> None:
+    """Append one entry, and check that the destination has then reached the position expected."""
     replica = writer.replica
-    with suppress(Stale):  # our own resend, or another import's: the fold says which
+    with suppress(Stale):  # our own resend or another import got there first; see below
         replica.log.append(data, ORIGIN_LANE, replica.lane(ORIGIN_LANE))
     progress = replica.catch_up()
     sealing = frames.lines(data)[-1].startswith(b'["seal"')

@@ -23,7 +23,7 @@ class Lost(Corrupt):
 
 
 def copies(log: Log, view: View, lost: list[int] | None = None) -> Iterator[Commit]:
-    """The view's commits, read from the log itself, whole but for what has been erased.
+    """The view's commits, read from the log itself, with all content that is not erased.
 
     Content that is gone raises `Lost`, unless `lost` is given to collect its positions.
     """
@@ -105,7 +105,7 @@ def erased_since(view: View) -> list[tuple[str, list[str]]]:
 
 
 def board_id(log: Log, view: View) -> tuple[str, Seal | None]:
-    """The board's id at the view's position, and the seal that it came with, if it ends there."""
+    """The board's id at the view's position, and the seal of a copy that ended there, if any."""
     last = view.commit_at(view.position)
     through = min(last.sequence + 1, log.head().sequence)
     board, seal = "", None

@@ -192,15 +192,13 @@ def _carry_secrets(origin: Writer, destination: Writer) -> None:
 
 
 def _own_keyring(writer: Writer) -> list[Keyring]:
-    """The one inside an embedded board's folder."""
+    """The keyring inside an embedded board's folder. A board on JetStream has none."""
     log = writer.replica.log
     return [] if log.remote else [Keyring(Path(log.location, "keys"))]
 
 
 def parting(view: View, board: str, signer: Signer) -> Iterator[Commit | Seal]:
-    """The frames that turn a copy into a fork: its new id, a repeat of later erasures, and the
-    seal.
-    """
+    """The frames that turn a copy into a fork: a new id, any later erasures, and the seal."""
     payloads: list[Payload] = [BoardForked()]
     payloads += [ErasureRecorded(record=r, events=e) for r, e in source.erased_since(view)]
     last = view.commit_at(view.position)

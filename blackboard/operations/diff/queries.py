@@ -1,4 +1,4 @@
-"""What differs between two views of a board. It reads versions, so it knows no particular kind."""
+"""What differs between two views of a board. It works alike for every kind of record."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -13,7 +13,8 @@ from blackboard.kernel.model.records import Record
 
 _BATCH = 200
 _SHARED = set(Record.model_fields)
-# One event may begin a record of each kind, so a record's number joins its position to its kind.
+# One event may begin records of several kinds, so a position does not identify a record. Each gets
+# a number instead: its position times the count of kinds, plus the index of its kind.
 _TOUCHED = """SELECT v.origin * ?5 + k.key AS number
     FROM json_each(?1) k CROSS JOIN versions v ON v.kind = k.value
     WHERE v.valid_from > ?2 AND v.valid_from <= ?3 AND v.valid_to > ?3
@@ -36,7 +37,7 @@ class Difference(Record):
 def between(
     old: View, new: View, kinds: Sequence[str], *, bookkeeping: bool
 ) -> Selection[Difference]:
-    """Oldest record first. One that was changed, and then changed back, is left out."""
+    """The records that differ, oldest first. One that was changed and changed back is left out."""
 
     def load(numbers: Sequence[int]) -> list[Difference]:
         found = {}

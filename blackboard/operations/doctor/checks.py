@@ -1,8 +1,8 @@
-"""Explaining trouble, also where a board cannot be opened.
+"""The doctor's checks, which work even if the board cannot be opened.
 
-Invariant: only derived data is repaired, and none while the log lacks what this host has seen,
-since that data may then be the only record of the loss. The keys are never changed, and the log
-only to finish an erasure.
+Invariant: only derived data is repaired. Nothing is repaired while the log lacks something that
+this host has seen, since derived data may then be the only record of the loss. The keys are never
+changed, and the log is changed only to finish an erasure.
 """
 
 import shlex
@@ -15,7 +15,6 @@ from typing import Any
 
 from pydantic import Field
 
-from blackboard.analytics.segments import ABANDONED_SECONDS, Segment
 from blackboard.common.errors import BlackboardError, Corrupt, NotFound, Unavailable
 from blackboard.kernel import installed
 from blackboard.kernel.index import host
@@ -35,12 +34,10 @@ from blackboard.operations.erasure import IN_STREAM, is_in_stream, left_in_later
 from blackboard.operations.status import Status, StatusVerbs
 
 from .cold import cold_findings
-from .findings import DoctorFinding as DoctorFinding
-from .findings import idle_seconds, is_damaged, is_open, lost_through, note, problem, repaired
+from .files import file_findings, is_damaged, lost_through
+from .findings import DoctorFinding, note, problem, repaired
 
 LEAST_FREE_BYTES = 200 * 2**20
-UNUSED_INDEX_SECONDS = 7 * 86_400
-"""Until then, another version of the library on this host may still be using its own index."""
 _MOST_NAMED = 10
 _CLOCK_SLACK = timedelta(seconds=5)
 
@@ -117,9 +114,8 @@ def _board(
     try:
         log = locate.open_log(resolved, create=False, nats_options=options)
     except NotFound:
-        _open(
-            resolved, keys, options
-        ).replica.close()  # this raises `Corrupt` if the host has seen a log here
+        # Opening the board raises `Corrupt` instead, if this host has seen a log here before.
+        _open(resolved, keys, options).replica.close()
         raise
     with closing(log):
         if log.remote:
@@ -134,7 +130,7 @@ def _board(
         folder = host.derived_folder(resolved) / log.instance
         damaged = is_damaged(folder / index_name())
         for index in folder.glob("index-*.db"):
-            # Opening the board explains a loss better, but only from a sound index of its own.
+            # Opening the board reports a loss too, but reads only this release's index, if sound.
             if (damaged or index.name != index_name()) and (seen := lost_through(index, log)):
                 raise Corrupt(
                     f"The log at {log.location} no longer holds all that this host has seen: "
@@ -156,9 +152,7 @@ def _board(
             yield from _events(replica.current(), StatusVerbs(session).status(), lost)
             yield from cold_findings(replica)
             yield from _clock(replica.progress.time - log.now(), remote=log.remote)
-            yield from _leftovers(folder)
-            yield from _search(folder)
-            yield from _read_models(replica, folder)
+            yield from file_findings(replica, folder)
 
 
 def _open(resolved: str, keys: Location | None, options: Mapping[str, Any]) -> Session:
@@ -167,7 +161,7 @@ def _open(resolved: str, keys: Location | None, options: Mapping[str, Any]) -> S
 
 
 def _compare(replica: Replica) -> list[int]:
-    """Make the index again if it is not what the log gives, unless it is the log that has changed.
+    """Replay the log, and rebuild the index if it differs. Raise if the log itself has changed.
 
     Gives the positions whose content the log has lost, and which only the index may still hold.
     """
@@ -196,7 +190,7 @@ def _compare(replica: Replica) -> list[int]:
 
 
 def _check_whole(log: Log) -> None:
-    """Raise if an entry is missing, before the index that may hold it is given up."""
+    """Raise if the log lacks an entry. The index may hold the only copy, so check this first."""
     for _ in log.read(log.start().sequence, log.head().sequence):
         pass
 
@@ -273,67 +267,7 @@ def _clock(ahead_micros: int, *, remote: bool) -> Iterator[DoctorFinding]:
     )
 
 
-def _search(folder: Path) -> Iterator[DoctorFinding]:
-    if any(map(is_damaged, folder.glob("search/*/*.db"))):
-        shutil.rmtree(folder / "search", ignore_errors=True)
-        yield repaired("search", "The search index was damaged. The next `recall` makes it again.")
-
-
 def _named(positions: list[int]) -> str:
     named = ", ".join(map(str, positions[:_MOST_NAMED]))
     more = " and later ones" if len(positions) > _MOST_NAMED else ""
     return f"position{'s' if len(positions) > 1 else ''} {named}{more}"
-
-
-def _leftovers(folder: Path) -> Iterator[DoctorFinding]:
-    for path in sorted([*folder.parent.glob("replay-*"), *folder.glob("replay-*")]):
-        if idle_seconds([path, *path.glob("*")]) < ABANDONED_SECONDS:
-            yield note(
-                "leftovers",
-                f"{path} belongs to a process that is at work, or was killed within the hour.",
-                "The doctor deletes it once it has lain unchanged for an hour.",
-            )
-        else:
-            shutil.rmtree(path)
-            yield repaired("leftovers", f"Deleted {path}, which a killed process left.")
-    for index in sorted(set(folder.glob("index-*.db")) - {folder / index_name()}):
-        files = list(folder.glob(f"{index.name}*"))
-        # Reading an index, as the doctor just did, touches its shared memory and an empty journal.
-        written = [each for each in files if each.suffix != ".db-shm" and each.stat().st_size]
-        if idle_seconds(written) < UNUSED_INDEX_SECONDS or is_open(index):
-            yield note(
-                "leftovers",
-                f"{index} is the index of another release, or of other plug-ins.",
-                "The doctor deletes it once it has lain unchanged for a week, and is not open.",
-            )
-        else:
-            searches = folder.glob(f"search/*/*-{index.stem.removeprefix('index-')}-*")
-            for file in (*files, *searches):
-                file.unlink(missing_ok=True)
-            yield repaired("leftovers", f"Deleted {index}, another version's unused index.")
-
-
-def _read_models(replica: Replica, folder: Path) -> Iterator[DoctorFinding]:
-    from blackboard.analytics.engine import Engine
-
-    damaged = [path for path in folder.glob("analytics/**/*.parquet") if _is_unsound(path)]
-    for path in damaged:
-        path.unlink(missing_ok=True)
-    # Not `board.snapshot()`, which may also write to the server.
-    broken = Engine.of(replica).snapshot(replica, replica.current(), sparing=True).problems
-    if damaged:
-        yield repaired(
-            "segments",
-            "Damaged Parquet files were made again. DuckDB clients must open the catalog again.",
-        )
-    for name, why in broken.items():
-        yield problem(
-            "read_models",
-            f"The read model {name} is broken: {why}",
-            "Correct its definition, or remove it. The others are not affected.",
-        )
-
-
-def _is_unsound(path: Path) -> bool:
-    seal = "-".join(path.stem.split("-")[-2:])
-    return not Segment(0, 0, seal, path).is_intact(recheck=True) and path.exists()

@@ -1,4 +1,4 @@
-"""What the doctor finds of a trimmed board's cold storage. It lists the files, and replays none."""
+"""The doctor's checks of cold storage: that its files are there, not what they hold."""
 
 from collections.abc import Iterator
 
@@ -39,7 +39,7 @@ def cold_problems(replica: Replica) -> list[DoctorFinding]:
 def _segments(header: base.Base) -> Iterator[DoctorFinding]:
     try:
         store = header.store()
-        store.get(header.segments[-1].ids)  # a place that is not there can list as empty
+        store.get(header.segments[-1].ids)  # a listing would show a missing store as merely empty
         missing = [each.name for each in lacking(store, header.segments)]
     except BlackboardError as error:
         works = "Until then, only what is in force can be read and written."

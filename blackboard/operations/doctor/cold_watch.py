@@ -1,4 +1,4 @@
-"""A server's regular look at cold storage, so that an operator hears of trouble first."""
+"""A server's regular look at cold storage, so that operators hear of trouble before users do."""
 
 import logging
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ class ColdWatch:
     def __init__(self, board: "Board") -> None:
         self._replica = board._session.writer.replica
         self.is_sound: bool | None = None
-        """As of the last look. None until the board has been seen to have cold storage."""
+        """Whether cold storage could be read at the last look. None if the board has none yet."""
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -31,7 +31,7 @@ class ColdWatch:
 
     def _run(self, done: Event) -> None:
         while not (done.is_set() or self._replica.closed):
-            with suppress(BlackboardError):  # the log is away, which has its own alarm
+            with suppress(BlackboardError):  # the log is unreachable, which is reported elsewhere
                 self._look()
             done.wait(LOOK_SECONDS)
 

@@ -139,10 +139,11 @@ def _fullness(what: str, used: int, limit: int, remedy: str) -> Iterator[DoctorF
 
 
 async def _server_is_short(wire: Wire, subjects: Subjects, used: int) -> bool:
-    """A server does not tell its limit, but it weighs a new stream's size before its subjects.
+    """Whether the server's storage is nearly full.
 
-    So this asks for a stream that is a little larger than what is in use, and that the server
-    must refuse in any case, because its subjects are the log's.
+    A server does not tell clients its limit. So this asks for a stream a little larger than what
+    is in use, on the log's own subjects. The server must refuse it, but checks the size before the
+    subjects, so its reason shows whether there was room.
     """
     name = f"{subjects.stream}-room-check"
     size = max(1, int(used / NEARLY_FULL))

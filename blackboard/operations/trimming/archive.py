@@ -1,5 +1,7 @@
 """The second half of a trim: entries go to cold storage, and a base takes their place.
 
+A base is a signed image of the index, from which a host starts once the log has been cut.
+
 Invariant: the log is cut only after each segment has been read back, and has been found to lead to
 the digest that this host has seen. Until then nothing names the new files, so a kill leaves only
 litter, which the next trim clears.
@@ -37,7 +39,7 @@ def archive(replica: Replica, trim: BoardTrimmed, digest: bytes, signer: Signer)
     try:
         _cut(replica, trim, digest, signer)
     except (Conflict, Cut) as error:
-        clear_up(replica)  # the rival may have cleared up before this one's last files were made
+        clear_up(replica)  # the other trim may have cleared up before our last files were made
         raise _overtaken() from error
     clear_up(replica)
 
@@ -98,7 +100,8 @@ def clear_up(replica: Replica) -> None:
     log.cut(start.sequence, start.note, _front(header.reached.board))
     own, store = f"{base.BLOBS}{header.name}", header.store()
     there, spare = store.names(""), base.header_name(header.name)
-    if spare not in there:  # only now, so that it also tells a copy of the board of this cut
+    # The spare header is stored only after the cut, so a copy of the board can take it as proof.
+    if spare not in there:
         with suppress(Cut):
             segments.put_checked(store, spare, base.signed_header(log, start))
     stale = [name for name in log.blobs.names(base.BLOBS) if name < own]
@@ -146,14 +149,14 @@ def _carried_over(replica: Replica, earlier: Base | None, store: Store) -> list[
             segments.copy(earlier.store(), store, segment)
         elif is_moved:
             segments.read(store, segment)
-    # What the new place held, or a backup put in the old one, may be older than any erasure.
+    # Segments in a new place may come from a backup older than any erasure, so apply them all.
     after = 0 if is_moved else earlier.reached.erased_at
     erasures.blank(replica, store, earlier.segments, after)
     return list(earlier.segments)
 
 
 def _front(board: str) -> list[bytes]:
-    """All that the first release finds in a cut log: the board, and that it needs a later reader.
+    """The two commits that the first release finds in a cut log, which tell it to upgrade.
 
     The first owner's key may be gone, so a key made for the purpose signs both.
     """

@@ -20,6 +20,7 @@ _KEEPER = "keeper"
 
 
 def prepared(log: Log, cold: str) -> Store:
+    """Open cold storage. Raise if earlier segments are missing, or another copy is using it."""
     store, earlier = open_store(cold, log.instance), base.current(log)
     if earlier and earlier.cold == cold:  # a disk that is not mounted must not get a new folder
         _require(store, earlier.segments)
@@ -49,11 +50,12 @@ def _require(store: Store, listed: Sequence[Segment]) -> None:
 
 def _has_a_later_base(log: Log, store: Store) -> bool:
     spares = [name for name in store.names(base.BLOBS) if name.endswith("-base")]
-    own = base.current(log)  # read second, since a rival's spare follows its cut
+    own = base.current(log)  # read second: a concurrent trim cuts before it stores its spare
     return max(spares, default="") > (base.header_name(own.name) if own else "")
 
 
 def _has_another_keeper(log: Log, store: Store) -> bool:
+    """Whether the folder that last trimmed to this store is another copy that still exists."""
     if log.remote or not (said := store.get(_KEEPER)):
         return False
     from blackboard.log.sqlite import SQLiteLog

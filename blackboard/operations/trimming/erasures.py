@@ -21,7 +21,7 @@ _BEGUN = "trimming-"
 
 
 def erased_ids(view: View, after: int) -> set[str]:
-    """The events that the erasures after a position list."""
+    """The ids of the events that were erased after a position."""
     found = view.query(
         "SELECT e.facts FROM versions v CROSS JOIN events e ON e.position = v.origin"
         " WHERE v.kind = 'erasure' AND v.valid_from > ? AND v.valid_from <= ?",
@@ -54,20 +54,20 @@ def is_in_trimmed(replica: Replica) -> bool:
 
 
 def begin(replica: Replica, cold: str) -> None:
-    """Say that a trim is about to store files. If it is killed, nothing else may tell of them."""
+    """Note that a trim is about to store files. A killed trim leaves no other sign."""
     clean = 0 if is_pending(replica) else replica.progress.erased_at
     replica.log.blobs.put(f"{_BEGUN}{clean}-{new_id()}", cold.encode())
 
 
 def begun(log: Log) -> list[str]:
-    """The blobs of unfinished trims. Each name has the last erasure that their files obey."""
+    """The blobs of unfinished trims. Each name has the position of the last erasure applied."""
     return [name for name in log.blobs.names(_BEGUN) if name.split("-")[1].isdecimal()]
 
 
 def blank(replica: Replica, store: Store, listed: Sequence[Segment], after: int) -> None:
-    """Apply the erasures after a position.
+    """Remove from these segments the content that was erased after a position.
 
-    It looks again when it is done, since it may have written over a rival's newer file.
+    It repeats until no erasure is new, since it may have overwritten another trim's newer file.
     """
     done = set[str]()
 

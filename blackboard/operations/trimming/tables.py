@@ -7,7 +7,7 @@ from blackboard.kernel.index.replica import Replica
 
 
 def store(replica: Replica, cold: str, through: int) -> list[str]:
-    """Call it before the marker, while the index has the rows. It gives notes for the owner."""
+    """Store the rows, and give notes for the owner. Call it before the marker drops them."""
     from blackboard.analytics.engine import Engine
 
     return Engine.of(replica).store(replica, cold, through)

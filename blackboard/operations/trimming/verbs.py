@@ -100,7 +100,7 @@ def _trim_once(session: Session, through: int, cold: str) -> Trim:
 
 
 def _finish(log: Log, begun: list[str], cold: str) -> list[str]:
-    """Strike off this trim and those before it. Tell of any that stopped on its way elsewhere."""
+    """Delete the blobs that mark trims as unfinished. Give a note for each to another place."""
     places = {(log.blobs.get(name) or b"").decode(errors="replace") for name in begun}
     for name in begun:
         log.blobs.delete(name)
