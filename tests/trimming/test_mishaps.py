@@ -231,3 +231,16 @@ def test_an_unknown_id_replays_nothing_while_a_trim_runs(board, owner, cold, bef
         board.get("0123456789abcdef0123")
     assert not whole.folder_of(board._session.replica.folder).exists()
     assert board.get(values[0].id).value == "n is 0"
+
+
+def test_storage_that_cuts_a_segment_short_is_reported_before_the_log_is_cut(
+    board, owner, cold, monkeypatch
+):
+    written, packed = fill(board), segments._packed
+    monkeypatch.setattr(segments, "_packed", lambda entries: packed(entries)[:-9])
+    with pytest.raises(Corrupt, match=r"segment-.* is missing or altered"):
+        trim(owner, cold)
+    monkeypatch.setattr(segments, "_packed", packed)
+    trim(owner, cold)
+    assert board.get(written[0].id).id == written[0].id
+    assert b"n is 0" in in_segments(cold)

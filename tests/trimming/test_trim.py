@@ -200,5 +200,7 @@ def test_bad_requests_change_nothing(board, owner, cold):
     for before, to in [(head + 9, cold), (head, ""), (head, "ftp://localhost/x"), (head, None)]:
         with pytest.raises(Invalid):
             owner.trim(before, to=to)
+    with pytest.raises(Invalid, match="unknown user"):
+        owner.trim(head, to="~no-such-user/cold")
     assert owner.trim(timedelta(days=90), to=cold).moved == 0
     assert board.head() == head and not cold.exists()

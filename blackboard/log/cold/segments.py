@@ -1,7 +1,7 @@
 """Segments: runs of a log's entries, each a gzip file. `docs/format.md` specifies them.
 
-A segment's digest leaves out events' content, which their own digests cover. So an erasure can
-blank content in place, and the signed list of segments still holds.
+A segment's digest leaves out events' content, since each event has its own digest for that. So an
+erasure can blank content in place, and the signed list of segments stays valid.
 """
 
 import gzip
@@ -23,6 +23,8 @@ from .stores import Store
 SEGMENT_BYTES = 16 * 2**20
 """A segment ends once its entries come to this much."""
 PREFIX = "segment-"
+_UNREADABLE = (OSError, EOFError, ValueError, zlib.error)
+"""What unpacking a damaged file raises."""
 
 
 class Segment(msgspec.Struct, frozen=True):
@@ -45,20 +47,21 @@ def commit_in(line: bytes) -> Commit | None:
 
 
 def with_contents(entry: Entry, change: Callable[[Heading, bytes], bytes]) -> Entry:
-    """The entry with each event's content as `change` gives it."""
+    """The entry with each event's content replaced by what `change` returns for it."""
 
     def line(stored: bytes) -> bytes:
         if not (commit := commit_in(stored)):
             return stored
         changed = [change(at, content) for at, content in commit.pairs() if content is not None]
-        is_sound = len(changed) == len(commit.contents)  # mending it could change its verdict
+        # Leave a commit with the wrong number of contents alone. Mending could change its verdict.
+        is_sound = len(changed) == len(commit.contents)
         return commit._replace(contents=changed).encode() if is_sound else stored
 
     return entry._replace(data=b"\n".join(map(line, frames.lines(entry.data))))
 
 
 def write(store: Store, entries: Iterable[Entry], trim: str) -> Iterator[Segment]:
-    """Store entries as segments. Each is read back before it is given."""
+    """Store entries as segments. Each is read back and compared before it is yielded."""
     run: list[Entry] = []
     size = 0
     for entry in entries:
@@ -71,16 +74,15 @@ def write(store: Store, entries: Iterable[Entry], trim: str) -> Iterator[Segment
 
 
 def read(store: Store, segment: Segment) -> list[Entry]:
-    with suppress(OSError, EOFError, ValueError, zlib.error):
-        entries = list(_unpacked(store.get(segment.name) or b""))
-        if _outline(entries)[0] == segment.digest:
-            return entries
-    raise damaged(store, segment.name)
+    entries = _entries_in(store, segment)
+    if _outline(entries)[0] != segment.digest:
+        raise damaged(store, segment.name)
+    return entries
 
 
 def ids_in(store: Store, segment: Segment) -> str:
     """The ids of a segment's events, each after a line feed."""
-    with suppress(OSError, EOFError, ValueError, zlib.error):
+    with suppress(*_UNREADABLE):
         if stored := store.get(segment.ids):
             return gzip.decompress(stored).decode()
     return _outline(read(store, segment))[1]
@@ -109,10 +111,17 @@ def _written(store: Store, entries: list[Entry], trim: str) -> Segment:
     first, last, (digest, ids) = entries[0].sequence, entries[-1].sequence, _outline(entries)
     segment = Segment(f"{PREFIX}{first:012}-{last:012}-{trim}", first, last, digest)
     store.put(segment.name, _packed(entries))
-    if list(_unpacked(store.get(segment.name) or b"")) != entries:
+    if _entries_in(store, segment) != entries:
         raise damaged(store, segment.name)
     put_checked(store, segment.ids, gzip.compress(ids.encode(), 1))
     return segment
+
+
+def _entries_in(store: Store, segment: Segment) -> list[Entry]:
+    """A segment's entries, unchecked. There are none if its file is missing or will not unpack."""
+    with suppress(*_UNREADABLE):
+        return list(_unpacked(store.get(segment.name) or b""))
+    return []
 
 
 def _heading(entry: Entry) -> bytes:

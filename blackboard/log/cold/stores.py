@@ -1,4 +1,4 @@
-"""The places that cold storage can be. Each log has a folder of its own within one."""
+"""Cold storage as a folder or an S3 bucket. Within either, each log has a folder of its own."""
 
 import os
 import re
@@ -16,7 +16,7 @@ _S3 = re.compile(r"s3://[a-z0-9][a-z0-9._-]{1,254}(/(?!\.\.?(/|$))[A-Za-z0-9_.=-
 
 
 class Store(Blobs, Protocol):
-    """Its names may also hold `.` and `_`."""
+    """One log's files in cold storage. Unlike a blob's name, a file's may hold `.` and `_`."""
 
     address: str
 
@@ -28,13 +28,20 @@ class Store(Blobs, Protocol):
 
 
 def resolved(given: str | os.PathLike[str], board: str) -> str:
-    """The address as every host is to be given it. `board` is where the log is."""
+    """Check an address of cold storage, and make it absolute. `board` is the log's location."""
     address = os.fspath(given) if isinstance(given, str | os.PathLike) else ""
     if address.lower().startswith("s3:"):
         return _bucket(address)
     if not address.strip() or "://" in address or "\0" in address:
         raise Invalid("Cold storage cannot be there.", "Give a folder, or s3://bucket/prefix.")
-    if (folder := Path(address).expanduser().resolve()).is_relative_to(board):
+    try:
+        folder = Path(address).expanduser().resolve()
+    except RuntimeError:
+        raise Invalid(
+            f"The path {address} names an unknown user's home folder, or its links form a loop.",
+            "Give the folder's full path.",
+        ) from None
+    if folder.is_relative_to(board):
         raise Invalid("Cold storage cannot be inside the board's folder.", "Name another place.")
     return str(folder)
 
@@ -78,7 +85,7 @@ class _Folder(FolderBlobs):
         return self._folder / self._checked(name)
 
     def names(self, prefix: str) -> list[str]:
-        """With the drafts that killed writers left, so that those are cleared too."""
+        """The list includes drafts that killed writers left, so that those are cleared too."""
         try:
             found = [each.name for each in self._folder.iterdir()]
         except OSError as error:
