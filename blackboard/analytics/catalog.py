@@ -41,6 +41,7 @@ for number, path in enumerate(sys.argv[1:]):
         continue
     print(number)
 """
+"""A program that prints the number of each file that no process has locked."""
 
 
 def own_file() -> str:
@@ -50,7 +51,10 @@ def own_file() -> str:
 
 
 def _editions(folder: Path, catalog: Path) -> Path:
-    """Each catalog's are apart, since the first release prunes all but one in `editions`."""
+    """The folder of this catalog's editions.
+
+    Each catalog has its own, because the first release prunes all but one edition in `editions`.
+    """
     return folder / catalog.stem.replace("catalog", "editions")
 
 
@@ -93,7 +97,7 @@ def publish(
 
 
 def _superseding(folder: Path, catalog: Path) -> int:
-    """Start the grace of the edition that is published there, and give its position."""
+    """Start the grace period of the catalog's published edition, and give that one's position."""
     for edition in folder.glob("editions*/*"):
         if _is_published(edition, catalog):
             os.utime(edition)

@@ -1,7 +1,8 @@
-"""The Parquet files in cold storage, and which of them still say what the log says.
+"""The Parquet files in cold storage, and which of them still agree with the log.
 
-A file's name holds all that its rows depend on. So no list of files has to be kept in step, any
-host may add one, and one that an erasure has outdated is never read, even if it is still there.
+A file's name records everything that its rows depend on. So there is no list of files to keep in
+step, and any host may add a file. A file that an erasure has outdated is never read, even before it
+has been deleted.
 """
 
 import re
@@ -43,9 +44,9 @@ class ColdFile(NamedTuple):
     digest: str
     """The start of the board's digest at `through`."""
     erased_at: int
-    """The last erasure before it was made."""
+    """The position of the last erasure before the file was made."""
     checksum: str
-    """Empty if the range has no rows. Then so is the file."""
+    """Empty if the range has no rows, in which case the file is empty too."""
 
     @property
     def name(self) -> str:
@@ -72,7 +73,10 @@ def parsed(names: Iterable[str]) -> dict[str, ColdFile]:
 
 
 class ColdFiles:
-    """One look at a store. `cache` holds what was fetched from it, or could not be put in it."""
+    """The tables' files in a store, which is listed once until `look_again` is called.
+
+    The local folder `cache` holds files that were fetched from the store, or that it refused.
+    """
 
     def __init__(self, store: Store, cache: Path, view: View, progress: Progress) -> None:
         self.store, self._cache, self._view, self._progress = store, cache, view, progress
@@ -86,7 +90,7 @@ class ColdFiles:
             vars(self).pop(known, None)
 
     def cached(self, table: StoredTable) -> dict[str, ColdFile]:
-        """The cache goes at each trim or erasure, so nothing in it is outdated."""
+        """The cache is deleted at each trim or erasure, so nothing in it is outdated."""
         found = parsed(each.name for each in self._cache.glob(f"{PREFIX}{table.name}-*"))
         return {name: file for name, file in found.items() if self.is_of(table, file)}
 
@@ -101,7 +105,7 @@ class ColdFiles:
         return file.table == table.name and file.definition == self._definition(table, file.through)
 
     def is_outdated(self, file: ColdFile) -> bool:
-        """Whether it may hold erased content, or history that a restored log does not have."""
+        """Whether a file may hold erased content, or history that a restored log does not have."""
         if file.through > self._progress.floor and (
             file.through > self._view.position or file.digest != digest_at(self._view, file.through)
         ):
@@ -118,12 +122,12 @@ class ColdFiles:
         )
 
     def path(self, file: ColdFile) -> Path:
-        """Where DuckDB can read it, if it is at hand."""
+        """Where DuckDB can read a file once it has been fetched: in the cache, or in place."""
         cached = self._cache / file.name
         return cached if cached.exists() else self.store.path(file.name) or cached
 
     def fetch(self, file: ColdFile) -> bool:
-        """Have it at hand and sound. False if it is missing or damaged."""
+        """Make sure that an intact copy is at `path(file)`. False if it is missing or damaged."""
         if file.checksum and file.at(self.path(file)).is_intact():
             return True
         data = self.store.get(file.name) if file.checksum else b""
@@ -148,12 +152,15 @@ class ColdFiles:
             self.stored.pop(name, None)
             self.store.delete(name)
 
-    def unplaced(self) -> bool:
+    def has_unplaced_erasure(self) -> bool:
         """Whether an erasure touched events whose positions only the whole history has."""
         return None in self._erasures.values()
 
     def note_erasures(self, whole: View | None) -> None:
-        """Record what the index is about to forget, so that earlier files stay in use."""
+        """Store the first position that each erasure touched, before a trim drops those events.
+
+        Files that end before that position can then stay in use.
+        """
         for at, first in self._erasures.items():
             if first is None and whole:
                 self._erasures[at] = self._first_touched(whole, at)
@@ -179,7 +186,7 @@ class ColdFiles:
         return min(found, default=erasure) if is_known else None
 
     def _definition(self, table: StoredTable, through: int) -> str:
-        """Rows also depend on which events this process can read, and with what plug-ins."""
+        """A hash of the table's definition, the events that cannot be read, and the plug-ins."""
         trouble = [[at for at in each if at <= through] for each in self._trouble]
         code = self._plug_ins if self._first_of_a_plug_in <= through else ""
         return sha256(repr((LAYOUT, table.definition, trouble, code)).encode()).hexdigest()[:12]
@@ -204,4 +211,5 @@ def digest_at(view: View, position: int) -> str:
 
 
 def chain(files: Iterable[ColdFile]) -> list[ColdFile]:
+    """The fewest of these files that cover the longest unbroken range from position 0."""
     return longest_route(sorted(files), 0)

@@ -1,7 +1,7 @@
-"""A trimmed board's tables: the rows through the floor, which lie in cold storage.
+"""The rows of a trimmed board's tables through its floor, the last position that was trimmed.
 
-A trim stores them before the index drops anything. Where a file is missing, damaged or outdated,
-its rows are projected again from the whole history.
+A trim puts them in cold storage before the index drops anything. If a file is missing, damaged or
+outdated, its rows are projected again from the whole history.
 """
 
 import logging
@@ -24,7 +24,7 @@ from blackboard.log.cold.stores import Store, open_store
 from blackboard.log.lock import HostLock
 
 from .cold_files import ColdFile, ColdFiles, chain, digest_at
-from .definitions import Broken, NotAtHand, StoredTable
+from .definitions import Broken, NotAtHand, StoredTable, first_line
 from .projector import PATIENCE_SECONDS, SMALL_BYTES, Projector
 from .segments import Segment, end_of, merge_from
 
@@ -38,16 +38,16 @@ class _Lost(Exception):
 
 
 class _NoHistory(Exception):
-    """The whole history cannot be replayed. That holds up no trim."""
+    """The whole history cannot be replayed. A trim then goes on without the table that needs it."""
 
 
 class ColdTables:
-    """For the length of one query, snapshot or step of a trim."""
+    """Reads and writes tables in cold storage, during one query, snapshot or step of a trim."""
 
     def __init__(
         self, replica: Replica, progress: Progress, folder: Path, to: str | None = None
     ) -> None:
-        """`folder` goes at the next trim or erasure. Only a trim gives `to`, its destination."""
+        """`folder` lasts until the next trim or erasure. Only a trim gives `to`, a destination."""
         self._replica, self._progress, self._folder, self._to = replica, progress, folder, to
         self._view = replica.view(progress)
         self._lost: set[ColdFile] = set()
@@ -64,7 +64,7 @@ class ColdTables:
                     _delete_outdated(ColdFiles(self._files.store, self._folder, view, progress))
 
     def rows(self, table: StoredTable) -> list[Segment]:
-        """Sound files with the table's rows through the floor. The last may go further."""
+        """Intact files with the table's rows through the floor. The last file may go further."""
         try:
             return self._stored_rows(table)
         except ColdAway:
@@ -89,10 +89,11 @@ class ColdTables:
                 return self._fetched(found)
 
     def rows_at_hand(self, table: StoredTable) -> list[Segment]:
-        """As `rows`, but nothing is fetched, replayed or read through."""
+        """Like `rows`, but it fetches and replays nothing, and checks only the files' sizes."""
         with suppress(BlackboardError, OSError):
             files = self._files
-            found = self._chain(table) if files.store.path("a") else self._cached(table)
+            is_folder = files.store.path("any-name") is not None
+            found = self._chain(table) if is_folder else self._cached(table)
             paths = {each: files.path(each) for each in found if each.checksum}
             if end_of(found) >= self._progress.floor and all(
                 path.stat().st_size == each.size for each, path in paths.items()
@@ -107,14 +108,14 @@ class ColdTables:
         raise NotAtHand
 
     def store(self, tables: Sequence[StoredTable], through: int) -> list[str]:
-        """Bring the files up to a position. Give a sentence on each table that was left out."""
+        """Extend the files to a position. Returns a sentence on each table that was left out."""
         files, notes = self._files, []
         if self._progress.floor and self._current_store.address != files.store.address:
             with suppress(BlackboardError):  # whatever is not copied is projected again
-                self._take_over(ColdFiles(self._current_store, *self._beside))
+                self._take_over(self._files_in(self._current_store))
         history = None
         with suppress(_NoHistory):
-            history = self._whole if files.unplaced() else None
+            history = self._whole if files.has_unplaced_erasure() else None
         files.note_erasures(history)
         _delete_outdated(files)
         for table in sorted(tables, key=lambda each: isinstance(each.origin, str)):
@@ -123,12 +124,12 @@ class ColdTables:
                     with suppress(_Lost):
                         self._extended(table, through)
             except (Broken, duckdb.Error, _NoHistory) as error:
-                why = str(error).partition("\n")[0].rstrip(".")
+                why = first_line(error).rstrip(".")
                 notes.append(f"The table {table.name} is not in cold storage: {why}.")
         return notes
 
     def clear(self, tables: Sequence[StoredTable]) -> None:
-        """Delete the files that are outdated, replaced, or of tables that were left behind."""
+        """Delete outdated and replaced files, and other tables' if they end before the floor."""
         files, floor = self._files, self._progress.floor
         _delete_outdated(files)
         for table in tables:
@@ -142,15 +143,15 @@ class ColdTables:
     def _current_store(self) -> Store:
         return open_store(marker.markers(self._view)[-1][1].cold, self._replica.log.instance)
 
-    @cached_property
-    def _beside(self) -> tuple[Path, View, Progress]:
-        return self._scratch if self._to else self._folder / "cold", self._view, self._progress
+    def _files_in(self, store: Store) -> ColdFiles:
+        cache = self._scratch if self._to else self._folder / "cold"
+        return ColdFiles(store, cache, self._view, self._progress)
 
     @cached_property
     def _files(self) -> ColdFiles:
         instance = self._replica.log.instance
         store = open_store(self._to, instance) if self._to else self._current_store
-        return ColdFiles(store, *self._beside)
+        return self._files_in(store)
 
     @cached_property
     def _scratch(self) -> Path:
@@ -233,6 +234,7 @@ class ColdTables:
             self._files.keep(file, data)
 
     def _take_over(self, earlier: ColdFiles) -> None:
+        """Copy the usable files from the store that the last trim used."""
         for name, file in earlier.stored.items():
             is_wanted = name == file.name and name not in self._files.stored
             if not is_wanted or earlier.is_outdated(file):
@@ -257,7 +259,7 @@ def _delete_outdated(files: ColdFiles) -> None:
 
 
 def _runs(files: Sequence[ColdFile]) -> Iterator[list[ColdFile]]:
-    """A chain, in runs that are each to be one file."""
+    """Split a chain into runs, each of which is to be merged into one file."""
     start = max((n + 1 for n, each in enumerate(files) if each.size >= FULL_BYTES), default=0)
     if sum(each.size for each in files[start:]) > SMALL_BYTES:
         start += merge_from(files[start:])

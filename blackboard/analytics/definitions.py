@@ -23,7 +23,7 @@ from blackboard.kernel.model.records import Event, Record
 LAYOUT_VERSION = 2
 """Raise it whenever the same rows would be stored differently, or the same events give other rows.
 
-Files in cold storage outlast releases, and only this or a base's `LAYOUT` outdates them all.
+Files in cold storage outlast releases. To outdate them all, raise this or `trimming.base.LAYOUT`.
 """
 _NAME = re.compile(r"[a-z][a-z0-9_]{0,62}")
 _RESERVED = {"valid_from", "valid_to", "changed_at", "replaces"}
@@ -44,6 +44,11 @@ class Broken(Exception):
 
 class NotAtHand(Exception):
     """A table's trimmed rows would have to be fetched or replayed, and that was not allowed."""
+
+
+def first_line(error: BaseException) -> str:
+    """An error's message, without the query and the suggestions that DuckDB adds below it."""
+    return str(error).partition("\n")[0]
 
 
 def explained(error: BaseException) -> str:
@@ -72,7 +77,7 @@ class Column(NamedTuple):
     default: Any = None
     """The value in a row that lacks this column."""
     computed: str = ""
-    """SQL that gives it in place of what is stored, over the row `v` and the time `{now}`."""
+    """SQL to show in place of the stored value. It may use the row `v` and the time `{now}`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +125,7 @@ class StoredTable:
 
     @cached_property
     def definition(self) -> str:
-        """The part of that which a release changes only if it means to."""
+        """Like `fingerprint`, but without the code's revision, so that it outlasts a release."""
         stored = [(column.name, column.type, column.default) for column in self.columns]
         source = EVENTS.definition if isinstance(self.origin, str | FoldDefinition) else ""
         parts = (LAYOUT_VERSION, self.revision, self.append_only, stored, source)

@@ -1,9 +1,9 @@
 """Running queries and publishing the catalog, for one replica.
 
 Invariant: an answer matches the index at one position, whatever happens to the files meanwhile.
-Segments are kept in a folder named for the last erasure or trim. If one happens during some work,
-its files are deleted and the work is redone, so erased content is neither served nor left on disk,
-and no row is missed.
+Segments are kept in a folder named for the last erasure or trim. If another happens during a query
+or a snapshot, that folder is deleted and the work is done again. So erased content is neither
+served nor left on disk, and no row is missed.
 """
 
 import re
@@ -28,7 +28,7 @@ from blackboard.kernel.index.tables import Progress
 from blackboard.kernel.index.view import View
 
 from . import catalog, sandbox, schema, sqlgen, statements
-from .definitions import Broken, FoldDefinition, NotAtHand, Projection, StoredTable
+from .definitions import Broken, FoldDefinition, NotAtHand, Projection, StoredTable, first_line
 from .projector import Projector, connect
 from .registry import Registry, words
 from .results import ColumnInfo, QueryResult, Snapshot, TableInfo
@@ -44,7 +44,7 @@ UNUSED_SECONDS = 7 * 86_400
 _LISTINGS = {"show", "show_tables", "information_schema", "pg_catalog", "sqlite_master"} | {
     f"duckdb_{each}" for each in ("columns", "functions", "tables", "views")
 }
-_ERASURE = "erased-"
+_GENERATION_PREFIX = "erased-"
 _NO_TABLE = re.compile(
     r"(?P<fault>.*Table (?:Function )?with name (?P<name>\w+) does not exist!)(?:\nDid you mean.*)?"
 )
@@ -78,7 +78,7 @@ class Engine:
         return self._retrying(replica, view, partial(self._confined, request=request))
 
     def snapshot(self, replica: Replica, view: View, *, sparing: bool = False) -> Snapshot:
-        """If `sparing`, no catalog is made that would need trimmed history fetched or replayed."""
+        """With `sparing`, skip the catalog if it needs trimmed rows to be fetched or replayed."""
         work = self._sparing_snapshot if sparing else self._snapshot
         return self._retrying(replica, view, work, sparing=sparing)
 
@@ -171,26 +171,25 @@ class Engine:
             raise
 
     def _sparing_snapshot(self, projector: Projector) -> Snapshot:
+        """Publish a catalog if all trimmed rows are at hand. Otherwise only extend the segments."""
         with suppress(NotAtHand):
             for table in self._stored:
                 projector.earlier(table)
             return self._snapshot(projector)
         problems = dict(self._registry.problems)
         for table in self._stored:
-            if not isinstance(table.origin, FoldDefinition):  # a fold goes on from its old rows
+            if not isinstance(table.origin, FoldDefinition):  # a fold needs its trimmed rows
                 try:
                     with suppress(NotAtHand):
                         projector.complete(table)
                 except (Broken, duckdb.Error) as error:
-                    problems[table.name] = str(error).partition("\n")[0]
+                    problems[table.name] = first_line(error)
         path = str(self._folder / catalog.own_file())
         return Snapshot(position=projector.view.position, catalog=path, problems=problems)
 
     def _snapshot(self, projector: Projector) -> Snapshot:
-        path, needed = (
-            self._folder / catalog.own_file(),
-            self._registry.needed(self._registry.names),
-        )
+        path = self._folder / catalog.own_file()
+        needed = self._registry.needed(self._registry.names)
         if last := self._published:
             snapshot, stamp, cold = last
             same = snapshot.position == projector.view.position
@@ -266,9 +265,9 @@ class Engine:
 
     def _generation(self, progress: Progress) -> Path:
         """The folder for segments made since the last erasure or trim. Older ones are deleted."""
-        name = f"{_ERASURE}{progress.swept_at:012}"
+        name = f"{_GENERATION_PREFIX}{progress.swept_at:012}"
         with suppress(OSError):
-            for folder in self._folder.glob(f"{_ERASURE}*"):
+            for folder in self._folder.glob(f"{_GENERATION_PREFIX}*"):
                 if folder.name < name:
                     shutil.rmtree(folder, ignore_errors=True)
         return self._folder / f"{name}-{sha256(progress.board.encode()).hexdigest()[:12]}"

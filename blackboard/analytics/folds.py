@@ -56,7 +56,7 @@ def rows(
 ) -> Iterator[Any]:
     """Bring the table up to the view's position, and yield versions that began after `after`.
 
-    No event through `floor` is read: `state` gives each key's version there.
+    Events through `floor` have been trimmed, so `state` gives each key's version at that position.
     """
     path = folder / "fold.db"
     folder.mkdir(parents=True, exist_ok=True)
@@ -135,7 +135,7 @@ class _Rows:
         self.size = 0
         self.versions: dict[tuple[bytes, int], Version] = {}
         self.trouble: Exception | None = None
-        """A SQLite error. It is raised even if the function catches it, and is not its fault."""
+        """A SQLite error. It is not the function's fault, and is raised even if that catches it."""
         self._model, self._store = fold.row, store
         types: dict[str, Any] = {n: each.annotation for n, each in fold.row.model_fields.items()}
         self._keys = {name: TypeAdapter(types[name]) for name in table.key}

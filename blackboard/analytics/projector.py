@@ -31,7 +31,7 @@ from .segments import Segment, Segments, end_of, merge_from
 
 TAIL_POSITIONS = 500
 TAIL_BYTES = 2**20
-"""Rows in no segment yet are the tail. Past either limit, it is made a segment before a query."""
+"""The tail is the rows that no segment has yet. Past either limit, a query first stores it."""
 CHUNK_BYTES = 24 * 2**20
 MEMORY_BYTES = 300 * 2**20
 PARSED_BYTES_PER_BYTE = 100
@@ -66,9 +66,9 @@ class Projector:
         self.earlier: Callable[[StoredTable], list[Segment]] = lambda table: []
         """Gives the files with a table's rows through `floor`. Only later rows are projected."""
         self.whole: Callable[[], View] = lambda: view
-        """Gives the board with all that trims have taken, which may need a replay."""
+        """Gives a view that includes trimmed history, which may need a replay."""
         self.borrowed: list[Segment] = []
-        """Those of them that have been used."""
+        """The files from `earlier` that have been used."""
         self._used: list[Segment] = []
 
     @cached_property
@@ -115,7 +115,7 @@ class Projector:
         return chain
 
     def unmerged(self, table: StoredTable) -> list[Segment]:
-        """New segments with all the rows after the floor. There may be none if there are none."""
+        """New segments with all the rows after the floor. With no rows, the list may be empty."""
         segments = self.segments(table)
         if isinstance(table.origin, str):
             return list(self._derived(table, segments, self.floor))
@@ -158,6 +158,7 @@ class Projector:
         return [*chain, *self._written(table, segments, after, first, lines)]
 
     def _derived(self, table: StoredTable, segments: Segments, after: int) -> Iterator[Segment]:
+        """Run a table's own query on each batch of events, and store the rows as a segment."""
         events = self.complete(EVENTS)
         while after < self.view.position:
             through = self.view.commit_at(min(after + BATCH_POSITIONS, self.view.position)).last
@@ -174,6 +175,7 @@ class Projector:
         pending: tuple[int, bytes] | None,
         lines: Iterator[tuple[int, bytes]],
     ) -> Iterator[Segment]:
+        """Store `pending` and the lines after it as segments. A position's rows stay together."""
         while after < self.view.position:
             with segments.scratch() as path:
                 size, longest, last = 0, 0, after
@@ -242,9 +244,8 @@ class Projector:
         rows = self.view.version_rows(origin, after)
         for feature in installed.stock():
             if isinstance(feature, StockFeature) and origin._KIND in feature.sql_rows:
-                return map(
-                    partial(self._shaped, load(feature, feature.sql_rows[origin._KIND])), rows
-                )
+                shape = load(feature, feature.sql_rows[origin._KIND])
+                return map(partial(self._shaped, shape), rows)
         return rows
 
     def _shaped(self, shape: Callable[[View, Any], Any], row: dict[str, Any]) -> Any:

@@ -38,7 +38,7 @@ class Request(NamedTuple):
     seconds: float
     max_bytes: int = ANSWER_BYTES
     typed: bool = False
-    """Name the type of each cell that JSON lacks, and give the columns' types as a first row."""
+    """Tag each cell whose type JSON lacks with that type, and put the columns' types in row 0."""
 
 
 def run(

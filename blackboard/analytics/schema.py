@@ -6,7 +6,7 @@ from datetime import datetime
 import duckdb
 
 from . import sqlgen
-from .definitions import Broken, Column, Projection, StoredTable
+from .definitions import Broken, Column, Projection, StoredTable, first_line
 from .registry import words
 
 
@@ -23,7 +23,7 @@ def define(
     """Create the needed views and macros. Returns why each read model that failed did so.
 
     `stored` returns the SQL for a table's stored rows. `created` is called with each piece of SQL
-    that succeeds. Without `now`, the present is whenever a view is read.
+    that succeeds. Without `now`, a column that depends on the time uses the time of each query.
     """
     present = f"{sqlgen.text(now.isoformat())}::TIMESTAMPTZ" if now else "now()"
     problems: dict[Projection, str] = {}
@@ -64,7 +64,7 @@ def define(
             except duckdb.TransactionException as error:  # the disk's fault, not the model's
                 raise OSError(str(error)) from error
             except (Broken, duckdb.Error) as error:
-                problems[projection] = str(error).partition("\n")[0]
+                problems[projection] = first_line(error)
         pending = [p for p in problems if not isinstance(p, StoredTable) and len(defined) > before]
     return problems
 

@@ -17,6 +17,7 @@ from typing import NamedTuple, Protocol, TypeVar
 GRACE_SECONDS = 10.0
 """How long a replaced file is kept, for queries that picked it just before it was replaced."""
 ABANDONED_SECONDS = 3600.0
+"""An unfinished file of this age is taken to have been left by a killed process."""
 _NAME = re.compile(r"(\d+)-(\d+)-(\d+-[0-9a-f]{8})\.parquet")
 
 
@@ -108,7 +109,7 @@ class Segments:
         return sorted(Segment(int(m[1]), int(m[2]), m[3], self.folder / m[0]) for m in matches)
 
     def _prune(self, found: list[Segment], chain: list[Segment]) -> None:
-        """Delete segments whose replacement, still in use or not, is past the grace period."""
+        """Delete the segments outside the chain that were replaced over a grace period ago."""
         if not (spare := set(found).difference(chain)):
             return
         settled = [each for each in found if is_older(each.path, GRACE_SECONDS)]

@@ -11,7 +11,7 @@ from blackboard.common import textfiles
 from blackboard.common.errors import Invalid
 
 from . import sqlgen
-from .definitions import EVENTS, Column, Projection, SqlView, StoredTable
+from .definitions import EVENTS, Column, Projection, SqlView, StoredTable, first_line
 from .projector import connect
 
 MAX_FILE_BYTES = 16 * 2**20
@@ -55,10 +55,8 @@ def _columns(query: str, meanings: Mapping[str, str]) -> list[Column]:
         try:
             found = database.execute(f"DESCRIBE FROM query({sqlgen.text(query)})").fetchall()
         except (duckdb.CatalogException, duckdb.PermissionException) as error:
-            said = str(error).partition("\n")[0]
-            raise Invalid(
-                said, "A table's query reads `events` alone; a view reads more."
-            ) from None
+            hint = "A table's query reads `events` alone; a view reads more."
+            raise Invalid(first_line(error), hint) from None
     if "position" not in [name for name, *_ in found]:
         raise Invalid("It has no column `position`.", "Select the position of each row's event.")
     return [Column(name, type, meanings.get(name, "")) for name, type, *_ in found]

@@ -30,11 +30,17 @@ _AS_TIME = """CASE WHEN lower(trim(_when::VARCHAR)) = 'now' THEN now()
     ELSE _when::VARCHAR::TIMESTAMPTZ END"""
 _BY_THEN = f"""CASE WHEN {_IS_POSITION} THEN _commit_start <= TRY_CAST(_when::VARCHAR AS HUGEINT)
     ELSE changed_at <= {_AS_TIME} END"""
+"""Whether a stored row had been written by `_when`, which is a position or a time."""
 
 
 def text(value: object) -> str:
     """A value as an SQL string literal."""
     return "'{}'".format(str(value).replace("'", "''"))
+
+
+def quoted(name: str) -> str:
+    """A name as an SQL identifier."""
+    return '"{}"'.format(name.replace('"', '""'))
 
 
 def files(paths: Iterable[Path]) -> str:
@@ -66,7 +72,7 @@ def versions(
 ) -> str:
     """SQL for the stored rows up to a position.
 
-    `tail` names a table of rows in no segment yet. The rows through `floor` are in `cold`.
+    `tail` names a table of the rows that no segment has yet. `cold` has the rows through `floor`.
     """
     parts = [f"{parquet(cold)} WHERE valid_from <= {floor}"] * bool(cold)
     parts += [parquet(paths)] * bool(paths) + [f"SELECT * FROM {tail}"] * bool(tail)
@@ -75,14 +81,14 @@ def versions(
 
 
 def unread(table: StoredTable) -> str:
-    """SQL with the columns of the stored rows, which fails if it is read."""
+    """A stand-in for the stored rows. It has their columns, and fails if a row is read."""
     fault = text(f"Write the name {table.name} out in the query")
     rows = parsed(table, f"(SELECT error({fault})::VARCHAR AS json)")
     return f"(FROM ({rows}) WHERE valid_from > 0)"
 
 
 def fold_state(stored: str) -> str:
-    """The last version of each key of a fold."""
+    """SQL for the last version of each key of a fold."""
     return (
         f"SELECT encode(_key), valid_from, replaces, encode(_row) FROM {stored} v SEMI JOIN"
         f" (SELECT _key, max(valid_from) AS valid_from FROM {stored} GROUP BY 1) l"

@@ -4,11 +4,8 @@ A result is copied into a temporary table before it is returned. A streamed resu
 later row, or lose a segment to a merge or an erasure before the caller had read it.
 """
 
-import json
 import re
 from collections.abc import Mapping, Sequence
-from datetime import timedelta
-from pathlib import Path
 from typing import Any
 
 import duckdb
@@ -19,9 +16,6 @@ from . import sqlgen
 
 Params = Sequence[Any] | Mapping[str, Any] | None
 _READS = {"SELECT", "EXPLAIN", "PRAGMA", "MULTI"}
-_ROWS_AT_ONCE = 10_000
-_NOT_FROM_JSON = re.compile(r"JSON[\[,)]|(TUPLE|UNION)\(")
-_NESTED = ("array", "list", "map", "struct")
 _KEEP = "CREATE TEMP TABLE _result AS\n"
 _SHOW = re.compile(r"\s*(show\s+(?:all\s+)?tables)[\s;]*", re.IGNORECASE)
 _NUMBERED = re.compile(r"[_:]\d+$")
@@ -50,75 +44,24 @@ def without_our_tables(query: str) -> str:
 
 def run(cursor: duckdb.DuckDBPyConnection, query: str, params: Params) -> duckdb.DuckDBPyConnection:
     query = without_our_tables(query)
-    added = 1
+    added_lines = 1  # `_KEEP` shifts the line numbers in DuckDB's errors
     try:
         try:
             cursor.execute(_KEEP + query, params)
         # EXPLAIN and the like cannot fill a table, so they run directly.
         except duckdb.ParserException:
-            added = 0
+            added_lines = 0
             return cursor.execute(query, params)
         stored = [row[0] for row in cursor.execute("DESCRIBE _result").fetchall()]
         names = stored
         # A table adds a number to a repeated column name, so get the original names back.
         if any(map(_NUMBERED.search, stored)):
             names = _own_names(cursor, query, params) or stored
-        columns = (f"#{n} AS {_quoted(name)}" for n, name in enumerate(names, 1))
+        columns = (f"#{n} AS {sqlgen.quoted(name)}" for n, name in enumerate(names, 1))
         return cursor.execute(f"SELECT {', '.join(columns)} FROM _result")
     except duckdb.Error as error:
-        said = _LINE.sub(lambda line: f"LINE {int(line[1]) - added}:", str(error))
+        said = _LINE.sub(lambda line: f"LINE {int(line[1]) - added_lines}:", str(error))
         raise _refused(said.partition("\nLINE 0:")[0]) from error
-
-
-def held_here(result: Any) -> duckdb.DuckDBPyConnection:
-    """A thin client's rows, with their types, as `run` would have left them. A cursor stays."""
-    if isinstance(result, duckdb.DuckDBPyConnection):
-        return result
-    cursor = duckdb.connect(config={"temp_directory": "", "autoinstall_known_extensions": False})
-    types = [cursor.sqltype(column[1]) for column in result.description]
-    columns = ", ".join(f"c{number} {kind}" for number, kind in enumerate(types))
-    cursor.execute(f"CREATE TEMP TABLE _result ({columns})")
-    if any(_NOT_FROM_JSON.search(str(kind)) for kind in types):
-        for rows in iter(lambda: result.fetchmany(_ROWS_AT_ONCE), []):
-            cursor.executemany(f"INSERT INTO _result VALUES ({', '.join('?' * len(types))})", rows)
-        return cursor.execute("FROM _result")
-    # Rows go in as one JSON text, since DuckDB takes Python's values slowly, one at a time.
-    arrows = ["->" if kind.id in _NESTED else "->>" for kind in types]
-    cells = ", ".join(f"(row{arrows[n]}{n})::{kind}" for n, kind in enumerate(types))
-    insert = f"INSERT INTO _result SELECT {cells} FROM (SELECT unnest(?::JSON::JSON[]) AS row)"
-    while rows := result.fetchmany(_ROWS_AT_ONCE):
-        cursor.execute(insert, [json.dumps(_castable(rows))])
-    return cursor.execute("FROM _result")
-
-
-def _castable(cell: object) -> object:
-    """In JSON's types, with each value as the text that DuckDB reads it from."""
-    match cell:
-        case None:
-            return None
-        case list() | tuple():
-            return [*map(_castable, cell)]
-        case dict():
-            return {_castable(key): _castable(value) for key, value in cell.items()}
-        case bytes():
-            return "".join(f"\\x{byte:02X}" for byte in cell)
-        case timedelta():
-            return f"{cell.days} days {cell.seconds} seconds {cell.microseconds} microseconds"
-    return str(cell)
-
-
-def write_parquet(
-    result: duckdb.DuckDBPyConnection, names: Sequence[str], path: Path, limit: int | None
-) -> None:
-    """Write what `run` gave, with its types, under these names."""
-    # DuckDB would write a sum of integers as a float, and lose digits.
-    casts = ["::DECIMAL(38, 0)" * (str(each[1]) == "HUGEINT") for each in result.description or ()]
-    columns = ", ".join(f"#{n + 1}{casts[n]} AS {_quoted(name)}" for n, name in enumerate(names))
-    rows = f"SELECT {columns} FROM _result LIMIT {'ALL' if limit is None else limit}"
-    try:
-        result.execute(f"COPY ({rows}) TO {sqlgen.text(path)} (FORMAT parquet)")
-    except duckdb.CatalogException as error:
-        raise Invalid("Only a SELECT can be written as Parquet.", "Choose CSV or JSON.") from error
 
 
 def _own_names(cursor: duckdb.DuckDBPyConnection, query: str, params: Params) -> list[str]:
@@ -126,10 +69,6 @@ def _own_names(cursor: duckdb.DuckDBPyConnection, query: str, params: Params) ->
         return [row[0] for row in cursor.execute(f"DESCRIBE {query}", params).fetchall()]
     except duckdb.Error:
         return []
-
-
-def _quoted(name: str) -> str:
-    return '"{}"'.format(name.replace('"', '""'))
 
 
 def _refused(said: str) -> Invalid:

@@ -84,11 +84,11 @@ def _json(result: Any, names: list[str], limit: int | None) -> Iterator[bytes]:
 
 
 def _parquet(result: Any, names: list[str], limit: int | None) -> Iterator[bytes]:
-    from blackboard.analytics.statements import held_here, write_parquet
+    from blackboard.analytics.parquet_output import write_parquet
 
     with TemporaryDirectory() as scratch:
         path = Path(scratch) / "answer.parquet"
-        write_parquet(held_here(result), names, path, limit)
+        write_parquet(result, names, path, limit)
         with path.open("rb") as file:
             while block := file.read(_BLOCK_BYTES):
                 yield block
