@@ -12,12 +12,12 @@ no index: `view`, `write` and `replica` raise. Code that needs those marks a fun
     park(session, id, blob)              # on a local board, a plain call with no checks
     await park.aio(session, id, blob)
 
-- Its first parameter is `session`, `board`, or the `self` of a `Verbs` class. The server makes that
-  anew for each call, under the token's limits, as the caller's agent, run, cause and moment. To act
-  as another of the token's agents, replace the session's author.
-- The server runs only what is listed: in a feature's manifest under `internal`, or in
-  `answers.OUTSIDE_FEATURES`. Both sides name it by its module and its name. After a change that
-  an older client or server would misread, raise `wire.PROTOCOL`.
+- The function's first parameter is `session`, `board`, or the `self` of a `Verbs` class. The server
+  makes one for each call, with the token's limits and the caller's agent, run, cause and moment.
+  To act as another of the token's agents, replace the session's author.
+- The server runs only the functions that are listed, in a feature's manifest under `internal` or in
+  `answers.OUTSIDE_FEATURES`. Both sides identify a function by its module and its name. After a
+  change that an older client or server would misread, raise `wire.PROTOCOL`.
 - Arguments and results are what `wire` carries: JSON's types, bytes, times, tuples, sets, enums,
   models, named tuples, dataclasses and pages. The server checks arguments against the hints, which
   must resolve at run time, and builds only records and the classes that the hints name.
@@ -29,14 +29,14 @@ no index: `view`, `write` and `replica` raise. Code that needs those marks a fun
 - `topics` is as for `verb`: without it, a token that is limited by topic may not make the call.
 - The server keeps nothing between calls, since the next may reach another server.
 
-`line.patience(seconds)` shortens the retries, for a caller such as a hook that must answer soon.
-`locate.is_served(location)` tells such an address from others.
+`tries.patience(seconds)` shortens the retries, for a caller such as a hook that must answer soon.
+`locate.is_served(location)` tells whether a location is a server's address.
 
 | Module | Holds |
 | --- | --- |
 | `wire` | values as JSON, in both directions |
-| `line` | HTTP, and when to try again |
-| `session` | opening a board, and making a call |
+| `line`, `tries` | HTTP; when to try again |
+| `session`, `request` | opening a board and routing its verbs; one call and its reply |
 | `waits`, `pages` | calls that wait; long lists and handles |
 | `forms`, `bulk`, `watch`, `sql`, `checkouts` | verbs that have a part on each side |
 | `doctor` | the doctor's checks |

@@ -66,7 +66,7 @@ _UPGRADE = "Upgrade agent-blackboard on whichever side is older, and install the
 
 
 def _one_line(value: object) -> str | None:
-    """An odd folder or branch is left out, and stops no call."""
+    """Leave out a folder or branch that is too long or unprintable, instead of failing the call."""
     return value if isinstance(value, str) and len(value) <= 4096 and value.isprintable() else None
 
 
@@ -96,7 +96,7 @@ class _Told(BaseModel):
     """The client will say when the result has reached its reader."""
     again: bool = False
     only_if_landed: bool = False
-    """It asks what a wait took before its caller left."""
+    """The client has cancelled a wait, and only asks what it took."""
     window: tuple[Count | None, Count] | None = None
 
 
@@ -151,7 +151,7 @@ class Answer:
         self._holds = told.holds and not (token.topics or token.read_only)
         self._session, self._arguments = session, told.arguments
         if "idempotency_key" in verb.hints:
-            writer.rewinds = False  # it knows how to be repeated
+            writer.rewinds = False  # the verb's own key makes it safe to repeat
             self._arguments["idempotency_key"] = told.arguments.get("idempotency_key") or told.id
         if token.topics:
             checked, limited = verb.checked(self._arguments), writer.board_of(session)
@@ -164,7 +164,7 @@ class Answer:
 
     @property
     def is_void(self) -> bool:
-        """Whether it asks what an earlier try took, and that took nothing."""
+        """Whether the call only asks what a cancelled wait took, and the wait took nothing."""
         told = self._told
         return told.only_if_landed and not (
             self._writer.landed(told.agent)
@@ -214,7 +214,7 @@ class Answer:
         return [*at] if at else [seen.position, page._now if own else seen.now]
 
     def _owed(self, delivery: Delivery) -> list[list[Any]]:
-        """Take out the receipts that the client can have written later."""
+        """Hand over the receipts that the client will send back once its reader has the result."""
         owed = []
         for each in delivery._waiting.copy():
             if isinstance(each, partial) and isinstance(each.func, Internal):
@@ -258,7 +258,7 @@ def _group_of(verb: Verb[..., Any]) -> Any:
 
 @cache
 def _served(name: str) -> Verb[..., Any] | Internal[Any, ..., Any]:
-    """What raises is not cached, so only names that are served take up room."""
+    """The verb or internal call with this name. Unknown names raise, so take no cache room."""
     found: Any = None
     if name in _internal_names():
         module, _, inner = name.partition(":")

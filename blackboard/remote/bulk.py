@@ -41,7 +41,10 @@ def store(
     is_last: bool,
     idempotency_key: Name,
 ) -> list[int]:
-    """Go on from so many chunks and items. Gives the count after each new chunk."""
+    """Store a piece that follows `chunks` chunks of `count` items in all.
+
+    Returns the count of items after each new chunk.
+    """
     group, counts = ObservationVerbs(session), list[int]()
     first_key = verbs._chunk_key(idempotency_key, chunks)
     checked = list(group._checked(_named(items, places), first_key))
@@ -77,7 +80,7 @@ def observe_many(
 
 
 def _pieces(items: Iterable[Mapping[str, Any]]) -> Iterator[tuple[_Items, list[str], bool]]:
-    """Each has its items in plain form, what errors call them, and whether it is the last."""
+    """For each piece: its items, the names that errors use for them, and whether it is the last."""
     places: list[str] = []
 
     def checked() -> Iterator[dict[str, Any]]:

@@ -1,7 +1,8 @@
-"""The doctor's checks for a thin client: the way to the server, the token, and what it reports."""
+"""The doctor's checks for a thin client: the connection, the token and the board's status."""
 
 from collections.abc import Iterator
 from contextlib import closing
+from typing import cast
 
 from blackboard.common.errors import BlackboardError, Denied
 from blackboard.kernel.write.internal import internal
@@ -9,15 +10,15 @@ from blackboard.kernel.write.session import Session
 from blackboard.operations.doctor.findings import DoctorFinding, note, problem
 from blackboard.operations.status import StatusVerbs
 
-from .line import REPLY_SECONDS, patience
-from .session import OPENING_SECONDS, open_remote
+from .session import OPENING_SECONDS, Caller, open_remote
+from .tries import REPLY_SECONDS, patience
 
 _THERE = "Run `blackboard doctor` on the server's host."
 
 
 @internal()
 def cold_storage(session: Session) -> list[list[str]]:
-    """Each problem that the server has with it, and the remedy."""
+    """Each problem that the server has with cold storage, and its remedy."""
     from blackboard.operations.doctor.cold import cold_problems
 
     return [[each.message, each.remedy] for each in cold_problems(session.replica)]
@@ -38,7 +39,7 @@ def findings(location: str) -> Iterator[DoctorFinding]:
                     cold = cold_storage(session) if status.trimmed_through else []
             except Denied:  # its token is limited by topic
                 status, cold = None, []
-    agents = ", ".join(vars(session.writer)["agents"])
+    agents = ", ".join(cast(Caller, session.writer).agents)
     limit = "" if status else " It is limited by topic, so the board's state was not read."
     yield note("token", f"The server answers, and the token acts as {agents}.{limit}")
     for message, remedy in cold:

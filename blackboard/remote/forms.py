@@ -1,4 +1,4 @@
-"""`at`, and `state.update`, whose function runs on the client."""
+"""The thin client's forms of `at`, and of `state.update`, whose function runs on the client."""
 
 import json
 from collections.abc import Callable
@@ -37,7 +37,10 @@ def replace_value(
     change: tuple[Json, Json] | None,
     idempotency_key: Name | None,
 ) -> Any:
-    """`change` is a value and what to make of it. If the value is another, give that in a tuple."""
+    """Compare and swap. `change` holds the expected value and the new one.
+
+    If the stored value is not the expected one, or `change` is None, return it in a tuple.
+    """
     from blackboard.features.state.verbs import StateVerbs
 
     def fn(old: Any) -> Any:

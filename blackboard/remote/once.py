@@ -1,8 +1,8 @@
 """A request's commits land once, however often it is sent, and to whichever server.
 
-The keys of its commits are its id and a count, so the log itself says which have landed. When the
-request comes again, its code reads the board as it was before each of those, and is given that
-commit in place of a new one. So it takes the path that it took before, and gives the same result.
+Each commit's idempotency key is the request's id and a number, so the log shows which have landed.
+When the request comes again, its code reads the board as it was before each of those commits, and
+each write returns the earlier commit. So the code takes the same path, and gives the same result.
 """
 
 from collections import Counter
@@ -26,7 +26,7 @@ from blackboard.kernel.write.writer import Author, Command, Writer
 
 
 class RequestWriter(LimitedWriter):
-    """Writes for one try of one request. A command that has a key of its own keeps that."""
+    """Writes for one try of one request. A command with its own idempotency key keeps it."""
 
     def __init__(self, writer: Writer, token: Token, id: str, *, again: bool) -> None:
         super().__init__(writer, token)
@@ -83,7 +83,8 @@ class RequestWriter(LimitedWriter):
         keyed = _keyed(command._replace(rule=rule), self.id, self._counts[author.agent])
         accepted = super().write(author, keyed)
         if not (has_run or isinstance(accepted, InCold)):
-            # This try has not followed the other's path to that commit. The next one will.
+            # An earlier try made this commit just now. This one did not read the board as it was
+            # before the commit, so its result could differ. The next try will.
             raise Unavailable(
                 "An earlier try of this call is still being carried out.",
                 "Read the board before you repeat the call.",
@@ -97,7 +98,10 @@ class RequestWriter(LimitedWriter):
         return super().submit(author, command)
 
     def _proposes(self, rule: Callable[[View], Proposal], commit: Accepted) -> bool:
-        """Run the rule again, since its verb may use what it finds out."""
+        """Whether the rule proposes events on the board as it was before this commit.
+
+        The rule must run again in any case, since its verb may use what it finds out.
+        """
         with suppress(BlackboardError):
             return bool(rule(self.before(commit)).drafts)
         return True

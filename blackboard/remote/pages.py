@@ -10,21 +10,25 @@ from blackboard.kernel.write.pages import Listing, Page, check_trim
 from .wire import Parts
 
 if TYPE_CHECKING:
-    from .session import Request
+    from .request import Request
 
 WINDOW = 1000
-"""How many records of a page travel together."""
+"""How many records of a page travel together. It must be a multiple of a `Page`'s batch."""
 
 
-class Moment(NamedTuple):
-    """Stands where a local board has a view."""
+class PinnedView(NamedTuple):
+    """Takes the place of a local board's view."""
 
     position: int
     now: datetime
 
 
 def parts_of(value: Any, pin: list[Any] | None) -> Parts | None:
-    """`pin` is the moment at which the call can be repeated. Without one, a page goes whole."""
+    """How to send a list or a handle. None for any other value.
+
+    `pin` is the moment at which the call can be repeated for more records. Without one, the whole
+    page is sent at once.
+    """
     if isinstance(value, Page):
         offset, length, view = value._offset, len(value), value._selection.view
         public = {name: each for name, each in vars(value).items() if not name.startswith("_")}
@@ -48,7 +52,7 @@ def parts_of(value: Any, pin: list[Any] | None) -> Parts | None:
 
 
 def window(page: Page[Any], start: int | None, trimmed_at: int) -> list[Any] | int:
-    """The records from a place in the whole list; with no place, how many there are."""
+    """A window of records from the offset `start`. With no `start`, the length of the list."""
     check_trim(trimmed_at, page._selection.trimmed_at)
     return page.total if start is None else list(Page(page._selection, start, WINDOW))
 
@@ -57,7 +61,8 @@ def rebuilt(request: "Request", kind: type, parts: Any) -> Any:
     made: Any
     if issubclass(kind, Page):
         made = kind.__new__(kind)
-        Page.__init__(made, cast(Any, _Rest(request, parts)), parts["offset"], parts["limit"])
+        selection = cast(Any, _RemoteSelection(request, parts))
+        Page.__init__(made, selection, parts["offset"], parts["limit"])
         vars(made).update(parts["public"])
     elif issubclass(kind, Listing):
         made = kind.__new__(kind)
@@ -69,11 +74,11 @@ def rebuilt(request: "Request", kind: type, parts: Any) -> Any:
     return made
 
 
-class _Rest:
-    """Stands for a page's selection. It repeats the call, at its first moment, for more records."""
+class _RemoteSelection:
+    """Takes the place of a page's selection. For more records, it repeats the call at its pin."""
 
     def __init__(self, request: "Request", parts: dict[str, Any]) -> None:
-        self.view = Moment(*parts["moment"])
+        self.view = PinnedView(*parts["moment"])
         self._request, self._pin, self._end = request, parts["pin"], parts["end"]
         self.trimmed_at = parts["trimmed_at"]
         self._offset: int = parts["offset"]

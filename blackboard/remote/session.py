@@ -2,60 +2,43 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from datetime import date
-from functools import cache, partial
+from functools import cache
 from importlib import import_module
-from operator import attrgetter
 from typing import Any, ClassVar, NoReturn, cast
 
-from blackboard.common import tracing
-from blackboard.common.delivery import caution, is_preparing, once_shown
-from blackboard.common.errors import BlackboardError, Denied, Invalid
+from blackboard.common.errors import Denied, Invalid
 from blackboard.kernel import installed
 from blackboard.kernel.manifest import load
-from blackboard.kernel.model.records import Record
-from blackboard.kernel.write.attempts import Carried
-from blackboard.kernel.write.places import caller_place
 from blackboard.kernel.write.session import Session
 from blackboard.kernel.write.verbs import Verb
 from blackboard.kernel.write.wiring import identify
-from blackboard.kernel.write.writer import Author, Writer
+from blackboard.kernel.write.writer import Writer
 
 from . import wire
-from .line import REPLY_SECONDS, Line, Tries, error_of
+from .line import Line
+from .request import Request
+from .tries import Tries, error_of
 
 OPENING_SECONDS = 5.0
 """Opening gives up sooner than a call does, since the address may be wrong."""
-_SLOW = {
-    "blackboard.features.tasks.verbs.imports:load_sent": 660.0,
-    "query": 660.0,
-    "verify": 3600.0,
-    "blackboard.remote.sql:typed_rows": 660.0,
-}
-"""How long the server may take over these."""
-_RENEWALS = {"tasks.renew", "runs.renew", "agenda.renew"}
-_LEAST_SILENCE_SECONDS = 1.0
-_MOST_TOKENS = 50
 _FORMS = {
     "observe_many": ("bulk", "observe_many"),
     "sql": ("sql", "Rows"),
     "state.update": ("forms", "update_state"),
     "watch": ("watch", "RemoteWatch"),
 }
-"""The verbs that have a part on this side, with its module and its name."""
+"""The verbs that have a part on the client, each with that part's module and name."""
 _HERE = {"turns.from_transcript", "turns.record"}
 """The verbs that read the caller's files, and then make an internal call."""
 _WITH_FILES = {"decide", "tasks.done", "reservations.add", "reservations.list"}
 """The verbs that look up some of their arguments in the caller's checkout."""
-_RECEIPT: Verb[..., Any] = Verb(cast(Any, lambda session: None))
-"""Stands for a call that the server has named."""
 
 
 class Caller:
-    """It stands where a local board has its writer."""
+    """Takes the place of a local board's writer."""
 
     topics = ()
     clock = None
@@ -65,7 +48,7 @@ class Caller:
         self.environment = {"BLACKBOARD": line.location, "BLACKBOARD_TOKEN": token}
         self.tokens: dict[tuple[str, str | None, str], str] = {}
         self.agents: list[str] = []
-        """Those that the token names."""
+        """The agents that the token names."""
 
 
 @dataclass(frozen=True)
@@ -88,13 +71,13 @@ class RemoteSession(Session):
 
     def at(self, moment: object) -> "RemoteSession":
         from .forms import pin
-        from .pages import Moment
+        from .pages import PinnedView
 
-        return replace(self, past=cast(Any, Moment(*pin(self, cast(Any, moment)))), owns=False)
+        return replace(self, past=cast(Any, PinnedView(*pin(self, cast(Any, moment)))), owns=False)
 
     def call(self, verb: Verb[..., Any], given: dict[str, Any]) -> Any:
         """Stand in for a verb's body."""
-        name, arguments = public_name(verb), verb.checked(given)
+        name, arguments = _public_name(verb), verb.checked(given)
         if name in _FORMS:
             module, form = _FORMS[name]
             return getattr(import_module(f"{__package__}.{module}"), form)(self, **arguments)
@@ -107,8 +90,8 @@ class RemoteSession(Session):
 
             return checkouts.send(self, name, verb, arguments)
         for key, checked in [*arguments.items()]:
-            # The server checks again, and a check may not bear being run on its own result. But a
-            # time is read here, in the caller's zone.
+            # Send arguments as they were given: the server checks them, and checking twice could
+            # change a value. Times are the exception, as they must be read in the caller's zone.
             is_time = isinstance(checked, date) or (verb.defers and key in ("timeout", "wait"))
             if _is_json(given[key]) and not is_time:
                 arguments[key] = given[key]
@@ -127,7 +110,7 @@ class RemoteSession(Session):
         arguments: dict[str, Any],
         told: Mapping[str, Any] | None = None,
     ) -> Any:
-        """Give the result; or, of a verb that waits, a `Deferred`."""
+        """Make a call and return its result. For a verb that waits, return a `Deferred`."""
         request = Request(self, name, verb, arguments, told or {})
         if verb.defers:
             from .waits import RemoteWait
@@ -143,104 +126,6 @@ class RemoteSession(Session):
         )
 
 
-class Request:
-    """One call. All its tries carry one id, from which the server derives its commits' keys."""
-
-    def __init__(
-        self,
-        session: RemoteSession,
-        name: str,
-        verb: Verb[..., Any],
-        arguments: dict[str, Any],
-        told: Mapping[str, Any],
-    ) -> None:
-        self.session, self.name, self.verb = session, name, verb
-        # Each try sends them, and an iterator can be read only once.
-        self.arguments = {k: [*v] if isinstance(v, Iterator) else v for k, v in arguments.items()}
-        self._author = author = _author(session, verb)
-        self._claims = self._held()
-        self._told = {
-            "id": os.urandom(16).hex(),
-            "agent": author.agent,
-            "run": author.run,
-            "cause": author.cause,
-            "carried": isinstance(author.cause, Carried),
-            "trace": tracing.traceparent(),
-            "at": session.past and [session.past.position, session.past.now],
-            "place": None if verb.only_records or verb.defers else [*caller_place()],
-            "claims": self._claims,
-            "holds": is_preparing(),
-            **told,
-        }
-
-    def body(self, again: bool, **changed: Any) -> bytes:
-        return wire.dumps({**self._told, "arguments": self.arguments, "again": again, **changed})
-
-    def ask(self, **changed: Any) -> Any:
-        self.session._check_open()
-        tries = Tries(line := self.session.line, writes=self.verb.writes, silence=self._silence())
-        return self.result(line.ask(self.name, lambda again: self.body(again, **changed), tries))
-
-    def result(self, content: bytes) -> Any:
-        reply = wire.loads(content, self._build)
-        if "error" in reply:
-            raise reply.get("raised") or error_of(reply["error"])
-        self.session.line.heard(reply["now"], reply["erased_at"])
-        tokens, (agent, run, _) = self.session.writer.tokens, self._author
-        for task in reply["ended"]:
-            if tokens.get((agent, run, task)) == self._claims[task]:
-                tokens.pop((agent, run, task), None)
-        for text in reply["cautions"]:
-            caution(text)
-        for owed in reply["owed"]:
-            once_shown(partial(self._shown, *owed))
-        return reply["result"]
-
-    def _silence(self) -> float:
-        """A renewal leaves a dead connection while there is still time to try another."""
-        if self.name in _RENEWALS and isinstance(lease := self.arguments.get("lease"), int | float):
-            return min(max(lease / 4, _LEAST_SILENCE_SECONDS), REPLY_SECONDS)
-        return _SLOW.get(self.name, REPLY_SECONDS)
-
-    def _shown(self, name: str, agent: str, run: str | None, arguments: dict[str, Any]) -> None:
-        """Have the server record what the reply showed. If that fails, the read still stands."""
-        session = replace(self.session, author=self._author._replace(agent=agent, run=run))
-        with suppress(BlackboardError):
-            Request(session, name, _RECEIPT, arguments, {"holds": False}).ask()
-
-    def _held(self) -> dict[str, str]:
-        """The tokens of this board's own claims that the call may need, by task."""
-        tokens, who = self.session.writer.tokens, self._author[:2]
-        if not tokens or all(each.name != "token" for each in self.verb.parameters):
-            return {}
-        held = {place[2]: token for place, token in tokens.copy().items() if place[:2] == who}
-        if len(held) <= _MOST_TOKENS:
-            return held
-        named = tuple(each for each in self.arguments.values() if each and isinstance(each, str))
-        return {task: token for task, token in held.items() if task.startswith(named)}
-
-    def _build(self, name: str, parts: Any) -> Any:
-        if (kind := _known(name)) is None:
-            if isinstance(parts, dict) and parts.keys() >= Record.model_fields.keys():
-                return Record.model_construct(**parts)
-            if isinstance(parts, dict) and "message" in parts:
-                return None  # the reply names an error's public class too
-            raise Invalid(
-                f"The server sent a {name[:200]}, which this host does not know.",
-                "Install the same plug-ins here, and upgrade agent-blackboard.",
-            )
-        if wire.is_data(kind):
-            return wire.built(kind, parts, checked=False)
-        if issubclass(kind, BlackboardError):
-            error = kind.__new__(kind)
-            vars(error).update(parts)
-            error.args = error.message, error.hint
-            return error
-        from .pages import rebuilt
-
-        return rebuilt(self, kind, parts)
-
-
 def open_remote(
     location: str,
     token: str | None,
@@ -250,7 +135,7 @@ def open_remote(
     *,
     closed: bool,
 ) -> RemoteSession:
-    """One request, which checks the token and learns its agents."""
+    """Open a board with one request, which checks the token and learns its agents."""
     token = (os.environ.get("BLACKBOARD_TOKEN", "") if token is None else token).strip()
     if not (token.isascii() and token.isprintable() and token and " " not in token):
         raise Denied(
@@ -278,8 +163,8 @@ def open_remote(
 
 
 @cache
-def public_name(verb: Verb[..., Any]) -> str:
-    """Such as "tasks.claim". Only modules that are loaded can hold the verb."""
+def _public_name(verb: Verb[..., Any]) -> str:
+    """A verb's name, such as "tasks.claim". Only modules that are already loaded are searched."""
     for feature in installed.features():
         for name, target in feature.verbs.items():
             if f"{feature.package}.{target.partition(':')[0]}" in sys.modules:
@@ -289,27 +174,6 @@ def public_name(verb: Verb[..., Any]) -> str:
                 if isinstance(found, type) and getattr(found, verb.name, None) is verb:
                     return f"{name}.{verb.name}"
     raise Invalid(f"No manifest names the verb {verb.name}.", "Call it through the board.")
-
-
-@cache
-def _known(name: str) -> type | None:
-    """A class that a server has named, if it is the library's or an installed plug-in's."""
-    module, _, inner = name.partition(":")
-    own = module.startswith("blackboard.")
-    if own or any(installed.is_within(module, each) for each in installed.plug_ins().features):
-        with suppress(ImportError, AttributeError):
-            found = None if "__" in name else attrgetter(inner)(import_module(module))
-            return found if isinstance(found, type) and wire.name_of(found) == name else None
-    return None
-
-
-def _author(session: RemoteSession, verb: Verb[..., Any]) -> Author:
-    try:
-        return session.writing_as()
-    except Denied:
-        if verb.writes:
-            raise
-        return session.author
 
 
 def _is_json(value: object) -> bool:

@@ -33,7 +33,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
 
 @internal()
 def typed_rows(session: Session, query: Text, params: Json) -> QueryResult:
-    """Its first row holds the columns' types."""
+    """Run a confined query. The first row of the result holds the columns' types."""
     from blackboard.analytics.engine import Engine
     from blackboard.analytics.sandbox import Request
     from blackboard.analytics.statements import without_our_tables

@@ -22,14 +22,18 @@ from blackboard.kernel.index.tables import closed
 from blackboard.kernel.write.calls import Call, GiveBack, begin, threads_of
 from blackboard.kernel.write.verbs import Deferred
 
-from .line import BROKEN, Tries
+from .line import BROKEN
+from .tries import Tries
 
 if TYPE_CHECKING:
-    from .session import Request
+    from .request import Request
 
 _SILENCE_SECONDS = 45.0
 _SETTLING_SECONDS = (0.05, 1.0)
-"""When to ask whether a wait that was cancelled took something, as its server was finding out."""
+"""The pauses before asking whether a cancelled wait took something, such as a task.
+
+The client asks twice, because the server may not have noticed the cancellation the first time.
+"""
 _starting = mutex()
 
 
@@ -67,7 +71,7 @@ class RemoteWait(Deferred[Any]):
         return self._result(await self._begin(give_back).aio())
 
     def end(self, error: BlackboardError | None = None) -> None:
-        """From any thread. With no error, the result is None."""
+        """End the wait, from any thread. With no error, its result is None."""
         with suppress(InvalidStateError):
             self._reply.set_exception(error) if error else self._reply.set_result(None)
 

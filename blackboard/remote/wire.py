@@ -1,7 +1,7 @@
 """Values as JSON, between a thin client and its server.
 
-What JSON lacks is an object with the key `TAG`. A class is named by its module and its name, and
-the reader decides which names it accepts.
+A value of a type that JSON lacks is sent as an object with the key `TAG`. A class is identified by
+its module and its name, and the reader decides which classes it accepts.
 """
 
 import dataclasses
@@ -44,7 +44,7 @@ Build = Callable[[str, Any], Any]
 
 
 class Parts:
-    """Stands for an object of a class, in a form that its writer has chosen."""
+    """An object as it is sent: its class, and the plain data from which to rebuild it."""
 
     def __init__(self, kind: type, parts: object) -> None:
         self.kind, self.parts = kind, parts

@@ -20,8 +20,8 @@ from blackboard.features.observations.verbs import ObservationVerbs
 from blackboard.interfaces.http.calls import served as routes
 from blackboard.kernel.write.internal import internal
 from blackboard.kernel.write.session import Session
-from blackboard.remote import answers, line
-from blackboard.remote.session import Request
+from blackboard.remote import answers
+from blackboard.remote.request import Request
 
 
 def story(board, token=None):
@@ -119,7 +119,7 @@ def test_it_goes_on_through_an_outage_and_then_says_what_may_have_landed(
     statuses = iter([404, 408, 502, 524])
     relay.fate = lambda name: next(statuses, None)
     relayed.publish("a", {})
-    monkeypatch.setattr(line, "PATIENCE_SECONDS", 0.1)
+    monkeypatch.setattr("blackboard.remote.tries.PATIENCE_SECONDS", 0.1)
     for fate, said, landed in ((429, "Nothing was written", 1), ("drop", "may have landed", 2)):
         relay.fate = lambda name, fate=fate: fate
         with pytest.raises(Unavailable, match=said):
@@ -172,7 +172,7 @@ def test_a_repeat_of_a_trimmed_write_is_not_to_be_retried(served, relay, relayed
 
 
 def test_a_claim_outlasts_a_connection_that_goes_silent(relay, relayed, monkeypatch):
-    monkeypatch.setattr("blackboard.remote.session._LEAST_SILENCE_SECONDS", 0.1)
+    monkeypatch.setattr("blackboard.remote.tries._LEAST_SILENCE_SECONDS", 0.1)
     is_first, renewed = iter([True]), threading.Event()
 
     def fate(name):

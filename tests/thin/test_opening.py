@@ -19,7 +19,7 @@ from blackboard.interfaces.http import openapi
 from blackboard.kernel.write.internal import Internal
 from blackboard.kernel.write.session import caused_by
 from blackboard.log import locate
-from blackboard.remote import answers, line, wire
+from blackboard.remote import answers, tries, wire
 
 ONE_WRITE = """
 import sys
@@ -82,7 +82,7 @@ def test_a_redirect_is_not_followed_and_an_absent_server_is_named(served, relay)
         Board.open(relay.url, token="any")
     assert relay.seen == ["hello"]
     relay.fate = lambda name: 502
-    with line.patience(0.1), pytest.raises(Unavailable, match=f"{relay.url} is unavailable"):
+    with tries.patience(0.1), pytest.raises(Unavailable, match=f"{relay.url} is unavailable"):
         Board.open(relay.url, token="any")
 
 

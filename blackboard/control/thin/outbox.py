@@ -9,7 +9,7 @@ from typing import Any
 
 from blackboard.common.errors import BlackboardError, Invalid
 from blackboard.control.port import Written
-from blackboard.remote.line import error_of
+from blackboard.remote.tries import error_of
 
 from .commits import MAX_WRITES, Write
 

@@ -29,8 +29,8 @@ from blackboard.kernel.write.session import Session
 from blackboard.kernel.write.staged import Stage, Staging
 from blackboard.kernel.write.verbs import plain
 from blackboard.kernel.write.writer import Author, Command
-from blackboard.remote.line import within_lease
 from blackboard.remote.session import RemoteSession
+from blackboard.remote.tries import within_lease
 from blackboard.remote.waits import RemoteWait
 
 from . import commits, turns

@@ -24,7 +24,7 @@ def is_away(location: str) -> bool:
 
 def promptly(location: str, reach: Callable[[], T], seconds: float) -> T:
     """Make a first call to the server, and note whether it answered in time."""
-    from blackboard.remote.line import patience
+    from blackboard.remote.tries import patience
 
     notes = Notes(location, "")
     try:

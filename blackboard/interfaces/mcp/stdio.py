@@ -54,6 +54,6 @@ def serve(location: str | None, agent: str | None, run: str | None, lease: float
 def _patience(location: str | None) -> AbstractContextManager[None]:
     if not locate.is_served(location or os.environ.get("BLACKBOARD", "")):
         return nullcontext()
-    from blackboard.remote.line import patience
+    from blackboard.remote.tries import patience
 
     return patience(AWAY_SECONDS, silence=SILENT_SECONDS)
