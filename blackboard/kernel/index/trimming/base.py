@@ -1,7 +1,7 @@
-"""A base stands for the entries that a trim has cut from the log. This is its signed header.
+"""The signed header of a base: the thinned index that replaces the entries that a trim has cut.
 
-The header lists the parts that hold what was left in the index, and the segments in cold storage.
-The log's `start` names the header by its digest, so replacing a blob cannot replace a base.
+The header lists the base's parts, which are blobs of the index's rows, and the segments in cold
+storage. The log's `start` holds the header's digest, so nobody can swap a base by replacing a blob.
 """
 
 from contextlib import suppress
@@ -16,9 +16,9 @@ from blackboard.log.contract import Cut, Log, Start
 from blackboard.log.keys import Signer, verify
 
 BLOBS = "trim-"
-"""How the names of a trim's blobs begin. Its own name comes next, and sorts by its age."""
+"""The prefix of a trim's blobs. The trim's name follows, and those names sort by age."""
 LAYOUT = 1
-"""Of the rows in a base's parts. A release that files records in another way must raise it."""
+"""The version of the rows in a base. A release that files records in another way must raise it."""
 _DOMAIN = b"agent-blackboard base\n"
 
 
@@ -53,7 +53,7 @@ class Base(msgspec.Struct, frozen=True):
     """All the entries that have been cut, in order."""
     cut_time: int
     cut_digest: bytes
-    """The board's time and digest after the last of those."""
+    """The board's time and digest after the last entry that was cut."""
     moved_blobs: list[str]
     """The blobs whose content is now inside segments."""
 
@@ -74,13 +74,13 @@ def header_name(name: str) -> str:
 
 
 def publish(log: Log, name: str, signed: bytes, cold: str) -> str:
-    """Store a header, and give the note by which the log's start is to name it."""
+    """Store a header. Returns the note that names it, to be put in the log's `start`."""
     log.blobs.put(header_name(name), signed)
     return f"{name} {sha256(signed).hexdigest()} {cold}"
 
 
 def current(log: Log) -> Base | None:
-    """The base of a log that has been cut."""
+    """The header of the log's base, or None if the log has never been cut."""
     while (start := log.start()).sequence:
         with suppress(Cut):
             return _parsed(log, signed_header(log, start))
@@ -93,7 +93,10 @@ def signed_header(log: Log, start: Start) -> bytes:
 
 
 def blob_or_spare(log: Log, cold: str, blob: str, digest: str) -> bytes | None:
-    """Any writer can delete a trim's blob, but not its spare in cold storage."""
+    """A blob with this digest, from the log or else from cold storage. None if neither has it.
+
+    Any writer can delete a trim's blob from the log, which is why cold storage has a spare.
+    """
     stored = log.blobs.get(blob) or b""
     if sha256(stored).hexdigest() != digest:
         with suppress(Invalid, Unavailable):
@@ -102,7 +105,7 @@ def blob_or_spare(log: Log, cold: str, blob: str, digest: str) -> bytes | None:
 
 
 def fetch(log: Log, start: Start, blob: str, digest: str) -> bytes:
-    """One of a base's blobs. `Cut` if it has gone because a later trim has made another base."""
+    """One of a base's blobs. Raises `Cut` if it has gone because a later trim replaced the base."""
     if stored := blob_or_spare(log, start.note.split(" ", 2)[2], blob, digest):
         return stored
     if log.start() != start:

@@ -1,7 +1,7 @@
-"""The rows in a base's parts: out of one host's index, and into a new index on another.
+"""Dumping one host's index into a base's parts, and loading those into a new index on another.
 
-They hold nothing that belongs to one revision. Checksums are made afresh, and the events of
-plug-ins are folded again by whoever loads them.
+The parts hold nothing that depends on the code's revision. The host that loads them computes the
+checksums afresh, and folds the events of plug-ins again.
 """
 
 import zlib
@@ -24,6 +24,7 @@ from blackboard.log.contract import Log
 from blackboard.log.frames import Heading
 
 from . import base
+from .marker import stock_types
 
 _ROWS, _PART_BYTES = 20_000, 8 * 2**20
 _IS_STOCK = "e.readable AND e.type IN (SELECT value FROM json_each(?2))"
@@ -41,19 +42,20 @@ _PLAIN = {
     "lanes": ("lane", "*", "50"),
     "streams": ("name", "name, head, position, extended", "200"),
 }
-"""Tables that are read in the order of their first column: that, the columns and a row's size."""
+"""The tables that are dumped as they are. Each has its first column, by which it is read, the
+columns to dump, and SQL for a row's size in bytes."""
 Part = tuple[str, list[Any]]
 
 
 def dump(tables: Tables, after: int) -> Iterator[bytes]:
-    """The parts for an index that holds still. `after` is the sequence at which the log is cut."""
+    """The parts for an index, which must not change meanwhile. The log is cut after `after`."""
     for part in _parts(tables, after):
         yield zlib.compress(msgspec.msgpack.encode(part), 3)
 
 
 def _parts(tables: Tables, cut: int) -> Iterator[Part]:
     """Rows are checked against their checksums, so that damage is never signed."""
-    stock = msgspec.json.encode([type for each in installed.stock() for type in each.events])
+    stock = stock_types()
     for table, (key, columns, size) in _PLAIN.items():
         sql = f"SELECT {size}, {columns} FROM {table} WHERE {key} > ? ORDER BY {key} LIMIT {_ROWS}"
         last: Any = -1
@@ -61,21 +63,21 @@ def _parts(tables: Tables, cut: int) -> Iterator[Part]:
             yield table, batch
             last = batch[-1][0]
     yield "set_aside", tables.query("SELECT * FROM set_aside WHERE sequence > ?", [cut])
-    yield from _events(tables, "events", stock.decode())
+    yield from _events(tables, "events", stock)
     for kind in (kind for each in installed.stock() for kind in each.kinds):
         last = (0, 0)
         while batch := tables.query(_VERSIONS, (kind, *last), _PART_BYTES):
-            for row in batch:
-                rows.changes_of(row[2], row[7], row[8])
-                if row[5] is not None:
-                    rows.filed((row[2], row[1], row[3], row[5], row[9]))
+            for _, start, origin, end, _, slot, _, changes, checksum, filing in batch:
+                rows.changes_of(origin, changes, checksum)
+                if slot is not None:
+                    rows.filed((origin, start, end, slot, filing))
             yield "versions", [(*row[:3], _end(row[3]), *row[4:8]) for row in batch]
             last = batch[-1][1:3]
     last = (0, "", "")
-    while batch := tables.query(_LINKS, (last[0], stock.decode(), *last[1:3]), _PART_BYTES):
+    while batch := tables.query(_LINKS, (last[0], stock, *last[1:3]), _PART_BYTES):
         yield "links", batch
         last = batch[-1]
-    yield from _events(tables, "other events", stock.decode())
+    yield from _events(tables, "other events", stock)
 
 
 def _end(valid_to: int) -> int | None:
@@ -83,6 +85,7 @@ def _end(valid_to: int) -> int | None:
 
 
 def _events(tables: Tables, name: str, stock: str) -> Iterator[Part]:
+    """The parts named "events" hold readable stock events, and "other events" hold the rest."""
     after = 0
     while batch := tables.query(_EVENTS, (after, stock, name == "events"), _PART_BYTES):
         part = []
@@ -115,6 +118,7 @@ def load(log: Log, tables: Tables) -> Progress:
 
 
 def is_an_owners(view: View, public_key: str) -> bool:
+    """Whether a key belongs to an owner of the board."""
     key = view.occupant(access.Key, public_key)
     who = key and access.standing(view, key.name, public_key)
     return bool(who and who.member and access.OWNER in who.roles)

@@ -1,8 +1,8 @@
 """What the fold does at a trim's marker, the commit that holds `board.trimmed`.
 
-Invariant: no accepted commit was decided on rows that a reader has since dropped. Commits decided
-before the marker are set aside if they land after it. And if one that landed after the trim's last
-look names an event that is to go, every reader drops nothing.
+Invariant: no accepted commit was decided on rows that a reader has since dropped. A commit that
+was decided before the marker is set aside if it lands after it. A commit can also land between the
+trim's last check and its marker. If that one names an event that was to go, no reader drops a row.
 """
 
 import re
@@ -14,6 +14,7 @@ from itertools import accumulate, pairwise
 import msgspec
 
 from blackboard.common.errors import Corrupt
+from blackboard.kernel import installed
 from blackboard.kernel.index import rows
 from blackboard.kernel.index.tables import OPEN, Progress
 from blackboard.kernel.index.view import View
@@ -29,6 +30,8 @@ from . import base, used_keys
 
 _ID = re.compile(rb'"([0-9a-f]{20})"')
 _BATCH = 20_000
+_VACUUM_SHARE = 0.2
+"""A trim that drops a smaller share of the events leaves their room for later rows to use."""
 _STAYS = "({0} > ?1 OR {0} IN temp.kept)"
 _STAYING = {
     "commits": "(last > ?1 OR last IN temp.kept_commits)",
@@ -40,7 +43,10 @@ _STAYING = {
 
 
 def counts(envelope: Envelope) -> bool:
-    """Whether a commit is a marker. The first release stops at its first event."""
+    """Whether a commit with `board.trimmed` is a marker.
+
+    A marker begins with `reader.required`, at which the first release stops reading.
+    """
     first = envelope.events[0]
     stops = (first.type, first.version, first.facts) == (ReaderRequired.TYPE, 1, {"min_reader": 2})
     return stops and len(envelope.events) == 2
@@ -58,7 +64,7 @@ def markers(view: View) -> list[tuple[int, BoardTrimmed]]:
 
 
 def publish_kept(log: Log, store: Store, name: str, positions: Iterable[int]) -> str:
-    """Store which old events a trim keeps, for every reader of its marker. Give its digest."""
+    """Store the list of old events that a trim keeps, for every reader. Returns its digest."""
     steps = [later - earlier for earlier, later in pairwise([0, *sorted(positions)])]
     stored = zlib.compress(msgspec.json.encode(steps))
     blob = _kept_name(name, digest := sha256(stored).hexdigest())
@@ -67,8 +73,14 @@ def publish_kept(log: Log, store: Store, name: str, positions: Iterable[int]) ->
     return digest
 
 
+def stock_types() -> str:
+    """The event types that belong to no plug-in, as a JSON list for `json_each`."""
+    types = [type for feature in installed.stock() for type in feature.events]
+    return msgspec.json.encode(types).decode()
+
+
 def ids_in(text: bytes | None) -> list[str]:
-    """Whatever in some JSON could be an event's id."""
+    """Every string in some JSON that has the form of an event's id."""
     return [found.decode() for found in _ID.findall(text or b"")]
 
 
@@ -81,21 +93,29 @@ def positions_of(view: View, ids: Iterable[str], through: int) -> list[int]:
     return [position for (position,) in found]
 
 
-def named_after(view: View, after: int, through: int) -> set[int]:
-    """The events through one position that the facts of those after another name."""
-    named = set[int]()
+def facts_between(view: View, after: int, through: int) -> Iterator[list[tuple[int, bytes | None]]]:
+    """Events' positions and facts, in batches.
+
+    An erasure's facts are left out, because the events that it names need not stay.
+    """
     sql = f"""SELECT position, iif(type = '{ErasureRecorded.TYPE}', NULL, facts) FROM events
         WHERE position > ? AND position <= ? ORDER BY position LIMIT {_BATCH}"""
-    while batch := view.query(sql, (after, view.position)):
-        named.update(
-            positions_of(view, {id for _, facts in batch for id in ids_in(facts)}, through)
-        )
+    while batch := view.query(sql, (after, through)):
+        yield batch
         after = batch[-1][0]
+
+
+def named_after(view: View, after: int, through: int) -> set[int]:
+    """The positions, up to `through`, of events whose ids are in the facts of any after `after`."""
+    named = set[int]()
+    for batch in facts_between(view, after, view.position):
+        ids = {id for _, facts in batch for id in ids_in(facts)}
+        named.update(positions_of(view, ids, through))
     return named
 
 
 def fold(view: View, trim: BoardTrimmed, progress: Progress, log: Log | None) -> None:
-    """Take a marker, within the fold's transaction. Without a `log`, no history is dropped."""
+    """Apply a marker, within the fold's transaction. Without a `log`, no history is dropped."""
     progress.trims, progress.fence = progress.trims + 1, progress.sequence
     progress.advanced_at = progress.position
     _forget_streams(view)
@@ -110,12 +130,15 @@ def fold(view: View, trim: BoardTrimmed, progress: Progress, log: Log | None) ->
         return
     was_vacuumed = progress.vacuumed_at >= progress.swept_at
     progress.floor, progress.trimmed_at = trim.through, progress.position
-    if _drop(view, trim.through, kept) < 0.2 and was_vacuumed:  # later rows will use the room
+    if _drop(view, trim.through, kept) < _VACUUM_SHARE and was_vacuumed:
         progress.vacuumed_at = progress.swept_at
 
 
 def _forget_streams(view: View) -> None:
-    """No older commit can land now, so heads are of no use but to say that a chain is cancelled."""
+    """Forget the streams' heads, since no commit that was guarded by one can be accepted now.
+
+    A chain's stream keeps its head, which shows that the chain was cancelled.
+    """
     is_chain = f"name GLOB '{chain_stream('*')}'"
     view.query(f"DELETE FROM streams WHERE extended IS NULL AND NOT {is_chain}")
     view.query("UPDATE streams SET kind = NULL, valid_from = NULL, origin = NULL, slot = NULL")
@@ -144,7 +167,7 @@ def _kept(log: Log, trim: BoardTrimmed, progress: Progress) -> set[int]:
 
 
 def _drop(view: View, through: int, kept: set[int]) -> float:
-    """Delete the rows of all other events through a position, and give their share of all."""
+    """Delete the events through a position, except `kept`. Returns their share of all events."""
     [(secure,)] = view.query("PRAGMA secure_delete")
     view.query("PRAGMA secure_delete = OFF")  # nothing here is secret, and zeros are slow to write
     try:
@@ -178,7 +201,10 @@ def _leaving_keys(view: View, through: int) -> Iterator[tuple[str, str]]:
 
 
 def _thin(view: View, table: str, stays: str, through: int, *, mostly: bool) -> None:
-    """Writers wait meanwhile, so touch whichever rows are fewer: those that go, or that stay."""
+    """Delete the rows that do not match `stays`. `mostly` says that most of the table goes.
+
+    Writers wait meanwhile, so in that case it copies the few rows that stay and empties the table.
+    """
     if not mostly:
         view.query(f"DELETE FROM {table} WHERE NOT ({stays})", [through])
         return

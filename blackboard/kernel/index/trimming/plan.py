@@ -1,13 +1,12 @@
 """Working out which events a trim takes out of the index.
 
-Everything stays unless a feature says that it is finished. Even then it stays if anything that
-stays names it by id, unless a feature has loosened that. A plug-in's events, and those that this
-version cannot read, always stay.
+An event stays unless a feature says that it is finished. A finished event also stays if a remaining
+event or record names it by id, unless a feature has called `loosen` on the one that names it.
+A plug-in's events, and those that this version cannot read, always stay.
 """
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import msgspec
 
@@ -18,7 +17,7 @@ from blackboard.kernel.index.view import View
 from blackboard.kernel.manifest import StockFeature, load
 from blackboard.kernel.model.records import Record
 
-from .marker import ids_in, named_after, positions_of
+from .marker import facts_between, ids_in, named_after, positions_of, stock_types
 
 LASTING = frozenset(
     {"decision", "erasure", "lesson", "memory_change", "observation", "result", "retraction"}
@@ -30,7 +29,10 @@ _Version = tuple[str, int, int, int, bytes | None]
 
 
 class Plan:
-    """A feature's `finished` functions are given this. They read `view`, and call the methods."""
+    """What a trim will drop. Each feature's `finished` functions read `view`, and mark what may go.
+
+    Events are named by their positions, and records by their origins.
+    """
 
     def __init__(self, view: View, through: int) -> None:
         self.view, self.through = view, through
@@ -54,11 +56,11 @@ class Plan:
         self.release(kind, (origin for (origin,) in self.view.query(sql, [kind._KIND])))
 
     def forget_versions(self, kind: type[Record]) -> None:
-        """Nothing but the past reads the versions of this kind that have been replaced."""
+        """Replaced versions of this kind may go, since only reads of the past use them."""
         self._forgetful.add(kind._KIND)
 
     def spend(self, positions: Iterable[int]) -> None:
-        """These events changed no record, and have done their work."""
+        """These events may go. They changed no record, and nothing needs them any more."""
         self._gone.update(each for each in positions if each <= self.through)
 
     def tie(self, pairs: Iterable[tuple[int, int]]) -> None:
@@ -67,7 +69,7 @@ class Plan:
             self._members[owner].append(member)
 
     def loosen(self, positions: Iterable[int]) -> None:
-        """What these old events name, or the records that they began, need not stay for them."""
+        """These old events, and the records that they began, do not keep what they name."""
         self._loose.update(positions)
 
     def hold(self, positions: Iterable[int]) -> None:
@@ -75,7 +77,7 @@ class Plan:
         self._held.update(positions)
 
     def settle(self) -> None:
-        """Ask every feature, and then keep all that is needed by what is kept."""
+        """Ask every feature what may go, and then keep whatever the remaining events need."""
         for feature in installed.stock():
             for target in feature.finished if isinstance(feature, StockFeature) else ():
                 load(feature, target)(self)
@@ -96,7 +98,7 @@ class Plan:
         self._keep(needed | named_after(self.view, self.through, self.through))
 
     def catch_up(self, view: View) -> bool:
-        """Keep what has been named since the last look. True if that changed the plan."""
+        """Keep the events that newer ones have named meanwhile. True if that changed the plan."""
         before, self.view = len(self._gone), view
         self._keep(named_after(view, self._checked, self.through))
         self._checked = view.position
@@ -141,6 +143,7 @@ class Plan:
         return {id for facts in binding for id in ids_in(facts)}
 
     def _keep(self, positions: set[int]) -> None:
+        """Keep these events after all, with everything that they need in turn."""
         while positions := positions & self._gone:
             self._gone -= positions
             listed = [msgspec.json.encode(sorted(positions)).decode()]
@@ -158,11 +161,10 @@ class Plan:
             }
 
     def _foreign_or_damaged(self) -> Iterator[int]:
-        stock = msgspec.json.encode([type for each in installed.stock() for type in each.events])
         found = self.view.query(
             "SELECT position FROM events WHERE position <= ? AND (NOT readable"
             f" OR fate = {MISSING} OR type NOT IN (SELECT value FROM json_each(?)))",
-            (self.through, stock.decode()),
+            (self.through, stock_types()),
         )
         return (position for (position,) in found)
 
@@ -175,11 +177,5 @@ class Plan:
                 yield batch
                 last = batch[-1][1:3]
 
-    def _old_events(self) -> Iterator[list[Any]]:
-        """Positions and facts. An erasure's facts are left out, since it needs nothing it names."""
-        sql = f"""SELECT position, iif(type = 'erasure.recorded', NULL, facts) FROM events
-            WHERE position > ? AND position <= ? ORDER BY position LIMIT {_BATCH}"""
-        after = 0
-        while batch := self.view.query(sql, (after, self.through)):
-            yield batch
-            after = batch[-1][0]
+    def _old_events(self) -> Iterator[list[tuple[int, bytes | None]]]:
+        return facts_between(self.view, 0, self.through)

@@ -18,7 +18,7 @@ def has(view: "View", author: str, key: str) -> bool:
 
 
 def add(view: "View", keys: Iterable[tuple[str, str]]) -> None:
-    """Note authors' keys. Call it within a transaction."""
+    """Store pairs of an author and a key. Call it within a transaction."""
     buckets: defaultdict[int, bytearray] = defaultdict(bytearray)
     for author, key in keys:
         bucket, rest = _hashed(author, key)

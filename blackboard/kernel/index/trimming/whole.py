@@ -1,7 +1,7 @@
-"""The whole of a trimmed board: a second replica, which reads cold storage and drops nothing.
+"""The whole replica of a trimmed board: a second one, which reads cold storage and drops nothing.
 
-Whatever reaches into trimmed history runs on it unchanged. It is made on first use, which replays
-that history, and a trim deletes it unless it has been used lately.
+Code that needs trimmed history runs on this replica as it would on any other. Its first use builds
+it, by replaying that history. A trim deletes it unless it has been used in the last two days.
 """
 
 import logging
@@ -25,8 +25,8 @@ from . import base
 if TYPE_CHECKING:
     from blackboard.kernel.index.replica import Replica
 
-_NEAR = 20_000
-"""After an erasure, a whole replica that is within so many entries is brought up to date."""
+_MOST_ENTRIES_BEHIND = 20_000
+"""After an erasure, a whole replica that is further behind is deleted instead of caught up."""
 _IDLE_SECONDS = 2 * 86_400
 _opening = forks.mutex()
 _logger = logging.getLogger("blackboard.trimming")
@@ -58,7 +58,7 @@ class _WholeLog:
             after = max(after, header.segments[-1].last)
 
     def _filled(self, entry: Entry) -> Entry:
-        """With its content inside it, since a trim may delete the blobs before it is folded."""
+        """The entry with its blobs' content inline, since a trim may delete those at any time."""
 
         def content(event: frames.Heading, stored: bytes) -> bytes:
             if stored != frames.IN_BLOB:
@@ -87,7 +87,7 @@ def folder_of(derived: Path) -> Path:
 
 
 def of(replica: "Replica") -> "Replica":
-    """The replica itself, unless a trim has taken something out of it."""
+    """A replica with the board's whole history: the given one, unless it has been trimmed."""
     if not replica.progress.floor:
         return replica
     with _opening:
@@ -101,7 +101,7 @@ def of(replica: "Replica") -> "Replica":
 
 
 def holds(replica: "Replica", prefix: str) -> bool:
-    """Whether an event whose id begins so may have been trimmed. It replays nothing."""
+    """Whether a trimmed event's id may begin with `prefix`. It replays nothing to find out."""
     if not (replica.progress.floor and could_be_id(prefix)):
         return False
     header = base.current(replica.log)
@@ -123,7 +123,7 @@ def sweep(replica: "Replica", progress: Progress) -> None:
     is_wanted = reached.trims == progress.trims or _is_in_use(replica)
     if is_wanted and reached.purged_at >= progress.erased_at:
         return
-    if is_wanted and progress.sequence - reached.sequence < _NEAR:
+    if is_wanted and progress.sequence - reached.sequence < _MOST_ENTRIES_BEHIND:
         with suppress(BlackboardError), closing(_opened(replica)) as whole:
             if not whole.unpurged():
                 return
