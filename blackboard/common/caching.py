@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 class cached_property(functools.cached_property[T]):
-    """The standard one, without the lock that it has on Python 3.11.
+    """`functools.cached_property`, without the lock that it has on Python 3.11.
 
     All instances of a class share that lock. So threads wait for each other, and a process that is
     forked while a thread holds the lock waits for ever.
@@ -31,8 +31,8 @@ class _Regex:
 
 
 def regex(pattern: str, flags: int = 0) -> re.Pattern[str]:
-    """Like `re.compile`, but it compiles on first use, since most commands use few of a module's.
+    """Like `re.compile`, but lazy, since most commands use few of a module's patterns.
 
-    Call its methods. The functions of `re` do not take it.
+    Call the result's methods. It cannot be passed to the functions of `re`.
     """
     return cast(re.Pattern[str], _Regex(pattern, flags))

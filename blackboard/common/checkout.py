@@ -27,8 +27,8 @@ _PATIENCE_SECONDS = 10
 _ORIGIN = "refs/remotes/origin/"
 _UNDER_WAY = ("index.lock", "MERGE_HEAD", "CHERRY_PICK_HEAD", "rebase-merge", "rebase-apply")
 _folder = ContextVar[Path | None]("working_folder")
-_in = lru_cache(256)(Path.joinpath)
-"""Each finished task reads its checkout, and making the paths costs more than reading the files."""
+_join = lru_cache(256)(Path.joinpath)
+"""Cached: each finished task reads its checkout, and joining paths costs more than the reads."""
 
 
 class Checkout(NamedTuple):
@@ -53,7 +53,7 @@ def working_in(folder: str | os.PathLike[str] | None) -> Iterator[None]:
 
 
 def working_folder() -> Path | None:
-    """By default the current folder. None for a remote caller, or if that folder was deleted."""
+    """Where the caller works. None for a remote caller, or if the current folder was deleted."""
     with suppress(LookupError):
         return _folder.get()
     with suppress(OSError):
@@ -83,7 +83,7 @@ def is_shallow(root: Path) -> bool:
 
 
 def worktrees(root: Path) -> list[Path]:
-    """The tops of all the worktrees of a worktree's repository."""
+    """The top folders of all the worktrees that share a repository with `root`."""
     shared = _git_folders(root)[1].resolve()
     linked = (each.parent / _line(each) for each in shared.glob("worktrees/*/gitdir"))
     entries = (root / ".git", *[shared] * (shared.name == ".git"), *linked)
@@ -91,7 +91,7 @@ def worktrees(root: Path) -> list[Path]:
 
 
 def branch_tips(root: Path, branch: str) -> dict[str, str]:
-    """The commits of origin's branch of that name and of the local one, by ref, if they exist."""
+    """The commits at `origin/BRANCH` and at the local `BRANCH`, by ref, where those exist."""
     refs = (f"{_ORIGIN}{branch}", f"refs/heads/{branch}")
     return {ref: commit for ref in refs if _HASH.fullmatch(commit := _ref(root, ref))}
 
@@ -105,8 +105,10 @@ def default_branch(root: Path) -> str | None:
 def worktree(folder: Path | None) -> Path | None:
     """The top of the worktree that holds a folder."""
     above = chain([folder], folder.parents) if folder else ()
-    tops = (each for each in above if os.path.lexists(_in(each, ".git")))
-    return next((each for each in tops if not os.path.lexists(_in(each, ".git", STUB_MARK))), None)
+    tops = (each for each in above if os.path.lexists(_join(each, ".git")))
+    return next(
+        (each for each in tops if not os.path.lexists(_join(each, ".git", STUB_MARK))), None
+    )
 
 
 def repository(folder: Path) -> Path | None:
@@ -132,7 +134,7 @@ def ask_git(root: Path, *words: str) -> str | None:
 
 
 def git_bytes(root: Path, *words: str, given: bytes = b"") -> bytes | None:
-    """The same as bytes, for a command that reads `given`."""
+    """Like `ask_git`, but it gives the output as bytes. `given` is the command's standard input."""
     import subprocess
 
     environment = {k: v for k, v in os.environ.items() if k not in ("GIT_DIR", "GIT_WORK_TREE")}
@@ -149,28 +151,28 @@ def git_bytes(root: Path, *words: str, given: bytes = b"") -> bytes | None:
 
 
 def _git_folders(root: Path) -> tuple[Path, Path]:
-    """A worktree's own, which holds its HEAD, and the one that holds the branches."""
-    own = _in(root, ".git")
+    """A worktree's own git folder, which holds its HEAD, and the shared one with the branches."""
+    own = _join(root, ".git")
     if own.is_file():
-        own = _in(root, _line(own).removeprefix("gitdir: "))
-    return own, _in(own, _line(_in(own, "commondir")))
+        own = _join(root, _line(own).removeprefix("gitdir: "))
+    return own, _join(own, _line(_join(own, "commondir")))
 
 
 def _head(root: Path) -> tuple[str | None, str | None]:
     own, shared = _git_folders(root)
-    if _in(shared, "reftable").is_dir():
+    if _join(shared, "reftable").is_dir():
         return _reftable_head(root, *(_line(x / "reftable/tables.list") for x in (own, shared)))
-    ref, value = "", _line(_in(own, "HEAD"))
+    ref, value = "", _line(_join(own, "HEAD"))
     for _ in range(_MOST_LINKS):
         if value.startswith("ref: refs/"):
             ref = value.removeprefix("ref: ")
-            value = _line(_in(shared, ref)) or _packed(shared, ref)
+            value = _line(_join(shared, ref)) or _packed(shared, ref)
     branch = os.fsencode(ref.removeprefix("refs/heads/")).decode(errors="replace")
     return branch or None, value if _HASH.fullmatch(value) else None
 
 
 def _ref(root: Path, ref: str) -> str:
-    """A hash, or `ref: ` and another ref, or nothing."""
+    """A ref's value: a hash, or `ref: ` and another ref. It is empty if there is no such ref."""
     with suppress(OSError):
         shared = _git_folders(root)[1]
         if tables := _line(shared / "reftable/tables.list"):

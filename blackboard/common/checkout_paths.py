@@ -9,7 +9,7 @@ from .errors import Invalid
 
 
 def relative_to_checkout(path: str, folder: str | os.PathLike[str] | None) -> str | None:
-    """A path as seen from `folder`, given from its checkout's root; None if it is outside.
+    """Make a path that was given in `folder` relative to the checkout's root; None if outside.
 
     The path need not exist, and the root itself is ".". Any worktree of the folder's repository is
     inside, and another repository is not. Links are followed, unless that leads outside.
@@ -31,7 +31,7 @@ def relative_to_checkout(path: str, folder: str | os.PathLike[str] | None) -> st
 
 
 def _belongs(root: Path, home: Path) -> bool:
-    """Whether a worktree is of the repository at `home`, or lies in a `home` that has none."""
+    """Whether a worktree belongs to `home`'s repository or, if there is none, is inside `home`."""
     with suppress(Invalid):
         return repository(root) == own if (own := repository(home)) else root.is_relative_to(home)
     return False
@@ -50,7 +50,7 @@ def _board_root(folder: Path) -> Path | None:
 
 
 def _is_submodule(root: Path) -> bool:
-    """Its `.git` is a file, like a linked worktree's, but leads to a folder with no `commondir`."""
+    """A submodule's `.git` is a file, like a linked worktree's, but leads to no `commondir`."""
     try:
         target = os.fsdecode((root / ".git").read_bytes()).removeprefix("gitdir:").strip()
         return not (root / target / "commondir").exists()

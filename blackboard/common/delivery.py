@@ -43,7 +43,8 @@ def is_preparing() -> bool:
 def once_shown(record: Callable[[], None]) -> None:
     """Call `record` when the reader has the result: at once, unless a reply is being prepared.
 
-    A `partial` of an internal call, with a session and keywords, can wait on a thin client too.
+    If the reader is a thin client, `record` can wait for it only if it is a `partial` of an
+    internal call, with a session as its argument and the rest as keywords.
     """
     if delivery := _current.get():
         delivery._waiting.append(record)

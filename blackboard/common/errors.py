@@ -22,7 +22,7 @@ class BlackboardError(Exception):
         self.hint = hint
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """One of the library's private errors is pickled as its public kind, whose name lasts."""
+        """Pickle a private error class as its public base class, whose name never changes."""
         kind = next(
             each for each in type(self).__mro__ if not each.__module__.startswith("blackboard.")
         )

@@ -5,7 +5,7 @@ import shlex
 
 
 def install_hint(extra: str) -> str:
-    """Names the extra's own packages, so it works from a checkout, a wheel or a git URL alike."""
+    """The hint names the extra's packages, so it works from a checkout, a wheel or a git URL."""
     from importlib.metadata import PackageNotFoundError, requires  # slow to import
 
     try:

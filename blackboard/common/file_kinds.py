@@ -1,4 +1,4 @@
-"""What kind of file a text begins, so that a command can name the one that takes it."""
+"""Telling a file's kind from its start, so that a refusal can name the command that takes it."""
 
 import re
 from pathlib import PurePath

@@ -16,7 +16,7 @@ from weakref import WeakSet
 PATIENCE_SECONDS = 30.0
 """After this long the fork goes ahead, and the child is refused the files that were in use."""
 _IMPORT_SECONDS = 5.0
-"""An import that takes longer is taken for a program that runs on import, and is not waited for."""
+"""A longer import is probably a whole program that runs on import, so the fork stops waiting."""
 _STEP_SECONDS = 0.1
 
 _listing = RLock()
@@ -36,7 +36,8 @@ def mutex() -> RLock:
 def _take_all() -> None:
     """Take every lock.
 
-    Threads take them in any order, so this lets go of the rest while it waits.
+    Other threads take them in any order. To avoid a deadlock, this releases the locks that it has
+    whenever it must wait for one.
     """
     releases: list[Callable[[], None]] = []
     _forking.releases = releases
@@ -71,6 +72,7 @@ def _take_mutexes(releases: list[Callable[[], None]]) -> "RLock | None":
 
 
 def _imports_elsewhere() -> set[str]:
+    """The modules that other threads are importing now."""
     locks = getattr(sys.modules["_frozen_importlib"], "_module_locks", {}).copy()
     owners = {name: getattr(lock(), "owner", None) for name, lock in locks.items()}
     return {name for name, owner in owners.items() if owner not in (None, get_ident())}

@@ -19,17 +19,17 @@ if TYPE_CHECKING:
     from opentelemetry.trace import Tracer
 
 _OFF = nullcontext()
-_afar = ContextVar[str | None]("traceparent", default=None)
+_carried_parent = ContextVar[str | None]("traceparent", default=None)
 
 
 @contextmanager
 def continuing(parent: str | None) -> Iterator[None]:
     """Carry another process's trace into commits, even if this one records no spans."""
-    token = _afar.set(parent)
+    token = _carried_parent.set(parent)
     try:
         yield
     finally:
-        _afar.reset(token)
+        _carried_parent.reset(token)
 
 
 def span(
@@ -74,7 +74,7 @@ def _marking_failure(started: AbstractContextManager[Any]) -> Iterator[Any]:
 def traceparent() -> str | None:
     """The current span as a W3C traceparent, from which another process can continue the trace."""
     if _tracer() is None:
-        return _afar.get()
+        return _carried_parent.get()
     from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
     carrier: dict[str, str] = {}

@@ -1,4 +1,4 @@
-"""Cells as values. A `ValueError` completes the sentence "this cell ...".
+"""Converting cells to values. The message of a `ValueError` completes the sentence "This cell ...".
 
 Only the spelling is checked here. The verb checks whether the value is allowed.
 """
@@ -11,8 +11,9 @@ from decimal import Decimal
 from itertools import islice
 from typing import Any
 
-from blackboard.interfaces.files.json_text import decode_whole
 from blackboard.kernel.model.values import MAX_LIST_ITEMS
+
+from .json_text import decode_whole
 
 _NUMBER = re.compile(r"([+-]?(?:\d+[.,]?\d{0,40}|[.,]\d+)(?:[eE][+-]?\d{1,2})?)\s*(%?)")
 _GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
@@ -22,7 +23,7 @@ _NO_VALUE = frozenset({"-", "#n/a", "n/a", "na", "nan", "nat", "none", "null", "
 
 
 def keyword(cell: str) -> str:
-    """A status or the like, without wide letters, odd spaces or a final full stop."""
+    """A cell such as a status, without full-width letters, odd spaces or a final full stop."""
     return " ".join(unicodedata.normalize("NFKC", cell).split()).removesuffix(".")
 
 

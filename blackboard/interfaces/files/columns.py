@@ -6,7 +6,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from blackboard.common.errors import Invalid
-from blackboard.interfaces.files.problems import at_line, shown
+
+from .problems import at_line, shown
 
 PARAMETERS = (
     "topic",
@@ -49,9 +50,11 @@ class Columns:
         self._cached_roles = lru_cache(maxsize=256)(self._roles)
 
     def recognised(self, names: Iterable[str]) -> int:
+        """How many of these column names stand for a parameter."""
         return len(set(map(_plain, names)).intersection(self._wanted.values()))
 
     def suffice(self, names: Iterable[str]) -> bool:
+        """Whether these names include every column that is needed."""
         present = set(map(_plain, names))
         return any(present) and all(self._wanted.get(name) in present for name in self.needed)
 

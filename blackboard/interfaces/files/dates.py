@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta, timezone
 from typing import Any, Literal
 
-from blackboard.interfaces.files import months
-from blackboard.interfaces.files.cells import is_placeholder
-from blackboard.interfaces.files.problems import at_line, shown
+from . import months
+from .cells import is_placeholder
+from .problems import at_line, shown
 
 DateOrder = Literal["day-first", "month-first"]
 DATE_ORDERS: tuple[DateOrder, ...] = ("day-first", "month-first")
@@ -64,13 +64,13 @@ class Dates:
         return time if time.tzinfo else time.replace(tzinfo=UTC)
 
     def _year_first(self, text: str) -> str:
+        """Respell a time as YYYY-MM-DD and a clock, unless dateutil cannot misread it as it is."""
         if match := _YEAR_FIRST.match(text):
             year, month, day = map(int, match.groups())
         elif match := _YEAR_LAST.search(text):
-            month, day, year = int(match[1]), int(match[3]), int(match[4])
+            month, day, year = int(match[1]), int(match[3]), _whole_year(match[4])
             if month != day and self._settled_order() == "day-first":
                 month, day = day, month
-            year = _whole_year(match[4])
         elif (match := _NAMED_MONTH.match(text)) and _foreign_month(text):
             year, month, day = _whole_year(match[4]), self._month(match), int(match[1])
         elif _SELF_EVIDENT.search(text):
@@ -163,7 +163,7 @@ def _order_of(column: Iterable[tuple[int, Any]]) -> DateOrder | None:
 
 
 def _counted(text: str) -> datetime:
-    """A time written as a number, told apart by how many digits it has."""
+    """A time written as a number. The count of its digits shows the unit."""
     count = float(text.replace(",", "."))
     match len(f"{count:.0f}"):
         case 5:

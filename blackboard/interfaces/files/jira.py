@@ -88,7 +88,7 @@ def comment_time(cell: str) -> str:
 
 
 def issue_text(record: Mapping[str, Any]) -> str:
-    """All of an issue's words, after its key."""
+    """An issue's key, summary, description and comments, as one text."""
     cells = by_role(record)
     title = ": ".join([*cells.get("key", [])[:1], *cells.get("summary", [])])
     comments = map(comment, cells.get("comments", []))

@@ -10,12 +10,13 @@ from collections import Counter
 from typing import Any
 
 from blackboard.common.textfiles import PASTED
-from blackboard.interfaces.files.problems import shown
+
+from .problems import shown
 
 MAX_DEPTH = 200
 MAX_DIGITS = 600
 MAX_MARKS = 6_000_000
-"""The most opening brackets, commas and colons in one value. A verb's 8 MiB cannot reach it."""
+"""The most opening brackets, commas and colons in one value. No 8 MiB argument can reach it."""
 _MARKS = "[{,:"
 _THROUGH_MARK = r'(?:[^"\[{,:]++|"(?:[^"\\]++|\\.)*+"?)*+[\[{,:]'
 _TOO_DEEP = f"is nested deeper than the limit of {MAX_DEPTH} levels"

@@ -1,4 +1,4 @@
-"""Names of months, and of morning and afternoon, in other languages than English."""
+"""Names of months, and of morning and afternoon, in languages other than English."""
 
 import unicodedata
 from collections.abc import Collection
@@ -15,7 +15,10 @@ def plain(word: str) -> str:
 
 
 def languages(words: Collection[str], *, jira_first: bool) -> list[str]:
-    """The languages in which each of the words is a month. Loading them all takes seconds."""
+    """The languages in which each of the words is a month.
+
+    Loading every language takes seconds, so `jira_first` tries Jira's languages before the rest.
+    """
     from babel.localedata import locale_identifiers
 
     def knowing(among: list[str]) -> list[str]:
@@ -46,7 +49,7 @@ def months(language: str) -> dict[str, int]:
 
 @lru_cache(maxsize=256)
 def half_of_day(word: str) -> str | None:
-    """ "am" or "pm", if the word means that in one of Jira's languages."""
+    """Translate a word to "am" or "pm", if it means that in one of Jira's languages."""
     from babel.dates import get_period_names
 
     for language in _JIRA_LANGUAGES.split():

@@ -18,7 +18,8 @@ from typing import IO, Any
 from blackboard.common.errors import Invalid, NotFound
 from blackboard.common.file_kinds import START_CHARS
 from blackboard.common.textfiles import FENCE, PASTED, evident_encoding, unmarked_encoding
-from blackboard.interfaces.files.problems import at_line, shown
+
+from .problems import at_line, shown
 
 MAX_ROW_CHARS = 32 * 2**20
 _CHUNK_BYTES = 2**20

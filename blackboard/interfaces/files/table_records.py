@@ -81,7 +81,7 @@ def possible_headers(source: SourceFile, delimiter: str | None) -> Iterator[list
 
 
 def _find_header(source: SourceFile, columns: Columns, delimiter: str | None) -> _Header:
-    """The first line that names the needed columns. If none does, the widest, for the error."""
+    """The first line that names the needed columns, or else the widest, for an error to quote."""
     lines = list(islice(source.lines(), MAX_HEADER_LINE))
     above: list[_Header] = []
     for index, line in enumerate(lines):
