@@ -7,7 +7,6 @@ server that finds no note starts a run of its own.
 
 import hashlib
 import os
-import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -139,7 +138,7 @@ def _ancestors(pid: int) -> Iterator[_Process]:
     for _ in range(_MAX_ANCESTORS):
         try:
             process = _process(pid)
-        except (OSError, ValueError, IndexError, subprocess.SubprocessError):
+        except (OSError, ValueError, IndexError):
             return
         yield process
         pid = process.parent
@@ -151,7 +150,12 @@ def _process(pid: int) -> _Process:
         name, _, rest = stat.partition("(")[2].rpartition(")")
         fields = rest.split()
         return _Process(pid, int(fields[1]), name, fields[19])
+    import subprocess
+
     asking = ["ps", "-o", "ppid=,lstart=,comm=", "-p", str(pid)]
-    said = subprocess.run(asking, capture_output=True, text=True, timeout=1, check=True).stdout
+    try:
+        said = subprocess.run(asking, capture_output=True, text=True, timeout=1, check=True).stdout
+    except subprocess.SubprocessError as error:
+        raise ProcessLookupError(pid) from error
     parent, *began, command = said.strip().split(maxsplit=6)
     return _Process(pid, int(parent), Path(command).name.lstrip("-"), "".join(began))

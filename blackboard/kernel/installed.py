@@ -1,9 +1,13 @@
 """Which features there are: the stock ones, and plug-ins found by entry point."""
 
-import pkgutil
+import os
+import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
+from importlib.machinery import PathFinder
+from pathlib import Path
 from typing import NamedTuple
 
 from blackboard.features import STOCK
@@ -32,12 +36,11 @@ def features() -> Iterator[Feature]:
 @cache
 def plug_ins() -> PlugIns:
     """A plug-in is loaded whole, and one that is faulty is left out whole."""
-    from importlib.metadata import distributions, entry_points
-
     found = PlugIns([], {})
-    # Most hosts have none, and this finds that out in a third of the time that parsing takes.
-    if not any(ENTRY_POINTS in (d.read_text("entry_points.txt") or "") for d in distributions()):
+    if not _may_have_plug_ins():
         return found
+    from importlib.metadata import entry_points
+
     for entry in sorted(entry_points(group=ENTRY_POINTS), key=lambda each: each.name):
         try:
             feature = entry.load()
@@ -49,6 +52,29 @@ def plug_ins() -> PlugIns:
             why = found.problems[entry.name] = f"{type(error).__name__}: {error}"
             warn(f"The plug-in {entry.name} is left out. {why}")
     return found
+
+
+def _may_have_plug_ins() -> bool:
+    """Most hosts have none, and this finds that out without the slow `importlib.metadata`.
+
+    Packages in an archive, in an egg or behind a special finder count as "maybe".
+    """
+    if any(hasattr(f, "find_distributions") and f is not PathFinder for f in sys.meta_path):
+        return True
+    for folder in map(Path, sys.path):
+        if os.path.isfile(folder) or folder.suffix.lower() == ".egg":  # noqa: PTH113 (it never raises)
+            return True
+        with suppress(OSError):
+            for name in os.listdir(folder):  # noqa: PTH208 (making a path of each name is slow)
+                if name.lower().endswith("-info") and _names_plug_ins(f"{folder}/{name}"):
+                    return True
+    return False
+
+
+def _names_plug_ins(metadata: str) -> bool:
+    with suppress(OSError), open(f"{metadata}/entry_points.txt", "rb") as file:  # noqa: PTH123
+        return ENTRY_POINTS.encode() in file.read()
+    return False
 
 
 def warn(message: str) -> None:
@@ -65,6 +91,8 @@ def is_stock(defined: object) -> bool:
 
 def load_model(feature: Feature) -> None:
     """Import the feature's `model`, which defines its events and records."""
+    import pkgutil
+
     model = import_module(f"{feature.package}.model")
     for part in pkgutil.iter_modules(getattr(model, "__path__", ())):
         import_module(f"{model.__name__}.{part.name}")

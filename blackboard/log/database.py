@@ -14,7 +14,6 @@ is still being written. There are four defences:
 import errno
 import fcntl
 import os
-import shutil
 import sqlite3
 import struct
 import sys
@@ -94,6 +93,8 @@ class Database:
 
     def vacuum(self) -> None:
         """Write the database afresh, which leaves no copy of deleted rows in its pages."""
+        import shutil
+
         with self.writing() as connection:
             # Filling the disk would make other processes' writes fail too.
             [(size,)] = connection.execute(_SIZE)

@@ -2,8 +2,6 @@
 
 import os
 import re
-import shutil
-import tempfile
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
@@ -80,6 +78,8 @@ class Keyring:
 
     def discard(self, board: str) -> None:
         """Delete the keys of a board that never came to be."""
+        import shutil
+
         shutil.rmtree(self.folder / board, ignore_errors=True)
 
     def _path(self, board: str, agent: str) -> Path:
@@ -89,6 +89,8 @@ class Keyring:
 
 def _create(path: Path, data: bytes) -> None:
     """Write the file whole, durably and for its owner alone, unless someone else has by now."""
+    import tempfile
+
     missing = [folder for folder in path.parents[:3] if not folder.exists()]
     for folder in reversed(missing):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -12,7 +12,6 @@ from typing import Any
 
 from blackboard.common.checkout import BOARD_FOLDER, repository, working_folder
 from blackboard.common.errors import Invalid
-from blackboard.log import address
 from blackboard.log.contract import Log
 
 FOLDER = BOARD_FOLDER
@@ -60,9 +59,11 @@ def is_loopback(host: str | None) -> bool:
 
 def shown(resolved: str) -> str:
     """The location without credentials or options."""
-    if is_served(resolved):
+    if is_served(resolved) or not is_remote(resolved):
         return resolved
-    return str(address.parse(resolved)) if is_remote(resolved) else resolved
+    from . import address
+
+    return str(address.parse(resolved))
 
 
 def portable(resolved: str) -> str | None:
@@ -99,6 +100,7 @@ def open_log(
 ) -> Log:
     """Open the log there. `clock` replaces the embedded log's own, and gives microseconds."""
     if is_remote(resolved):
+        from . import address
         from .jetstream.log import JetStreamLog
 
         return JetStreamLog(
@@ -124,6 +126,8 @@ def _explicit(location: str | os.PathLike[str]) -> str:
     if scheme := _SCHEME.match(text):
         if scheme[1].lower() not in ("nats", "tls"):
             raise Invalid(f"A board cannot be at a {scheme[1]}:// URL.", _HINT)
+        from . import address
+
         address.parse(text)
         return text
     # pathlib turns "nats://host" into "nats:/host", which would pass for a folder.

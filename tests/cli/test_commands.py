@@ -29,6 +29,14 @@ def test_a_file_is_stored_once_under_one_key(cli, here, tmp_path):
         ("Slow", {"Owner": "ann"}, ["old"]),
         ("Down", {"Owner": "bo"}, ["old"]),
     ]
+    file.write_text("Summary;Owner\nFast;ann\n")
+    refusal = cli("observe", "--from", file, *flags.split()).json["error"]["message"]
+    assert refusal.startswith(f"Cannot load {file}. The idempotency key 'k' was used at position")
+
+
+def test_path_is_another_spelling_of_paths(cli, folder):
+    added = cli("lessons", "add", "Mind the schema", "--path", "a/**", "--paths", "b/**", "--json")
+    assert added.json["paths"] == ["a/**", "b/**"]
 
 
 def test_a_bad_row_is_named_by_line_before_anything_is_written(cli, here):

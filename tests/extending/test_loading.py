@@ -4,6 +4,7 @@ import runpy
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 from unittest import mock
 
@@ -31,8 +32,42 @@ def test_a_process_that_writes_one_observation_imports_few_modules(location):
 
 def test_so_does_the_command(tmp_path):
     Board.open(tmp_path, create=True).close()
-    code = f"from blackboard.interfaces.cli import main\nmain(sys.argv[1:])\n{COUNT}"
+    code = f"from blackboard.interfaces.cli import main\nmain()\n{COUNT}"
     assert int(cold(code, "observe", "a", "b", "--board", tmp_path)[-1]) <= 90
+
+
+def test_a_command_postpones_slow_imports_which_still_work(location):
+    with Board.open(location, create=True) as board:
+        board.observe("a", "b")
+    code = """from blackboard.interfaces.cli import main
+main()
+print(sorted({"msgspec.inspect", "nats.js", "importlib.metadata"} & {*sys.modules}))
+import msgspec, nats, pydantic.plugin._loader as plugins, os
+del os.environ["PYDANTIC_DISABLE_PLUGINS"]
+plugins.get_plugins()
+print(msgspec.json.schema(int), nats.js.api.Header.STATUS.value)
+from nats.js.errors import NotFoundError
+print(nats.js.errors.NotFoundError is NotFoundError)
+"""
+    needed = ["importlib.metadata"] if "://" in str(location) else []  # for nats-py's version
+    said = cold(code, "status", "--board", location)[-3:]
+    assert said == [str(needed), "{'type': 'integer'} Status", "True"]
+
+
+@pytest.mark.parametrize(("command", "is_tuned"), [("status", True), ("run", False), ("x", False)])
+def test_only_a_short_stock_command_turns_pydantics_plug_ins_off(command, is_tuned):
+    code = "from blackboard.interfaces.cli import main\nimport os\nmain()\n"
+    code += "print('PYDANTIC_DISABLE_PLUGINS' in os.environ)"
+    assert cold(code, command, "--help")[-1] == str(is_tuned)
+
+
+def test_a_plug_in_is_found_in_a_zip_file(tmp_path):
+    with zipfile.ZipFile(packed := tmp_path / "packed.zip", "w") as archive:
+        archive.writestr("z-1.dist-info/METADATA", "Name: z\nVersion: 1\n")
+        archive.writestr("z-1.dist-info/entry_points.txt", "[blackboard.features]\nz = z:feature\n")
+        archive.writestr("z.py", "from blackboard.extend import Feature\nfeature = Feature('z')")
+    code = "sys.path.append(sys.argv[1])\nfrom blackboard.kernel import installed\n"
+    assert cold(f"{code}print(installed.plug_ins().features[0].package)", packed) == ["z"]
 
 
 def test_the_list_of_commands_loads_no_feature_and_says_what_they_would():

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from blackboard import Board
+from blackboard import Board, Conflict
 from blackboard.interfaces.cli.command import CommandCall
 from blackboard.interfaces.cli.inputs import typed
 from blackboard.interfaces.cli.output import Said, remark
@@ -80,6 +80,10 @@ def _load(call: CommandCall, flags: dict[str, Any], defaults: dict[str, Any]) ->
                     show(stored, lines.count)
 
                 count = board.observe_many(lines, idempotency_key=key, progress=advance)
+        except Conflict as error:
+            name = "standard input" if flags["from"] == "-" else flags["from"]
+            error.message = f"Cannot load {name}. {error.message}"
+            raise
         except KeyboardInterrupt:
             again = " Run the same command again to store the rest." if key else ""
             remark(f"Stopped with at least the first {lines.stored:,} rows stored.{again}")

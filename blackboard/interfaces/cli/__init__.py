@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
 _INTERRUPTED = 130
+_LASTING = ("demo", "mcp", "nats", "replay", "run", "serve", "ui")
+"""The stock commands that serve, or that run agents."""
 
 
 def main(arguments: "Sequence[str] | None" = None) -> int:
@@ -25,13 +27,11 @@ def main(arguments: "Sequence[str] | None" = None) -> int:
         from blackboard.interfaces.hooks import serve
 
         return serve(words[1:])
+    if arguments is None:
+        _tune_process(words[0] if words else "")
     from blackboard.common import exporters
 
     exporters.console_to_stderr = True
-    if arguments is None:
-        # Imported objects live until exit, so the garbage collector need not keep scanning them.
-        gc.set_threshold(100_000)
-        atexit.register(gc.freeze)
     try:
         if not words:
             from .completion import COMPLETING, complete
@@ -43,3 +43,16 @@ def main(arguments: "Sequence[str] | None" = None) -> int:
         return dispatch(words)
     except KeyboardInterrupt:
         return _INTERRUPTED
+
+
+def _tune_process(command: str) -> None:
+    """Make the settings that are only right when the whole process is this command's."""
+    # Imported objects live until exit, so the garbage collector need not keep scanning them.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    from blackboard._stock import SUMMARIES
+
+    if command in SUMMARIES and command not in _LASTING:
+        from blackboard.interfaces import quick_start
+
+        quick_start.prepare()

@@ -1,10 +1,12 @@
 """Parameters that several commands take, and what Tab offers for a value."""
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
-from click.shell_completion import CompletionItem
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 _PATHS = {"EXPORT": "file", "FILE": "file", "PATH": "file", "LOCATION": "dir"}
 
@@ -24,7 +26,9 @@ class _CompletedText(click.types.StringParamType):
 
     def shell_complete(
         self, ctx: click.Context, param: click.Parameter, incomplete: str
-    ) -> list[CompletionItem]:
+    ) -> "list[CompletionItem]":
+        from click.shell_completion import CompletionItem
+
         if kind := _PATHS.get(self._metavar):
             return [CompletionItem(incomplete, type=kind)]
         choices = self._metavar.split("|") if "|" in self._metavar else []

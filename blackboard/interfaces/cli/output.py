@@ -11,8 +11,6 @@ from typing import Any, NamedTuple
 
 from .text import ACTIVE, harmless
 
-_ACTIVE = re.compile(f"[{ACTIVE}]")
-
 
 class Said(NamedTuple):
     """A result that has a sentence for people, and data for programs."""
@@ -29,7 +27,9 @@ def json_text(value: object) -> str:
     """One line that is valid UTF-8 in any locale, and holds no control character."""
     unicode = codecs.lookup(sys.stdout.encoding or "utf-8").name == "utf-8"
     text = json.dumps(value, ensure_ascii=not unicode)
-    return _ACTIVE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+    if text.isprintable():
+        return text
+    return re.sub(f"[{ACTIVE}]", lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 def print_json(value: object) -> None:
@@ -47,7 +47,6 @@ def cautions_remarked() -> Iterator[None]:
 
     A terminal is also told of slow work on cold storage.
     """
-
     with (
         _remarked("blackboard.cautions"),
         stages_remarked() if sys.stderr.isatty() else nullcontext(),

@@ -2,10 +2,9 @@
 
 import inspect
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
 from os import PathLike
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
 
 import click
 from pydantic import BaseModel, PlainValidator
@@ -24,8 +23,7 @@ _STOCK_HELP = {
 }
 
 
-@dataclass(frozen=True)
-class Form:
+class Form(NamedTuple):
     """How a type is spelled on a command line."""
 
     kind: Literal["word", "path", "text", "json", "any", "switch", "python"] = "word"
@@ -77,12 +75,11 @@ def form_of(hint: Any) -> Form:
     if isinstance(origin, type) and issubclass(origin, Mapping | BaseModel):
         return Form("json", "JSON")
     if origin is Iterable or (inner and issubclass(origin, Collection)):
-        return replace(form_of(inner[0]), repeated=True)
+        return form_of(inner[0])._replace(repeated=True)
     return Form()
 
 
-@dataclass(frozen=True)
-class Parameter:
+class Parameter(NamedTuple):
     declared: inspect.Parameter
     form: Form
 

@@ -9,17 +9,17 @@ from datetime import datetime
 SHORT_ID_CHARS = 8
 ACTIVE = r"\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
 """Characters beyond ASCII's controls that break lines, reorder text or start escapes."""
-_IN_BLOCK = re.compile(rf"[\x00-\x08\x0b-\x1f{ACTIVE}]")
-_IN_LINE = re.compile(rf"[\x00-\x1f{ACTIVE}]")
+_IN_BLOCK = rf"[\x00-\x08\x0b-\x1f{ACTIVE}]"
+_IN_LINE = rf"[\x00-\x1f{ACTIVE}]"
 
 
 def harmless(text: str) -> str:
     """The text with every control character escaped, except line feeds and tabs."""
-    return _IN_BLOCK.sub(_spelled, text)
+    return _escaped(_IN_BLOCK, text)
 
 
 def one_line(value: object) -> str:
-    return _IN_LINE.sub(_spelled, as_text(value))
+    return _escaped(_IN_LINE, as_text(value))
 
 
 def as_text(value: object) -> str:
@@ -32,5 +32,7 @@ def as_text(value: object) -> str:
     return str(value)
 
 
-def _spelled(found: re.Match[str]) -> str:
-    return found[0].encode("unicode_escape").decode()
+def _escaped(pattern: str, text: str) -> str:
+    if text.isprintable():  # most text is, and the patterns are slow to compile
+        return text
+    return re.sub(pattern, lambda found: found[0].encode("unicode_escape").decode(), text)

@@ -34,6 +34,9 @@ class Signature:
         """A command with the verb's help and parameters, and perhaps `more` flags."""
         said = parse_docstring(self._doc).arguments
         own = [each.for_click(said.get(each.declared.name)) for each in self._parameters]
+        flags = {flag: each for each in own for flag in each.opts}
+        if "--paths" in flags:  # other commands take `--path`, so that spelling works here too
+            flags["--paths"].opts += {"--path"} - flags.keys()
         return Subcommand(name, callback=callback, params=[*own, *more], help=self._doc)
 
     def read(self, given: Mapping[str, Any]) -> dict[str, Any]:

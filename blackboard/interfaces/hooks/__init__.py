@@ -89,6 +89,9 @@ def _child(request: bytes) -> _socket.socket:
         try:
             ours.close()
             _detach()
+            from blackboard.interfaces import quick_start
+
+            quick_start.prepare()
             from .worker import work
 
             work(request, theirs.detach())

@@ -1,7 +1,6 @@
 """A hook's work, in its child process or in an MCP server: read the event, and run its handler."""
 
 import argparse
-import gc
 import json
 import marshal
 import re
@@ -10,7 +9,6 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -115,7 +113,8 @@ def say(hook: socket.socket, reply: Json | None) -> bool:
 
 def _reached(asked: Request, hook: socket.socket) -> "Board":
     """The board. If its server is away, the host is let go before the server is tried again."""
-    location, opening = asked.location, partial(_opened, asked)
+    location = asked.location
+    opening = partial(open_board, location, agent=asked.agent, run=asked.run)
     if not locate.is_served(location):
         return opening()
     if not outages.is_away(location):
@@ -125,16 +124,6 @@ def _reached(asked: Request, hook: socket.socket) -> "Board":
     with suppress(OSError):
         hook.shutdown(socket.SHUT_RDWR)
     return outages.promptly(location, opening, outages.LAST_TRY_SECONDS)
-
-
-def _opened(asked: Request) -> "Board":
-    gc.disable()  # imports leave little garbage, so collecting would only slow them
-    import_module("blackboard.board")
-    import_module(f"{__package__}.handlers")
-
-    gc.freeze()
-    gc.enable()
-    return open_board(asked.location, agent=asked.agent, run=asked.run)
 
 
 def _options(flags: list[str]) -> argparse.Namespace:

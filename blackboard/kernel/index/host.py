@@ -5,7 +5,6 @@ so that a log which was deleted, or deleted and made again, is reported and neve
 """
 
 import os
-import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -64,7 +63,7 @@ def open_replica(resolved: str, open_log: Callable[[bool], Log], *, create: bool
             for other in set(replica.folder.glob("index-*.db")) - {replica.tables.path}:
                 if reached := progress_of(other):
                     replica.expect(reached)
-        if log.remote:
+        if log.remote and replica.is_new:
             from . import snapshots
 
             replica.exclusively(partial(snapshots.seed, replica))
@@ -79,6 +78,8 @@ def forget(resolved: str) -> bool:
 
     Gives whether there was any.
     """
+    import shutil
+
     folder = derived_folder(resolved)
     existed = folder.exists()
     shutil.rmtree(folder, ignore_errors=True)

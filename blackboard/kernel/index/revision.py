@@ -28,9 +28,8 @@ _STOCK_CODE = (
 def revision() -> str:
     root = Path(blackboard.__file__).parent
     # The code may be installed as bytecode alone, or be inside an archive or an executable.
-    files = [
-        file for end in ("", "c") for each in _STOCK_CODE for file in sorted(root.glob(each + end))
-    ]
+    found = (file for each in _STOCK_CODE for file in root.glob(f"{each}*"))
+    files = sorted((file for file in found if file.suffix in (".py", ".pyc")), key=str)
     files = files or [
         Path(getattr(sys.modules["blackboard"].__loader__, "archive", sys.executable))
     ]

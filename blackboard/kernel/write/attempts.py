@@ -311,8 +311,10 @@ def check_repeat(view: View, accepted: Accepted, command: Command) -> None:
     compared = OUTLINE_CHARS if any(fate == ERASED for fate, _ in stored) else None
     repeat = fingerprint(command.verb, command.request, salts)
     if (accepted.fingerprint or "")[:compared] != repeat[:compared]:
+        key = (command.idempotency_key or "").partition("\n")[0]  # without a chunk's number
         raise Conflict(
-            f"This idempotency key was used at position {accepted.first} for a different request.",
+            f"The idempotency key {key!r} was used at position {accepted.first} for a different "
+            "request.",
             "Repeat that request exactly, or use a new key.",
         )
 

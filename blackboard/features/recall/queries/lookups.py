@@ -17,8 +17,6 @@ from typing import Any
 
 import msgspec
 
-from blackboard.features.agenda.model.partitions import value_at
-from blackboard.features.agenda.model.waits import comparable
 from blackboard.features.memory.model.search_terms import terms as terms_of
 from blackboard.features.recall.model.memories import OTHER_TURN, STORED_AS
 from blackboard.features.recall.model.periods import DAYS_AFTER, DAYS_BEFORE, Period
@@ -41,12 +39,17 @@ def hashed(text: str) -> int:
 
 
 def _value_at(data: str | None, path: str) -> str:
+    from blackboard.features.agenda.model.partitions import value_at
+    from blackboard.features.agenda.model.waits import comparable
+
     return comparable([value_at(msgspec.json.decode(data or "{}"), path)])
 
 
 def _equal(key: str, value: Any) -> tuple[str, list[Any]]:
     """The test for one entry of `where`. As on the agenda, a run stands in for a missing thread."""
     if key.startswith("data."):
+        from blackboard.features.agenda.model.waits import comparable  # slow to import
+
         test = "value_at((SELECT json FROM data WHERE number = m.number), ?) = ?"
         return test, [key.removeprefix("data."), comparable([value])]
     if not isinstance(value, str | None):

@@ -11,7 +11,6 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, InstanceOf
 
 from blackboard.common.errors import Invalid
-from blackboard.features.agenda.model.waits import check_where
 from blackboard.features.memory.queries.beliefs import disputes
 from blackboard.features.memory.queries.trust import TrustReader
 from blackboard.features.memory.verbs.receipts import leave_receipt
@@ -250,7 +249,10 @@ class RecallVerbs(Verbs):
 
 
 def _conditions(thread: str | None, where: dict[str, Any]) -> list[tuple[str, Any]]:
-    check_where(where)
+    if where:
+        from blackboard.features.agenda.model.waits import check_where  # slow to import
+
+        check_where(where)
     if len(where) > MAX_CONDITIONS:
         raise Invalid(f"`where` has {len(where):,} keys.", f"Give at most {MAX_CONDITIONS}.")
     return [*where.items(), *([("thread", thread)] if thread else [])]
