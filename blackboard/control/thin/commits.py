@@ -1,7 +1,8 @@
 """The steps, waits and endings that a server writes for a thin worker.
 
-Only the rules that are listed here run, with checked arguments, on the agent's own activation. Each
-write has a key that the worker chose, so it lands once, whichever batch or server it comes by.
+The server runs only the rules listed here, with checked arguments, on the agent's own activation.
+The worker gives each write an idempotency key, so it lands once, whichever request or server
+carries it.
 """
 
 from collections.abc import Callable
@@ -36,7 +37,7 @@ _ErrorName = Annotated[str, Field(max_length=1000)]
 
 
 class _Arguments:
-    """Never called. Each signature is what a rule's arguments are checked against."""
+    """These methods are never called. A rule's arguments are checked against its signature here."""
 
     def acknowledge(self, id: Id, cost: Cost) -> None: ...
     def drop(self, id: Id, reason: Name) -> None: ...
@@ -113,7 +114,7 @@ class Write(NamedTuple):
 def commit(
     session: Session, since: Position, writes: Annotated[list[Write], Field(max_length=MAX_WRITES)]
 ) -> Reply:
-    """Each is a commit of its own. The result has what was accepted for each, or its error."""
+    """Make a commit of each write. The result lists what was accepted for each, or its error."""
     session = plain_session(session)
     view = session.view()
     sent = [_submit(replace(session, author=Author(*each.author)), view, each) for each in writes]
@@ -162,7 +163,7 @@ def _check_wait(session: Session, given: dict[str, Any]) -> None:
 
 
 def _outcome(sent: Written) -> Accepted | dict[str, str] | None:
-    """An error of one write must not fail the others."""
+    """Wait for one write. Its error is returned, not raised, so that the others are unaffected."""
     if (error := sent.exception()) is None:
         return (accepted := sent.result()) and Accepted(*accepted)
     if not isinstance(error, BlackboardError):

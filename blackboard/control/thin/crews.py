@@ -1,6 +1,7 @@
 """The scheduler that a server runs for a thin worker.
 
-It is kept between requests only to save reading. Any server can make it anew from a request.
+A server keeps it between requests only to save reading the board again. Any server can make a new
+one from a request.
 """
 
 import logging
@@ -58,7 +59,7 @@ class Crew(BaseModel):
 
 class _Ledger(Ledger):
     request = ""
-    """The id of the request in hand, which all its tries share."""
+    """The id of the request being served. It stays the same if the request is sent again."""
 
     def key_for_start(self) -> str:
         """The key names the worker, so that `strays` can tell whose a serial activation is."""
@@ -89,11 +90,11 @@ class CrewScheduler(Scheduler):
         self._declared.update(self.terms)
         self.ticked = self._housekeeper.ticked
         self.position = 0
-        """That of its last view."""
+        """The position of the last view that it took."""
         self.used_at = 0.0
 
     def work_through(self, session: Session | None) -> None:
-        """While it is only kept it has no session, which would keep the board open."""
+        """Use a request's session. Between requests it has none, so that the board can close."""
         self._session = self.ledger.session = cast(Session, session)
 
     def view(self) -> View:
@@ -101,7 +102,7 @@ class CrewScheduler(Scheduler):
         return view
 
     def strays(self, view: View, in_hand: Container[str]) -> list[HeldActivation]:
-        """What was started for this worker, in a turn whose reply did not reach it."""
+        """The activations that were started for this worker by a request whose reply was lost."""
         worker, backlogs = self.ledger.worker or "", self.tracker.backlogs.values()
         ids = [row.id for each in backlogs for row in each.running.get(worker, {}).values()]
         found = [require(view, Activation, id) for id in ids if id not in in_hand]
@@ -113,6 +114,7 @@ class CrewScheduler(Scheduler):
         return [self._held(view, each) for each in found]
 
     def _held(self, view: View, call: Activation) -> HeldActivation:
+        """Rebuild from the board what `Starts.write` gave for a running activation."""
         events, [started] = fetched(view, call.triggers), fetched(view, [call.id])
         follows = view.record(Activation, started.details.get("follows") or "")
         start = Start(call.id, events, {}, {}, call.partition_key, follows=follows, call=call.call)
@@ -139,6 +141,7 @@ _warnings = ContextVar[list[str] | None]("blackboard_warnings", default=None)
 
 
 def _is_for_this_host(record: logging.LogRecord) -> bool:
+    """Divert a warning that arises in a worker's request to that worker's reply."""
     if (said := _warnings.get()) is not None:
         said.append(record.getMessage())
     return said is None
@@ -149,7 +152,7 @@ logger.addFilter(_is_for_this_host)
 
 @contextmanager
 def scheduler_for(session: Session, crew: str, warnings: list[str]) -> Iterator[CrewScheduler]:
-    """Lend it to one request. `crew` is JSON. What it would log goes to `warnings`."""
+    """Lend a crew's scheduler to one request. `crew` is JSON. Its log lines go to `warnings`."""
     request = cast(RequestWriter, session.writer).id
     session, token = plain_session(session), token_of(session)
     key = crew, token.id, *token.topics
@@ -187,7 +190,7 @@ _TEAMS_OWN = Verb(_teams_own)
 
 
 def _checked(text: str) -> Crew:
-    """A worker's terms get the checks that `agenda.subscribe` makes."""
+    """Parse a crew, and check its agents' terms as `agenda.subscribe` would."""
     try:
         crew = Crew.model_validate_json(text)
     except ValidationError as error:

@@ -25,11 +25,12 @@ def token_of(session: Session) -> Token:
 
 
 def plain_session(session: Session) -> Session:
-    """Under the same token, for writes that have their own way of landing once."""
+    """A session under the same token that adds no idempotency keys to its writes."""
     return Session(LimitedWriter(session.writer, token_of(session)), session.author)
 
 
 def check_team(token: Token, agents: Sequence[SubscriptionTerms]) -> None:
+    """Refuse a team if the token lacks one of its agents, or a topic that wakes one."""
     if lacking := [each.name for each in agents if not token.names(each.name)]:
         flags = " ".join(f"--agent {shlex.quote(each.name)}" for each in agents)
         raise Denied(
@@ -49,7 +50,7 @@ def check_team(token: Token, agents: Sequence[SubscriptionTerms]) -> None:
 
 
 def check_own(view: View, agent: str, activation: str, held: Iterable[str] = ()) -> None:
-    """Refuse another agent's activation, or any permit or wait of another's that is in `held`."""
+    """Refuse an activation, or a permit or wait in `held`, that belongs to another agent."""
     known = view.record(Activation, activation)
     others = [known, *(view.record(kind, id) for id in held for kind in (Permit, CallWait))]
     if any(each and getattr(each, "subscription", each.agent) != agent for each in others):
@@ -57,7 +58,7 @@ def check_own(view: View, agent: str, activation: str, held: Iterable[str] = ())
 
 
 def check_cause(token: Token, view: View, cause: str | None) -> None:
-    """A timer's event has no topic, and may be any worker's cause."""
+    """Refuse a cause outside the token's topics. One with no topic, such as a tick, is allowed."""
     if token.topics and (event := view.event(cause or "")) and event.topic:
         check_pattern(token, event.topic)
 
@@ -65,7 +66,7 @@ def check_cause(token: Token, view: View, cause: str | None) -> None:
 def with_new_ids(
     rule: Callable[[View], Proposal], named: Container[object], view: View
 ) -> Proposal:
-    """Run a rule, and refuse to give an event an id that the worker `named` and another has."""
+    """Run a rule, but refuse if an id that the worker `named` for a new event is already taken."""
     proposal = rule(view)
     for draft in proposal.drafts:
         if draft.id and draft.id in named and view.event(draft.id):
@@ -76,7 +77,11 @@ def with_new_ids(
 def check_shown(
     token: Token, view: View, terms: SubscriptionTerms, events: list[Event], waits: list[Known]
 ) -> None:
-    """A call may have been begun under other terms, or by a worker that had no limits."""
+    """Refuse to show a call whose events, requests or answers are outside the token's topics.
+
+    `check_team` is not enough: the call may have begun under other terms, or in a worker that had
+    no limits.
+    """
     if not token.topics or ">" in token.topics:
         return
     alarms = {type for type, _, _ in alarms_of(terms)}

@@ -18,7 +18,7 @@ _Queued = tuple[Write, Written]
 
 
 class Outbox:
-    """Its thread runs only while there are writes. Their futures' callbacks run on it."""
+    """Sends writes from a thread that runs only while there are some. Callbacks run there too."""
 
     def __init__(self, send: Callable[[list[Write]], list[Any]]) -> None:
         self._send, self._queue = send, deque[_Queued]()
@@ -48,7 +48,7 @@ class Outbox:
         try:
             outcomes = self._send([write for write, _ in batch])
         except Exception as error:
-            if isinstance(error, Invalid) and (half := len(batch) // 2):  # too large, or one is
+            if isinstance(error, Invalid) and (half := len(batch) // 2):  # perhaps too large
                 self._deliver(batch[:half])
                 self._deliver(batch[half:])
                 return

@@ -41,9 +41,9 @@ from .stage import Outline, ThinStage, ThinStagingSession
 from .turns import Reply, Turn
 
 _SWEEP_SECONDS = 0.5
-"""A worker with calls in hand asks after cancellations if it has heard nothing for this long."""
+"""A worker that is running calls asks about cancellations after this long without a reply."""
 _REST_SECONDS = 0.02
-"""The pause before a long poll, so that a busy board does not cause a turn for each write."""
+"""The pause before a long poll, so that a busy board does not cause a request for each write."""
 
 
 class _Look(NamedTuple):
@@ -52,7 +52,7 @@ class _Look(NamedTuple):
 
 
 class ThinPort:
-    """Making one checks the team against the token."""
+    """The `Port` of a thin worker. Making one has the server check the team against the token."""
 
     def __init__(self, session: Session, crew: Crew) -> None:
         self.ledger = Ledger(session, crew.run, crew.worker, plain(crew.lease))
@@ -126,7 +126,7 @@ class ThinPort:
         return found
 
     def wait(self, sequence: int, seconds: float, news: Flag) -> None:
-        """One long poll outlasts many waits, so that a call's end does not cost a connection."""
+        """Wait for news. One long poll serves many waits, so that each needs no new connection."""
         if self.position > sequence:
             return
         if not self._poll:
@@ -137,7 +137,7 @@ class ThinPort:
     def _listen(self, poll: RemoteWait, news: Flag) -> None:
         time.sleep(_REST_SECONDS)
         try:
-            with suppress(BlackboardError):  # the worker's next turn meets it too
+            with suppress(BlackboardError):  # the worker's next request will raise it
                 self._heard(poll.result())
         finally:
             self._poll = None
@@ -147,7 +147,7 @@ class ThinPort:
         return cast(tuple[int, bool], self._ask(turns.pending))
 
     def nudge(self) -> None:
-        """`wait` watches its flag itself."""
+        """There is nothing to do, since `wait` watches the `news` flag itself."""
 
     def is_cancelled(self, events: Sequence[Event]) -> bool:
         return all(chain_of(event) in self._cancelled for event in events)
@@ -186,6 +186,7 @@ class ThinPort:
         return self._heard(reply)
 
     def _heard(self, reply: Reply | None) -> Any:
+        """Note the position, cancellations and warnings in a reply, and give its result."""
         self._heard_at = time.monotonic()
         if reply is None:
             return None

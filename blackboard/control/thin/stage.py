@@ -1,7 +1,7 @@
 """Staging on a thin client.
 
-A write that reads nothing but its topic's schemas is decided here, so a handler does not wait for
-the server. That decides any other. All are decided again at the commit.
+A write that reads nothing but its topic's schemas is decided here, so the handler does not wait for
+the server. The server decides any other write. It decides them all again at the commit.
 """
 
 from collections.abc import Mapping
@@ -35,7 +35,7 @@ class Outline(NamedTuple):
     now: datetime
     keys: Mapping[str, str]
     schemas: Mapping[str, TopicSchema] | None
-    """None if its token is limited by topic. The server must then check every write."""
+    """None if the worker's token is limited by topic. The server must then check every write."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class ThinStagingSession(RemoteSession):
 
 
 class ThinStage(Stage):
-    """Its commands are calls of verbs, and have no rules."""
+    """A stage that keeps calls of verbs to send to the server. Its commands have no rules."""
 
     def __init__(self, session: Session, cause: Event, outline: Outline) -> None:
         super().__init__(session, cause)
@@ -69,7 +69,10 @@ class ThinStage(Stage):
         return cast(R, record)
 
     def _alone(self, call: Staged) -> tuple[Record, list[str]] | None:
-        """None if it needs the board. So does a refusal, since the schemas may have changed."""
+        """Decide a write without the server. None if its rule needs the board.
+
+        A refusal gives None too, since the schemas that the worker knows may be out of date.
+        """
         stage = _Sketch(self._session, self._cause, self._outline, self._count)
         with suppress(_Unknown, BlackboardError):
             return staged.run(self._session, stage, call), stage._staged[0][1]
@@ -81,7 +84,7 @@ class _Unknown(Exception):
 
 
 class _Sketch(Stage):
-    """A stage for one write, and the little of a `State` that it is decided on."""
+    """A stage for one write. It also acts as a `State` that knows only the topics' schemas."""
 
     def __init__(self, session: Session, cause: Event | None, outline: Outline, ahead: int) -> None:
         super().__init__(session, cause)

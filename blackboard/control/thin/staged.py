@@ -38,16 +38,16 @@ class Staged(NamedTuple):
     verb: Literal["observe", "publish", "decide", "focus", "reply"]
     arguments: dict[str, Any]
     evidence: dict[str, tuple[Prose, list[Prose]]]
-    """What its refs are in the worker's checkout."""
+    """What the call's evidence refers to in the worker's checkout."""
     ids: list[Id]
-    """Those of its events, once it has been decided."""
+    """The ids of the call's events, once it has been decided."""
 
 
 AllStaged = Annotated[list[Staged], Field(max_length=MAX_STAGED)]
 
 
 def run(session: Session, stage: Staging, call: Staged) -> Any:
-    """Give the verb's record, which is on this stage."""
+    """Stage a call of a verb, and give the record that it will make."""
     verb = VERBS[call.verb]
     group = verb._owner(StagingSession(session.writer, session.author, stage=stage))
     with evidence.told(call.evidence):
@@ -64,7 +64,7 @@ class _Catcher:
 
 
 class RestoredStage(Stage):
-    """Holds what a handler staged earlier, with the ids that it was told."""
+    """Holds what a handler staged earlier, under the ids that the handler was given."""
 
     def __init__(self, session: Session, calls: Sequence[Staged]) -> None:
         replica, (agent, _, cause) = session.replica, session.author
@@ -72,7 +72,7 @@ class RestoredStage(Stage):
         super().__init__(session, view.event(cause or ""))
         self._key = session.writer.keyring.signer(replica.progress.board, agent).public_key
         self._own: set[str] = set()
-        """The ids of its records. A worker names them, so one that is on the board is not."""
+        """The staged records' ids. A worker chose them, so any that is on the board is omitted."""
         for call in map(self.checked, calls):
             self._staged.append((self._command(call), call.ids))
             self._own.update(id for id in call.ids[:1] if not view.event(id))
@@ -96,6 +96,7 @@ class RestoredStage(Stage):
         return self._staged[-1][1]
 
     def _command(self, call: Staged) -> Command:
+        """The command that a verb would stage for this call."""
         try:
             with preparing():  # its cautions were given when it was staged
                 run(self._session, _Catcher(), call)
@@ -106,7 +107,10 @@ class RestoredStage(Stage):
         return command
 
     def _with_ids(self, decided: Proposal, ids: list[str]) -> Proposal:
-        """Superseding tells those who relied on the old record, and they may have changed since."""
+        """Fit the ids to the events, whose number may have changed since the write was staged.
+
+        Superseding a record notifies those who relied on it, and they may be more or fewer now.
+        """
         count = len(decided.drafts)
         ids[:] = [*ids, *(new_id() for _ in range(count - len(ids)))][:count]
         return super()._with_ids(decided, ids)

@@ -32,9 +32,9 @@ from .crews import CrewScheduler, Id, granted, scheduler_for
 from .limits import check_own, check_shown, token_of
 
 for_workers = internal(writes=True, topics=lambda arguments: [])
-"""These calls keep to a token's topics themselves: see `limits`."""
+"""Declares a call for workers. Such calls enforce a token's topics themselves: see `limits`."""
 _HOUSEKEEPING_SECONDS = 0.1
-"""A turn that has only had housekeeping to do goes on for this long."""
+"""`take` replies after this long, even if it has done only housekeeping."""
 _NEW_SCHEMA = "SELECT 1 FROM versions WHERE kind = ? AND valid_from > ? LIMIT 1"
 _ANY = frozenset({"any"})
 
@@ -49,16 +49,18 @@ class Reply(NamedTuple):
 
 
 class Turn(NamedTuple):
+    """The result of `take`."""
+
     started: list[tuple[HeldActivation, Past]]
     lull: NothingReady | None
-    """Its `sequence` is a position."""
+    """How long to wait, if nothing could start. Its `sequence` is a position."""
     position: int
     counts: dict[str, int]
     ticked: list[str]
     cancelled: list[str]
     """The chains, among those of the started calls, that were cancelled earlier."""
     schemas: list[TopicSchema] | None
-    """All that are in force, if they have changed and the token may see them."""
+    """The schemas in force. None if they are unchanged, or if the token may not see them."""
 
 
 def reply(view: View, since: int, result: object, warnings: list[str] | None = None) -> Reply:
@@ -96,7 +98,7 @@ def take(
     delays: dict[str, Cost],
     ticked: list[str],
 ) -> Reply:
-    """Start calls; or give those that were started for this worker and are not `in_hand`."""
+    """Start calls. But if calls were started earlier and are not `in_hand`, give those instead."""
     with scheduler_for(session, crew, warnings := list[str]()) as scheduler:
         port, ledger = LocalPort(scheduler), scheduler.ledger
         ledger.delays.update(delays)
@@ -135,7 +137,7 @@ def take(
 def _check_started(
     session: Session, scheduler: CrewScheduler, view: View, calls: list[tuple[HeldActivation, Past]]
 ) -> None:
-    """If the token may not see all of them, they are given back for another worker."""
+    """If the token may not see all of these calls, release them for another worker, and raise."""
     try:
         for held, (_, waits) in calls:
             terms = scheduler.terms[held.author.agent]
@@ -167,7 +169,11 @@ def grant(
     ],
     delays: dict[str, Cost],
 ) -> Reply:
-    """Each of `asks` is a position, a new permit, its activation, and the permit it replaces."""
+    """Ask for permits.
+
+    Each of `asks` is a position, the new permit's id, its activation, and the permit that it
+    replaces.
+    """
     asked = Line(*line)
     requests = [(at, Request(id, asked.quota, call, 0, old)) for at, id, call, old in asks]
 
@@ -189,6 +195,7 @@ def grant(
 
 @for_workers
 def watch(session: Session, crew: str, since: Position, waits: list[Id]) -> Reply:
+    """End the waits that can end, and say how those in `waits` stand."""
     with scheduler_for(session, crew, warnings := list[str]()) as scheduler:
         watched, view = LocalPort(scheduler).waits(lambda: waits), session.view()
         for known in watched.ended.values():

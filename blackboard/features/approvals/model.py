@@ -21,10 +21,11 @@ from blackboard.kernel.model.rules import Change, Draft, Payload, Proposal, Stam
 PENDING, APPROVED, REJECTED = "pending", "approved", "rejected"
 EXPIRED, WITHDRAWN = "expired", "withdrawn"
 NEVER = 1e18
-"""The rank of a request that never expires."""
+"""The rank of a record that has no deadline."""
 
 
 def rank_of(expiry: datetime | None) -> float:
+    """The rank that files a record by its deadline, with those that have none last."""
     return expiry.timestamp() if expiry else NEVER
 
 

@@ -23,7 +23,7 @@ _LISTED = f"""SELECT origin FROM versions
 _LISTED_PENDING = _LISTED.replace(
     "WHERE", f"INDEXED BY versions_by_slot WHERE slot = {_PENDING} AND", 1
 )
-"""The same, without reading the requests that are settled."""
+"""The same query, for pending requests alone. It does not read the settled ones."""
 
 
 def listed(
@@ -35,12 +35,14 @@ def listed(
 
 
 def asked_by(view: View, agent: str, most: int) -> list[Approval]:
+    """The pending requests that an agent has made, those that lapse soonest first."""
     return _pending(view, f"{AUTHOR} = ?4", most, agent)
 
 
 def asked_of(
     view: View, agent: str, groups: Sequence[str], most: int, after: int = 0
 ) -> list[Approval]:
+    """The pending requests for an agent or its groups, those that lapse soonest first."""
     return _pending(view, f"origin > ?6 AND {_TO_ANSWER}", most, agent, json.dumps(groups), after)
 
 
@@ -51,6 +53,7 @@ def _pending(view: View, test: str, most: int, *args: object) -> list[Approval]:
 
 
 def _settled_approvals(before: View, view: View) -> Iterator[Marks]:
+    """For each newly settled request, every prefix of its id and of its subject's."""
     columns = f"(SELECT id FROM events WHERE position = origin), {field('subject')}"
     for ids in changed(_APPROVALS, before, view, columns, f"slot != '{PENDING}'"):
         yield frozenset(id[: end + 1] for id in ids for end in range(len(id)))
@@ -65,7 +68,7 @@ _APPROVALS = Source(_settled_approvals, "approval", (PENDING,))
 
 
 def waiting(view: View, agent: str, groups: Sequence[str]) -> tuple[list[int], list[int]]:
-    """Where the pending requests were made, in order: those for this agent, and the rest."""
+    """The positions of the pending requests, in order: those for this agent, and the rest."""
     sql = f"SELECT origin, {_TO_ANSWER} FROM ({in_slot(_PENDING, 'rank > ?3')}) ORDER BY 1"
     args = (Approval._KIND, view.position, view.now.timestamp(), agent, json.dumps(groups))
     rows = view.query(sql, args)
@@ -73,7 +76,7 @@ def waiting(view: View, agent: str, groups: Sequence[str]) -> tuple[list[int], l
 
 
 def ended(view: View, before: int, most: int) -> list[tuple[int, int]]:
-    """Requests that are no longer pending, latest first: where each last changed, and began."""
+    """The settled and expired requests, latest first, as positions: last change, then origin."""
     sql = f"""SELECT valid_from, origin FROM versions
         WHERE kind = 'approval' AND valid_from < min(?3, ?1 + 1) AND valid_to > ?1
         AND (+slot != {_PENDING} OR rank <= ?2) ORDER BY valid_from DESC LIMIT ?4"""

@@ -29,12 +29,15 @@ def newest_first(view: View) -> selections.Selection[Turn]:
 
 
 def of_run(view: View, agent: str, run: str) -> selections.Selection[Turn]:
-    """Newest first."""
+    """An author's turns in one run, newest first."""
     return selections.slot(view, Turn, slot(agent, run))
 
 
 def taken(view: View, agent: str, run: str | None, most: int = -1) -> list[int]:
-    """The positions of an author's turns, newest first: no opening, rewind or erased turn."""
+    """The positions of an author's turns, newest first.
+
+    Erased turns, rewinds and the entry from before a conversation's first turn are left out.
+    """
     rows = view.query(_TAKEN, (Turn._KIND, view.position, slot(agent, run), most))
     return [row[0] for row in rows]
 

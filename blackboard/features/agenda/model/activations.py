@@ -2,7 +2,7 @@
 
 A call is an agent's work on some events. It takes several activations if it fails, waits or loses
 its worker. Between two of them the earlier one is "open": it keeps its events and its partition
-until the next one follows it.
+until the next one follows it. A call that waits is "put down": no worker holds it meanwhile.
 
 Invariant: a partition has at most one running activation, and only that one can record a result.
 """
@@ -89,7 +89,7 @@ class Activation(Record, kind="activation"):
         return subscriptions.stream(self.subscription)
 
     def _is_resumable(self) -> bool:
-        """Whether its call has been put down, and its handler has not failed since."""
+        """Whether the next activation carries on after a wait, with no error since."""
         return self.status == WAITING or (self.resumed and not self.error)
 
     def _next_triggers(self) -> list[str]:
@@ -102,6 +102,7 @@ def open_slot(agent: str) -> str:
 
 
 def resting_slot(agent: str) -> str:
+    """The slot of an agent's finished activations whose end began a partition's cooldown."""
     return f"resting\n{agent}"
 
 
@@ -124,9 +125,9 @@ class ActivationStarted(Payload, type="activation.started"):
     """Where the cooldown round ends, if some of its events are left for the next activation."""
     chain: str | None = None
     merged: int = 0
-    """How many triggers are from other chains. Reactions to them will count as `chain`'s."""
+    """How many triggers are from other chains. Reactions to them will belong to `chain`."""
     anew: bool = False
-    """Whether the chain's limits count from nothing, as a trim may have taken their record."""
+    """Whether the chain's allowance starts afresh, since a trim may have taken the old one."""
     obsolete: dict[str, str] = Field(default_factory=dict)
     retry_of: str | None = None
     partition_key: str | None = None
@@ -134,10 +135,10 @@ class ActivationStarted(Payload, type="activation.started"):
     call: str | None = None
     version: str | None = None
     follows: str | None = None
-    """The open activation that it goes on from."""
+    """The open activation that this one follows."""
     resumed: bool = False
     cursor: int | None = None
-    """On the first that a commit starts for a partitioned agent: the agent's new cursor."""
+    """A partitioned agent's new cursor. Only the first activation in a commit has it."""
     runs: int = 0
     """With `cursor`: how many of that commit's activations count towards `max_rate`."""
 
@@ -160,6 +161,7 @@ class ActivationStarted(Payload, type="activation.started"):
         )
 
     def _shared(self, known: Subscription, event: Stamp, ends: datetime) -> dict[str, Any]:
+        """The new fields of the agent's subscription."""
         if self.cursor is not None:
             return {
                 "was_partitioned": True,
@@ -177,7 +179,7 @@ class ActivationStarted(Payload, type="activation.started"):
 
 
 def _followed(earlier: Activation) -> Change:
-    """An open activation ends, unless it is a failed batch with more events to retry."""
+    """Close an open activation, unless it is a failed batch with more events to retry."""
     if earlier.split is None:
         return Change.to(earlier, is_open=False)
     done = earlier.split + 1
@@ -209,6 +211,7 @@ class Start(NamedTuple):
 def started(
     seen: Subscription, start: Start, is_anew: Callable[[str], bool], **shared: Any
 ) -> Draft:
+    """The event that starts an activation. `shared` holds further fields for that event."""
     triggers, earlier = start.live, start.follows
     chain = chain_of(deepest(triggers or start.events))
     merged = 0 if earlier else sum(chain_of(each) != chain for each in triggers)
@@ -243,12 +246,13 @@ def count_obsolete(reasons: Mapping[str, str]) -> int:
 
 
 def lease_end(activation: Activation, subscription: Subscription) -> datetime:
+    """When an activation's lease ends: its own, or its worker's if that lasts longer."""
     own = activation.lease_ends_at
     return max(own, subscription.leases.get(activation.worker or "", own))
 
 
 def running(state: State, id: str) -> Activation:
-    """The activation, provided that it still runs."""
+    """The activation with this id. Raises `LeaseLost` unless it is still running."""
     activation = state.record(Activation, id)
     if activation and activation.status == RUNNING:
         return activation

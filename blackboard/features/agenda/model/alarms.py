@@ -34,6 +34,7 @@ class TimerFired(Payload, type="timer.fired"):
 
 
 def tick(seen: Subscription, now: datetime) -> TimerFired:
+    """The event for a timer that is due."""
     if not seen.cron:
         return TimerFired(subscription=seen.name)
     following = next_time(seen.cron, seen.tz, now)

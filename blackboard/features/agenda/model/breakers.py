@@ -115,7 +115,7 @@ class BreakerClosed(Payload, type="breaker.closed"):
     breaker: str
     reset: bool = False
     anew: bool = False
-    """Whether the chain's limits count from nothing, as a trim may have taken their record."""
+    """Whether the chain's allowance starts afresh, since a trim may have taken the old one."""
 
     def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
         breaker = state.record(Breaker, self.breaker)
@@ -143,6 +143,7 @@ def recovered(subscription: Subscription) -> dict[str, Any]:
 
 
 def _held_by(state: State, breaker: Breaker) -> Subscription | None:
+    """The subscription that this breaker is pausing, if it still is."""
     known = state.occupant(Subscription, breaker.subscription)
     return known if known and known.breaker == breaker.id else None
 
@@ -175,11 +176,12 @@ def widened(state: State, event: Stamp, chain: str, merged: int, anew: bool) -> 
 
 
 def _unfiled(allowance: ChainAllowance | None) -> list[Change]:
-    """So that a reader of the whole history agrees with those that no longer have it."""
+    """Take an old allowance out of its slot, so that trimmed and untrimmed readers agree."""
     return [Change.to(allowance).moved(None)] if allowance else []
 
 
 def announced(opened: BreakerOpened, quietly: bool, id: str | None = None) -> Draft:
+    """The draft that opens a breaker. `quietly` leaves out the topic, so it needs no grant."""
     if quietly:
         return Draft(BreakerOpenedQuietly(**dict(opened)), id=id)
     return Draft(opened, topic_of(opened.subscription), id)

@@ -1,8 +1,8 @@
 """Cancelling a chain.
 
-Its first calls are dropped in the same commit, and the rest in later ones, by the canceller or by
-a worker. Its queued events count as obsolete from then on, and the writer refuses whatever else
-would follow from it: see `kernel/write/fences.py`.
+The cancelling commit drops the chain's first calls. The canceller, or a worker, drops the rest in
+later commits. From then on the chain's queued events count as obsolete, and the writer refuses
+whatever else would follow from the chain: see `kernel/write/fences.py`.
 """
 
 from collections.abc import Iterator, Sequence
@@ -68,7 +68,7 @@ def is_cancelled(state: State, chain: str) -> bool:
 
 
 def cancel(*, chain: str, reason: str, approvals: list[str], first: Proposal) -> Proposal:
-    """`first` holds the drops that go in the same commit."""
+    """Cancel a chain. `first` holds the drops that go in the same commit."""
     cancelled = Draft(ChainCancelled(chain=chain, reason=reason, approvals=approvals))
     return Proposal.joined([Proposal([cancelled], advances=[chain_stream(chain)]), first])
 
@@ -89,9 +89,9 @@ def drop(state: State, *, ids: Sequence[str]) -> Proposal:
 
 
 def give_up(state: State, *, id: str, permits: list[str]) -> Proposal:
-    """A cancelled call's handler is over, though the steps with these `permits` run on.
+    """End a cancelled call whose handler has stopped. Its steps with these `permits` still run.
 
-    Cancelling has usually dropped it already, which leaves only its other permits to give back.
+    Cancelling has usually dropped the call already. Then only its other permits are given back.
     """
     if not (call := state.record(Activation, id)):  # it has been trimmed
         return Proposal()

@@ -1,4 +1,4 @@
-"""What a reader is told of a chain. Nothing stores it: it is worked out from other records."""
+"""A chain as readers see it. It is never stored, but worked out from other records."""
 
 from collections.abc import Collection
 from datetime import datetime
@@ -23,6 +23,7 @@ _MOST_INDENTS = 40
 
 
 def status_among(found: Collection[str]) -> str:
+    """A chain's status, given the statuses of its unfinished parts."""
     return next((status for status in PRECEDENCE if status in found), DONE)
 
 
@@ -79,7 +80,7 @@ class Chain(Record):
 
 
 def _seconds(seconds: float) -> str:
-    """In its two largest units, as in 1m12s."""
+    """A duration in its two largest units, as in 1m12s."""
     for (unit, length), (lesser, part) in pairwise(_UNITS):
         if seconds >= length:
             return f"{seconds // length:.0f}{unit}{seconds % length // part:02.0f}{lesser}"

@@ -8,7 +8,10 @@ _FORM = 'Give minute, hour, day, month and weekday, as in "30 2 * * MON-FRI".'
 
 
 def next_time(cron: str, tz: str | None, after: datetime) -> datetime:
-    """As in Debian's cron, a fixed time that the clocks skip or repeat still comes exactly once."""
+    """The first time after `after` that a schedule names.
+
+    As in Debian's cron, a fixed time that the clocks skip or repeat still comes exactly once.
+    """
     from zoneinfo import ZoneInfo
 
     from cronsim import CronSim, CronSimError

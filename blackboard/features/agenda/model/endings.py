@@ -53,7 +53,8 @@ class ActivationEvent(Payload):
                 yield Change.to(retried, status=RETRIED)
                 shared["retries"] = known.retries - 1
         yield Change.to(activation, **own)
-        # A start or a breaker that was decided on before these would now be wrong.
+        # These changes raise the subscription's revision, which voids any start or breaker
+        # that was decided on before them.
         if serial or activation.is_open or shared.get("failures") == 0:
             yield amended(known, event, **shared)
         elif shared:
@@ -69,13 +70,13 @@ class ActivationEvent(Payload):
         return activation.status == RUNNING
 
     def _on_permits(self, state: State, activation: Activation) -> list[Change]:
-        """What its end does to the permits that it holds."""
+        """What the activation's end does to the permits that it holds."""
         return returned(state, activation.id, ())
 
     def _on_waits(
         self, event: Stamp, state: State, activation: Activation, own: Fields
     ) -> list[Change]:
-        """What its end does to its call's waits."""
+        """What the activation's end does to its call's waits."""
         return abandoned(state, event, activation._call()) if self._settles() else []
 
     def _settles(self) -> bool:
@@ -88,6 +89,7 @@ def _passed(activation: Activation, known: Subscription) -> Fields:
 
 
 def _uncounted(activation: Activation, known: Subscription) -> Fields:
+    """The change that stops an activation from counting towards its agent's `max_rate`."""
     counted = known.window_runs and not activation.resumed
     return {"window_runs": known.window_runs - 1} if counted else {}
 
@@ -129,9 +131,9 @@ class ActivationDropped(ActivationEvent, type="activation.dropped"):
 
     reason: str
     interrupts: bool = False
-    """Whether its handler may still be in a step, so that all its permits keep their slots."""
+    """Whether the handler may still be in a step. If so, all its permits keep their slots."""
     permits: list[str] = Field(default_factory=list)
-    """Those of steps that outlast it. Written after an interruption, it gives back the others."""
+    """The permits of steps that are still running. The activation's others are given back."""
 
     def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
         activation = state.record(Activation, self.activation)
@@ -179,9 +181,9 @@ class ActivationPaused(ActivationEvent, type="activation.paused"):
     cost: float = 0
     """What it spent outside its steps."""
     quotas: list[str] = Field(default_factory=list)
-    """The quota that it waits for, then those of the steps that it was inside."""
+    """The quota that the call waits for, and then the quotas of the steps that it was inside."""
     waits: list[str] = Field(default_factory=list)
-    """It also goes on when any of these ends."""
+    """The call also resumes when any of these waits ends."""
 
     def _on_waits(
         self, event: Stamp, state: State, activation: Activation, own: Fields
@@ -231,4 +233,5 @@ def pause(state: State, *, id: str, **told: Any) -> Proposal:
 
 
 def _following(state: State, event: ActivationEvent) -> Proposal:
+    """Propose an event about an activation, which must still be running."""
     return Proposal([Draft(event)], advances=[running(state, event.activation)._stream()])

@@ -38,7 +38,7 @@ def blocked(subscription: Subscription, now: datetime) -> tuple[str, datetime] |
 
 
 def allowance(seen: Subscription, now: datetime) -> float:
-    """How many more new calls its `max_rate` lets start."""
+    """How many more new calls the agent's `max_rate` allows now."""
     if not seen.max_rate:
         return math.inf
     if blocked(seen, now):
@@ -48,13 +48,15 @@ def allowance(seen: Subscription, now: datetime) -> float:
 
 
 def is_on_trial(seen: Subscription) -> bool:
+    """Whether the agent's failure breaker is half open, and so lets one call through."""
     return seen.breaker is not None and seen.breaker_ends_at is None
 
 
 def due(seen: Subscription, now: datetime, *, wanted: bool, running: int) -> Payload | None:
     """The event that the agent's breaker needs next, if any. `wanted` means an event is waiting.
 
-    Failures come sooner than successes, so they must outnumber the calls that are still `running`.
+    Calls tend to fail sooner than they succeed. So the failure breaker opens only once the failures
+    outnumber the calls that are still `running`.
     """
     if seen.activation:
         return None

@@ -45,6 +45,7 @@ class JoinDeadline(Record, kind="join_deadline"):
 
 
 def _lifted(state: State, join: str) -> Iterator[Change]:
+    """Remove a join's deadline, if it has one."""
     if deadline := state.record(JoinDeadline, join):
         yield Change.to(deadline).moved(None)
 
@@ -77,11 +78,11 @@ class JoinAdvanced(Payload, type="join.advanced"):
     partition_key: str | None = None
     """For a partitioned agent. Its call starts in the commit that completes the join."""
     ends_at: AwareDatetime | None = None
-    """The deadline of a join that this begins, in the place of any that is open."""
+    """If set, this event begins a new join with this deadline, and replaces any open one."""
     timed_out: bool = False
-    """Whether `event` is the join's expiry, at which it runs."""
+    """Whether `event` is the join's expiry, which makes the join run with the parts that it has."""
     late: bool = False
-    """Whether it is only noted: the join has run without it, or expired with no live part."""
+    """Whether no call follows: the join has run without this part, or expired with no live part."""
 
     def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
         if not (known := state.occupant(Subscription, self.subscription)):
@@ -134,7 +135,7 @@ def advanced(
 ) -> JoinAdvanced:
     """Add an event to a join, whose `stale` parts no longer count.
 
-    A join that has timed out takes only the parts that it lacked. Any other begins a new one.
+    A join that has timed out takes only the parts that it lacked. Any other part begins a new join.
     """
     held = {p: id for p, id in join.parts.items() if p in seen.join} if join else {}
     late = bool(join and join.timed_out) and _pattern(seen, held, event) not in held
@@ -169,7 +170,7 @@ def missing(terms: SubscriptionTerms, events: Sequence[Event]) -> list[str]:
 
 
 def expire(state: State, *, agent: str, id: str) -> Proposal:
-    """Announce that a join's deadline has passed, if it is still the agent's first."""
+    """Announce that a join's deadline has passed, if it is still the agent's earliest deadline."""
     first = state.filed(JoinDeadline, agent, 1)
     if not first or first[0].id != id:
         return Proposal()

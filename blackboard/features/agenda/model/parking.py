@@ -82,7 +82,7 @@ class TriggerRetried(Payload, type="trigger.retried"):
     subscription: str
     parked: list[str]
     fresh: bool = False
-    """Whether they start with no steps."""
+    """Whether their steps run again, instead of using the recorded results."""
 
     def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
         if known := state.occupant(Subscription, self.subscription):
@@ -110,6 +110,7 @@ class TriggerDropped(Payload, type="trigger.dropped"):
 
 
 def _without_waits(state: State, event: Stamp, parked: Parked) -> list[Change]:
+    """End the waits of the call that parked an event."""
     last = state.record(Activation, parked.activation) if parked.activation else None
     return abandoned(state, event, last._call()) if last else []
 

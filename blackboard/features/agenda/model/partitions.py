@@ -53,23 +53,26 @@ def value_of(by: str, event: Keyed) -> Any:
     return value_at(event.data, by.removeprefix("data."))
 
 
-def value_at(value: Mapping[str, Any], path: str) -> Any:
-    """What data holds under a key, or under a dotted path of keys."""
-    if path in value:
-        return value[path]
-    found: Any = value
+def value_at(data: Mapping[str, Any], path: str) -> Any:
+    """The value that `data` holds under a key, or under a dotted path of keys."""
+    if path in data:
+        return data[path]
+    found: Any = data
     for name in path.split("."):
         found = found.get(name) if isinstance(found, dict) else None
     return found
 
 
 def partitioned_by(terms: SubscriptionTerms) -> str | None:
-    """A concurrent join needs its parts in one partition, so by default its subject names that."""
+    """What the agent's events are partitioned by, if anything.
+
+    A join's parts must share a partition, so a concurrent join defaults to its `join_by`.
+    """
     return terms.partition_by or (terms.join_by if terms.agent_concurrency else None)
 
 
 def is_unordered(terms: SubscriptionTerms) -> bool:
-    """Whether each call is a partition of its own."""
+    """Whether the agent's events keep no order, so that each call is a partition of its own."""
     return bool(terms.agent_concurrency and not partitioned_by(terms))
 
 
@@ -83,7 +86,7 @@ def as_text(value: Any) -> str | None:
 
 
 def key_of(seen: Subscription, event: Keyed) -> str:
-    """Names the partition of a call whose last event this is, and does not give the value away."""
+    """The partition key of a call that ends with this event. It never reveals the value."""
     scheme = scheme_of(seen)
     if is_unordered(seen):
         return scheme + event.id
@@ -99,7 +102,7 @@ def key_of(seen: Subscription, event: Keyed) -> str:
 
 
 def scheme_of(terms: SubscriptionTerms) -> str:
-    """How every key begins. It tells keys that were made under an earlier `partition_by`."""
+    """The prefix of all the agent's partition keys. It changes when `partition_by` does."""
     return _scheme(partitioned_by(terms), is_unordered(terms))
 
 

@@ -84,9 +84,9 @@ class QuotaGranted(Payload, type="quota.granted"):
     activation: str
     worker: str | None = None
     lease: float
-    """Seconds for which the activation's lease is sure to last."""
+    """The activation's lease lasts at least this many seconds more."""
     slack: float = 0
-    """The step starts within this many seconds. Its place in a `rate` is kept that much longer."""
+    """The step starts within this many seconds, so a `rate` counts it for that much longer."""
     replaces: str | None = None
     """A permit whose step could not start in time. This one takes over its slot."""
 
@@ -108,10 +108,12 @@ def given_back(permit: Permit) -> Change:
 
 
 def returned(state: State, activation: str, kept: Container[str]) -> list[Change]:
+    """Give back all an activation's permits, apart from those that are `kept`."""
     return [given_back(each) for each in permits_of(state, activation) if each.id not in kept]
 
 
 def charged(quota: Quota, cost: float, now: datetime) -> Change:
+    """Add a step's cost to what its quota has spent in the current period."""
     current = quota._as_of(now)
     ends = current.period_ends_at or _period_end(now, quota)
     return Change.to(quota, spent=total([current.spent, cost]), period_ends_at=ends)
@@ -143,7 +145,7 @@ def stream(name: str) -> str:
 
 
 def _period_end(now: datetime, terms: QuotaTerms) -> datetime | None:
-    """Only a budget counts its cost by the period."""
+    """When a budget's period that began now would end. None if the quota has no such period."""
     return now + timedelta(seconds=terms.per) if terms.per and terms.budget is not None else None
 
 

@@ -41,7 +41,7 @@ class Pace(NamedTuple):
 
 
 class Prospect(NamedTuple):
-    """An agent or one of its partitions, with an event waiting, before it is rated."""
+    """An agent, or one of its partitions, that has an event waiting and has yet to be rated."""
 
     subscription: Subscription
     trigger: Event
@@ -49,9 +49,9 @@ class Prospect(NamedTuple):
     latest_at: datetime | None = None
     """When the newest event for a debounced agent arrived."""
     passed_over_at: datetime | None = None
-    """When another of its team first ran while this one was waiting."""
+    """When a team-mate first ran while this agent was waiting."""
     follows: Activation | None = None
-    """The activation whose call is open, and goes first."""
+    """The open activation that must be followed before any new call starts."""
     partition: str | None = None
     own_pace: Pace | None = None
 
@@ -111,7 +111,7 @@ class Hold(NamedTuple):
     reason: str
     """One of the reasons that `explanations.py` puts into words."""
     until: datetime | None
-    """None if no time will end it."""
+    """When the hold ends. None if time alone will not end it."""
 
     @property
     def is_breaker(self) -> bool:
@@ -126,13 +126,13 @@ class Rated(NamedTuple):
 
     @property
     def order(self) -> tuple[float, int, str]:
-        """The lowest goes first."""
+        """A key to sort by. The lowest runs first."""
         seen, trigger = self.prospect[:2]
         return -total(self.rating.values()), trigger.position, seen.name
 
 
 class Rater:
-    """Rates prospects on one state. `policy` overrides each team's."""
+    """Rates prospects against one state of the board. `policy` overrides each team's own."""
 
     def __init__(
         self, state: State, policy: Policy | None, bids: Mapping[str, Callable[[Event], float]]
@@ -173,7 +173,10 @@ def _checked(rating: object) -> Mapping[str, float]:
 
 
 def breaker_hold(subscription: Subscription, now: datetime, resumes: bool = False) -> Hold | None:
-    """A call that `resumes` has been counted already, so the rate breaker lets it through."""
+    """The hold that the agent's breaker puts on a call, if any.
+
+    A call that `resumes` has been counted already, so the rate breaker lets it through.
+    """
     block = blocked(subscription, now)
     if not block or (resumes and block[0] == RATE):
         return None
@@ -181,7 +184,7 @@ def breaker_hold(subscription: Subscription, now: datetime, resumes: bool = Fals
 
 
 def hold(prospect: Prospect, now: datetime) -> Hold | None:
-    """What holds a serial agent back, quotas and its team's limit aside."""
+    """What holds a serial agent back, apart from quotas and its team's `concurrency`."""
     seen = prospect.subscription
     if seen.lease_ends_at:
         return Hold("running", seen.lease_ends_at)
@@ -224,7 +227,7 @@ def this_round(prospect: Prospect, waiting: Sequence[Event]) -> Sequence[Event]:
 def batch(
     state: State, causes: CauseLookup, subscription: Subscription, waiting: Sequence[Event]
 ) -> list[Event]:
-    """The leading events that can share one activation. The first has passed the breaker.
+    """The leading events that can share one activation. The first has passed the cascade breaker.
 
     Events that are part of a loop are batched only with others of the same chain. A batch's
     reactions all get one cause, so a mixed batch would either pull unrelated reactions into the

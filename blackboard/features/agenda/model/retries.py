@@ -23,7 +23,10 @@ from .waits import abandoned
 FIRST_BACK_OFF_SECONDS = 0.5
 LONGEST_BACK_OFF_SECONDS = 60.0
 NARROWING = 8
-"""From its second death on, a call runs among this many times fewer others each time."""
+"""A call that has lost two or more workers runs beside this many times fewer calls each time.
+
+So a call that kills its worker soon runs alone, and only then uses up its attempts.
+"""
 _REMEMBERED_PARTITIONS = 100
 _LOST = "Its worker died or fell silent while handling it, and the lease ran out."
 
@@ -50,15 +53,15 @@ class ActivationFailed(ActivationEvent, type="activation.failed"):
     parks: bool = False
     """Whether this was the last attempt."""
     outage: bool = False
-    """Whether the events are not to blame, so that it uses up no attempt."""
+    """Whether the events are not to blame. Such a failure uses up no attempt."""
     keeps: bool = False
     """Whether the retry goes on with the same events and steps, even if they are a batch."""
     invalid: bool = False
-    """Whether its input did not fit, which says nothing of the agent's health."""
+    """Whether the input did not fit. That does not count towards the failure breaker."""
     company: int = 0
     """The most calls that the next worker may run at once, if it is to be limited."""
     permits: list[str] = Field(default_factory=list)
-    """Those of steps that outlast it, which keep their slots until they end."""
+    """The permits of steps that are still running. They keep their slots until those end."""
 
     def _on_permits(self, state: State, activation: Activation) -> list[Change]:
         return returned(state, activation.id, self.permits)
@@ -69,7 +72,7 @@ class ActivationFailed(ActivationEvent, type="activation.failed"):
     def _on_waits(
         self, event: Stamp, state: State, activation: Activation, own: Fields
     ) -> list[Change]:
-        """They outlast a retry, and parking, but not the splitting of a batch."""
+        """Waits survive a retry and parking, but end when a batch is split into single events."""
         return [] if self.keeps or self.parks else abandoned(state, event, activation._call())
 
     def _effects(
@@ -91,6 +94,7 @@ class ActivationFailed(ActivationEvent, type="activation.failed"):
     def _serial(
         self, activation: Activation, known: Subscription, blamed: str | None, retry_at: datetime
     ) -> Fields:
+        """The new fields of a serial agent's subscription."""
         shared: Fields = {
             "retry_at": retry_at,
             "attempts": activation.attempt if blamed else 0,
@@ -107,7 +111,11 @@ class ActivationFailed(ActivationEvent, type="activation.failed"):
         return shared
 
     def _partitioned(self, activation: Activation, known: Subscription) -> Fields:
-        """Only first attempts count: the retries of a few bad events come together at the end."""
+        """The new fields of a partitioned agent's subscription.
+
+        Only first attempts count as failures. Otherwise the retries of a few bad events, which come
+        together at the end of a backlog, would open the breaker.
+        """
         shared: Fields = {"trial_failed": True} if known.breaker_kind == FAILURE else {}
         culprit = activation.partition_key if partitioned_by(known) else activation._call()
         if not self.error:
@@ -115,7 +123,8 @@ class ActivationFailed(ActivationEvent, type="activation.failed"):
         earlier = Counter(known.failing_partitions)
         if activation.attempt == 1 and earlier[culprit or ""] < (2 if self.error else 1):
             recent = [*known.failing_partitions, culprit][-_REMEMBERED_PARTITIONS:]
-            # A partition counts twice only beside another that has, or two could never open it.
+            # A partition's second failure counts only if another has failed twice too. So two
+            # failing partitions can open the breaker, but one alone cannot.
             counts = not earlier[culprit or ""] or 2 in earlier.values()
             shared.update(failures=known.failures + counts, failing_partitions=recent)
         return shared
@@ -141,8 +150,9 @@ def fail(
 ) -> Proposal:
     """End an activation as a failure: back off, or park the event if it has no attempts left.
 
-    Another try is of no use if something is `invalid`: one of its events, or the call's steps. A
-    batch with steps is tried whole for as long as it has attempts, so that they are not paid again.
+    `invalid` says that an event, or the call's recorded steps, can never fit, so there is no retry.
+    A batch that has recorded steps is retried whole while it has attempts left, so that those steps
+    are not paid for again.
     """
     activation = running(state, id)
     known = subscribed(state, activation.subscription)
@@ -180,7 +190,8 @@ def fail(
 def reclaim(state: State, *, name: str, ids: Sequence[str], crowd: int = 1) -> Proposal:
     """End those of an agent's activations whose lease has run out.
 
-    `crowd` is how many calls their worker was running. Only one that ran alone uses an attempt.
+    `crowd` is how many calls their worker was running. A call uses up an attempt only if it ran
+    alone, since otherwise another call may have killed the worker.
     """
     known, endings = subscribed(state, name), []
     for activation in (state.record(Activation, id) for id in ids):

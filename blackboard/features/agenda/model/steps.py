@@ -50,9 +50,9 @@ class StepRecorded(Payload, type="step.recorded"):
     cost: float = 0
     quota: str | None = None
     permit: str | None = None
-    """The permit that it gives back."""
+    """The permit that the step gives back."""
     after: int | None = None
-    """The position at which it began, by which a replay knows what was written inside it."""
+    """The position at which the step began. A replay uses it to tell what the step wrote."""
 
     def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
         if self.permit and (permit := state.record(Permit, self.permit)) and permit.held:
@@ -75,7 +75,7 @@ def failed_slot(call: str) -> str:
 
 
 def has_steps(state: State, activation: Activation) -> bool:
-    """Whether its call has recorded a step or begun a wait."""
+    """Whether an activation's call has recorded a step or begun a wait."""
     call = activation._call()
     return state.is_used(Step, slot(call)) or bool(state.naming(CallWait, OF_CALL, call, 1))
 
@@ -85,7 +85,7 @@ def recorded(state: State, call: str, name: str) -> Step | None:
 
 
 def record(state: State, *, id: str, step: str, name: str, **told: Any) -> Proposal:
-    """Record a step of an activation, under the id `step`. A repeat keeps the first result.
+    """Record a step of the activation `id`, under the id `step`. A repeat keeps the first result.
 
     Only a running activation can record a result, but what a step has cost is always kept.
     """

@@ -114,7 +114,11 @@ class Subscription(SubscriptionTerms, Record, kind="subscription"):
         return self.name, 0
 
     def _is_partitioned(self) -> bool:
-        """A serial call that is under way ends first. After that there is no way back."""
+        """Whether the agent has many queues.
+
+        A serial agent that asks for partitions first ends the call that it has under way. Once
+        partitioned, an agent stays so.
+        """
         return self.was_partitioned or (
             self._asks_for_partitions() and not (self.activation or self.open_call or self.joined)
         )
@@ -125,6 +129,7 @@ def stream(name: str) -> str:
 
 
 def amended(subscription: Subscription, event: Stamp, **fields: Any) -> Change:
+    """Change a subscription and raise its revision, which voids decisions based on the old one."""
     if "cursor" in fields:  # a cursor never points past the end of the log
         fields["cursor"] = min(fields["cursor"], event.position)
     return Change.to(subscription, revision=event.position, **fields)
@@ -144,6 +149,7 @@ def passed(subscription: Subscription, through: int) -> dict[str, Any]:
 
 
 def unchanged(state: State, seen: Subscription) -> bool:
+    """Whether the subscription is still at the revision that was `seen`."""
     current = state.occupant(Subscription, seen.name)
     return current is not None and current.revision == seen.revision
 
@@ -155,7 +161,7 @@ class SubscriptionDeclared(SubscriptionTerms, Payload, type="subscription.declar
 
     after: int = 0
     first_tick: AwareDatetime | None = None
-    """For a new `cron`."""
+    """When a new `cron` is first due."""
 
     def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
         known, times = state.occupant(Subscription, self.name), {}

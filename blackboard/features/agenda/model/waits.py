@@ -1,10 +1,11 @@
 """Waits: a call's sleeps, and the events, replies and verdicts that it waits for.
 
-A wait is found by its call and its name, as a step is. Its deadline is a field, which the first
-worker to see it pass acts on. Until it ends, nothing more is written for it.
+A wait is found by its call and its name, as a step is. Nothing is written for it between its start
+and its end. Its deadline is only a field: the first worker that sees the deadline pass ends the
+wait.
 
-Invariant: a wait ends once. An agent's waits end only in commits that advance one stream, and the
-fold resumes the call whichever comes first, the wait's end or the call being put down.
+Invariant: a wait ends once, because an agent's waits end only in commits that advance one stream.
+The call resumes whether its wait ends before or after the call is put down.
 """
 
 import json
@@ -95,7 +96,7 @@ class WaitEnded(Payload, type="wait.ended"):
     wait: str
     answer: str | None = None
     settled: int | None = None
-    """Where a record that answered it was settled, unless it lapsed."""
+    """The position at which the awaited record was settled. None if it lapsed with no event."""
 
     def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
         if not (wait := state.record(CallWait, self.wait)) or wait.status != WAITING:
@@ -145,13 +146,13 @@ def check_where(where: Mapping[str, Any]) -> None:
 
 
 def comparable(values: Iterable[Any]) -> str:
-    """Equal for values that `where` finds equal, as 7 and 7.0 are."""
+    """A text that is the same for values that `where` finds equal, such as 7 and 7.0."""
     whole = [int(v) if isinstance(v, float) and v.is_integer() else v for v in values]
     return json.dumps(whole, sort_keys=True)
 
 
 def field_of(event: Event, key: str) -> Any:
-    """What `where` compares. Bookkeeping has no data of its own, so its facts stand for that."""
+    """The event's value for a key of `where`. Bookkeeping has no data, so its facts are used."""
     if key == "agent":
         return event.agent
     value = value_of(key, event)

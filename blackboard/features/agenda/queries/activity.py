@@ -22,7 +22,7 @@ _ACTIVATIONS = f"""json_each(?1) chosen CROSS JOIN events e ON e.position = chos
     CROSS JOIN versions v ON v.kind = '{Activation._KIND}' AND v.origin = e.position
     AND v.valid_from = (SELECT max(valid_from) FROM versions INDEXED BY versions_by_origin
         WHERE origin = e.position AND kind = '{Activation._KIND}' AND valid_from <= ?2)"""
-"""The activations that began at the positions ?1, as they were at ?2."""
+"""The activations that began at the positions ?1, as they were at the position ?2."""
 _COST = f"coalesce({CHANGE('v', 'cost')}, 0)"
 _TOTALS = f"""SELECT {FACT("e", "subscription")}, count(*),
     count(*) FILTER (WHERE {CHANGE("v", "status")} IN ('failed', 'lost')), total({_COST})
@@ -55,7 +55,7 @@ class Waking(NamedTuple):
     author: str
     agent: str
     topic: str
-    """Or the type of an event that has none, such as a timer's."""
+    """The event's topic, or its type if it has none, as a timer's tick does not."""
 
 
 class Failed(NamedTuple):
@@ -72,7 +72,7 @@ class Lately:
         found = view.query(_LATEST, (ActivationStarted.TYPE, view.position, WINDOW + 1))
         self._positions = [position for (position,) in found[:WINDOW]]
         self.since: datetime | None = None
-        """When the first of them began, if there were others before it."""
+        """When the oldest of them began. None if they are all the activations that there are."""
         if len(found) > WINDOW:
             self.since = from_micros(view.commit_at(self._positions[-1]).time)
 
@@ -81,11 +81,11 @@ class Lately:
         return {agent: Totals(*figures) for agent, *figures in found}
 
     def wakings(self, also: Iterable[int]) -> set[Waking]:
-        """Whose events they were given. `also` holds the positions of some other activations."""
+        """Who woke whom in these activations, and in the ones at the positions in `also`."""
         return {*map(Waking._make, self._view.query(_WAKINGS, [str([*self._positions, *also])]))}
 
     def due(self, agent: str, pending: list[int]) -> set[Waking]:
-        """Whose the events at these positions are, which an agent has yet to handle."""
+        """Who will wake an agent, given the positions of the events that it has yet to handle."""
         return {*map(Waking._make, self._view.query(_DUE, (str(pending), agent)))}
 
 
@@ -95,7 +95,10 @@ def has_written(view: View, author: str) -> bool:
 
 
 def written_by(view: View, author: str, most: int) -> tuple[list[Event], bool]:
-    """An author's latest among the board's last `WINDOW` events, and whether those are all."""
+    """An author's latest events, newest first, from among the board's last `WINDOW`.
+
+    Also says whether that window covered the whole board.
+    """
     after = max(0, view.position - WINDOW)
     positions = selections.events(view, after=after, agent=author).positions()
     return view.events_at(positions[-most:])[::-1], not after
@@ -104,7 +107,7 @@ def written_by(view: View, author: str, most: int) -> tuple[list[Event], bool]:
 def failures(view: View, agent: str, through: int, most: int) -> tuple[list[Failed], int | None]:
     """An agent's failures up to a position, newest first, among the board's last `WINDOW`.
 
-    Also gives the position up to which older ones may lie, if any may.
+    Also gives the position from which to look for older ones, or None if there can be none.
     """
     within = ActivationFailed.TYPE, min(through, view.position)
     [(beyond,)] = view.query(f"{_LATEST} OFFSET {WINDOW}", (*within, 1)) or [(0,)]

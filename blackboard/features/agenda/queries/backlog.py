@@ -1,8 +1,9 @@
 """A partitioned agent's queues, worked out from the log and kept in memory.
 
-An event after the agent's cursor is queued until the log shows that something took it. So what has
-been handled never depends on how events are partitioned, and `partition_by` may change at any time.
-Each event is read once, when the scheduler runs short of partitions that can start.
+An event after the agent's cursor is queued until the log shows that a call, a join or a parking
+took it. So what has been handled never depends on how events are partitioned, and `partition_by`
+may change at any time. Each event is read once, when the scheduler runs short of partitions that
+can start.
 """
 
 from bisect import bisect_left
@@ -44,7 +45,7 @@ class Partition:
     """The activation whose end began its cooldown."""
 
     def first(self, slot: str) -> Row | None:
-        """Of a failed batch and the retry of one of its events, the retry goes first."""
+        """The partition's oldest row in a slot. The retry of an event goes before its batch."""
         found = (row for row in self.rows.values() if row.slot == slot)
         return min(found, key=lambda row: (row.facts.through, -row.position), default=None)
 
@@ -56,7 +57,7 @@ class Backlog:
         self.changed: set[str] = set()
         """The partitions that have changed since a `Shortlist` last looked."""
         self.running: dict[str | None, dict[int, Row]] = defaultdict(dict)
-        """By worker. Those that have leases of their own are under None."""
+        """The running activations, by worker. Those with leases of their own are under None."""
         self.read_through = seen.cursor
         self.shortlist: Any = None
         self._queued: OrderedDict[int, Partition] = OrderedDict()
@@ -68,23 +69,23 @@ class Backlog:
         self._resting = activations.resting_slot(seen.name)
         self._is_loaded = False
         self._bookmark = 0, 0
-        """Its position, and the position up to which it lists what was left."""
+        """The bookmark's position, and the position up to which it lists the queued events."""
 
     def cursor(self, taking: Container[int] = ()) -> int:
-        """Every event of the agent's up to here has been taken, or is about to be."""
+        """The position up to which all the agent's events are taken, or are in `taking`."""
         return next((at for at in self._queued if at not in taking), self.read_through + 1) - 1
 
     @property
     def saved_through(self) -> int:
-        """A new process would read on from here."""
+        """The position from which a new process would read on."""
         return max(self.seen.cursor, self._bookmark[1])
 
     def left(self, most: int) -> list[int] | None:
-        """The positions of the events that have been read and not taken, unless there are more."""
+        """The positions of the queued events. None if there are more than `most`."""
         return list(self._queued) if len(self._queued) <= most else None
 
     def first_left(self, most: int) -> tuple[list[int], int]:
-        """The first of those, and the position up to which there is no other."""
+        """The first `most` queued positions, and the position up to which that list is complete."""
         left = [*islice(self._queued, most + 1)]
         return left[:most], left[most] - 1 if len(left) > most else self.read_through
 
@@ -105,6 +106,7 @@ class Backlog:
         return self
 
     def update(self, view: View, changes: News) -> None:
+        """Catch up with the calls and parked events that have started, changed or ended."""
         seen, name = self.seen, self.seen.name
         if seen.bookmark != self._bookmark[0]:
             saved = view.events_at([seen.bookmark])[0].details
@@ -138,7 +140,7 @@ class Backlog:
         return True
 
     def read_all(self, view: View, most: int | None = None) -> None:
-        """With `most`, stop once that many are queued."""
+        """Queue all the agent's events, or stop once `most` are queued."""
         while wanted := READ_AT_ONCE if most is None else max(0, most - len(self._queued)):
             if not self.read_on(view, min(wanted + len(self._taken_ahead), READ_AT_ONCE)):
                 return
@@ -174,7 +176,7 @@ class Backlog:
                 yield from row.facts.triggers or [row.facts.event or ""]
 
     def hold(self, partition: Partition, now: float) -> Hold | None:
-        """What the partition's calls hold it back for. A cooldown or debounce is not looked at."""
+        """The hold from the partition's calls or parked events. Ignores cooldown and debounce."""
         if not partition.rows:
             return None
         row, parked = self._leading(partition), parking.slot(self.seen.name, PARKED)
@@ -190,7 +192,10 @@ class Backlog:
         return Hold("quota" if row.changes.quotas else WAITING, until)
 
     def leases(self) -> Iterator[tuple[datetime, list[Row]]]:
-        """When each worker's lease ends, with its calls; and the first of the calls' own leases."""
+        """When each worker's lease ends, with its calls.
+
+        Of the calls that have leases of their own, only the one that ends first is given.
+        """
         for worker, rows in self.running.items():
             if worker:
                 yield self.lease_end(next(reversed(rows.values()))), list(rows.values())
@@ -206,7 +211,7 @@ class Backlog:
         return partition.first(self._open) if partition.rows else None
 
     def head(self, partition: Partition) -> int | None:
-        """About where its next event is, for ordering. None if it has nothing to do."""
+        """Roughly the position of the partition's next event. None if it has nothing to do."""
         if row := self._leading(partition):
             return row.facts.through
         return partition.queue[0] if partition.queue else None
@@ -214,7 +219,8 @@ class Backlog:
     def prospects(self, view: View, chosen: list[Partition]) -> list[Prospect]:
         """What these partitions would run next. Each must have a `head`.
 
-        One whose call names no event of this board, as only a faulty writer's can, is left out.
+        A partition is left out if its call names no event of this board. Only a faulty writer makes
+        such a call.
         """
         new = [each.queue[0] for each in chosen if not self._leading(each)]
         events = {event.position: event for event in view.events_at(new)} if new else {}
@@ -264,6 +270,7 @@ class Backlog:
         return Prospect(self.seen, trigger, retry, latest, None, follows, partition.key, pace)
 
     def _standing(self, view: View) -> Iterator[Row]:
+        """The agent's calls and parked events that bear on its queues now."""
         seen = self.seen
         running = news.filed(view, Activation, seen.team)
         yield from (row for row in running if row.facts.subscription == seen.name)
@@ -275,6 +282,7 @@ class Backlog:
             yield from news.filed(view, Parked, parking.slot(seen.name, status))
 
     def _note(self, view: View, row: Row) -> None:
+        """File a row's new version under its partition, in place of the old one."""
         worker = row.facts.worker
         if home := self._homes.pop(row.position, None):
             del home.rows[row.position]
@@ -294,6 +302,7 @@ class Backlog:
                 self.running[worker][row.position] = row
 
     def _key(self, view: View, row: Row) -> str:
+        """The key of a row's partition. One from an earlier `partition_by` is worked out again."""
         key = row.facts.partition_key
         if key and key.startswith(self._scheme) and key != self._scheme:
             return key
@@ -308,5 +317,6 @@ class Backlog:
 
 
 def _shape(s: Subscription) -> object:
+    """The terms that a backlog was built for. If any changes, it must be built again."""
     pace = s.cooldown, s.debounce, s.hold_when_parked
     return filter_of(s), partitions.scheme_of(s), s.join, s.join_by, pace, s.priority, s.policy

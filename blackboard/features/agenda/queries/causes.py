@@ -28,7 +28,7 @@ def may_lack_allowance(view: View, chain: str | None) -> bool:
 
 
 def _reacting(event: Event) -> list[str]:
-    """The event's author, if any. An alarm is written in an agent's name, but is no reaction."""
+    """The event's author, as a list. It is empty for an alarm, which is no agent's reaction."""
     is_alarm = event.type in (TimerFired.TYPE, TeamQuiesced.TYPE, JoinExpired.TYPE)
     return [] if is_alarm else [event.agent]
 
@@ -42,7 +42,7 @@ class Causes:
         self._reached: dict[tuple[str, int], bool] = {}
 
     def authors(self, event: Event, most: int) -> list[str]:
-        """It stops at an event of depth 0, whose cause was only carried."""
+        """See `CauseLookup`. It stops at an event of depth 0, whose cause was only carried."""
         authors, cause = _reacting(event), event.cause if event.depth else None
         while cause and len(authors) < most:
             if cause not in self._links:
@@ -54,7 +54,7 @@ class Causes:
         return authors
 
     def reaches(self, chain: str, size: int) -> bool:
-        """Each write whose cause was carried gives the chain as much room again."""
+        """See `CauseLookup`. Each event whose cause was carried adds `size` to the limit."""
         if not 0 < size <= self._view.position:
             return size <= 0
         if (chain, size) not in self._reached:

@@ -41,7 +41,7 @@ def root_event(view: View, ref: str) -> Event:
 
 
 def activations_of(view: View, root: str) -> list[Activation]:
-    """Those that were given any of its events, oldest first."""
+    """The activations that were given any of a chain's events, oldest first."""
     return view.records_at(Activation, column(view, _LINKED, root, view.position, TRIGGER))
 
 
@@ -50,7 +50,7 @@ def parked_of(view: View, root: str) -> list[Parked]:
 
 
 def unended(view: View, root: str) -> list[Activation]:
-    """Its running and open activations that serve no other chain which is still wanted."""
+    """A chain's running and open activations, except those that also serve an uncancelled chain."""
     found = column(view, _STILL_FILED, root, view.position, TRIGGER, Activation._KIND)
     return [
         each
@@ -64,7 +64,7 @@ def unended(view: View, root: str) -> list[Activation]:
 
 
 def to_drop(view: View, root: str) -> list[Activation | Parked]:
-    """What cancelling it ends, with the running calls first."""
+    """The calls and parked events that cancelling a chain ends, with the running calls first."""
     calls = sorted(unended(view, root), key=lambda call: call.is_open)
     return [*calls, *(each for each in parked_of(view, root) if each.status == parking.PARKED)]
 
@@ -87,6 +87,6 @@ def cancelled_since(view: View, position: int) -> list[str]:
 
 
 def cancelled_in_parts(view: View) -> list[str]:
-    """The chains that may have had more to drop than one commit takes."""
+    """The cancelled chains that may have had more to drop than fits in one commit."""
     args = (Cancellation._KIND, 0, view.position, cancellations.DROPPED_AT_ONCE)
     return column(view, f"{_CANCELLED} AND {_FULL}", *args)

@@ -67,7 +67,7 @@ _HELD = f"""SELECT e.position FROM (
 
 
 class _Roots(Selection[Chain]):
-    """`args` holds the roots' positions."""
+    """A selection of chains. Its `args` are their roots' positions, and it has no SQL."""
 
     def positions(self, offset: int = 0, limit: int | None = None) -> list[int]:
         return list(self.args[offset : None if limit is None else offset + limit])
@@ -146,13 +146,16 @@ def cancelled_among(view: View, roots: Collection[int]) -> set[int]:
 
 
 def starts_of(view: View, roots: Collection[int]) -> dict[int, int]:
-    """For those that have one, the position of the first call, parking or cancellation."""
+    """By root: the position of its chain's first call, parking or cancellation, if it has any."""
     found = view.query(_STARTS, (view.position, json.dumps([*roots])))
     return {root: start for root, start in found if start}
 
 
 def serial_call(view: View, seen: Subscription) -> list[str]:
-    """Its events may be before the cursor, as those of a join are."""
+    """The events of a serial agent's unfinished call or complete join.
+
+    The cursor does not show these, since it may have passed them already.
+    """
     id = seen.activation or seen.open_call
     call = view.record(Activation, id) if id else None
     return [*seen.joined, *(call.triggers if call else ())]
@@ -164,7 +167,10 @@ def _parked(view: View, seen: Subscription, status: str) -> Iterator[str]:
 
 
 def held_parts(view: View, seen: Subscription) -> list[int]:
-    """The parts in the agent's joins. Joins from before its subjects changed are never finished."""
+    """The positions of the events in an agent's unfinished joins.
+
+    Joins from before a change of `join_by` or `partition_by` can never finish, and are left out.
+    """
     if not seen.join:
         return []
     since, declared = view.position, selections.events(view, types=[SubscriptionDeclared.TYPE])

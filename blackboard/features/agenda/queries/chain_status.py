@@ -28,7 +28,10 @@ class Reason(NamedTuple):
 
 
 class Inquiry:
-    """`tracker` is consulted only where a chain's own records cannot say if an event was taken."""
+    """Finds the reasons why one chain is not done.
+
+    It asks `tracker` only when the chain's own records cannot say whether an event was taken.
+    """
 
     def __init__(self, view: View, root: str, tracker: TriggerTracker) -> None:
         self._view, self._root, self._tracker = view, root, tracker
@@ -50,11 +53,12 @@ class Inquiry:
         return [*found, *self._open_work()]
 
     def _in_hand(self, call: Activation) -> set[str]:
+        """The chain's events that this activation has yet to finish with."""
         is_live = call.status == RUNNING or call.is_open
         return self._ids.intersection(call.triggers[call.split or 0 :]) if is_live else set()
 
     def parked(self) -> list[Parked]:
-        """With the calls that were parked under the name of another chain's event."""
+        """The chain's parked events, including batches parked under another chain's event."""
         view, found = self._view, chain_calls.parked_of(self._view, self._root)
         for call in self.activations:
             if call.status in ("failed", "lost") and call.triggers[-1] not in self._ids:
@@ -79,6 +83,7 @@ class Inquiry:
             yield from self._joins(seen, heard)
 
     def _heard(self, seen: Subscription, after: int) -> list[Event]:
+        """The chain's events after a position that are for this agent."""
         view = self._view
         if not (later := [position for position, _, _ in self._members if position > after]):
             return []
@@ -88,7 +93,7 @@ class Inquiry:
         return view.events_at([position for (position,) in found]) if found else []
 
     def _is_queued(self, seen: Subscription, event: Event) -> bool:
-        """For an event that no call of a partition has been given."""
+        """Whether an event waits for the agent. No partition's call may have been given it."""
         if event.position <= seen.cursor or is_passed_over(seen, event):
             return False
         if not seen.was_partitioned:
@@ -124,12 +129,15 @@ class Inquiry:
 
 
 def events_of(parked: Parked) -> list[str]:
-    """Nothing leads from a part of a join that never ran to its parking, so those are left out."""
+    """The events that a parked record holds back.
+
+    The other parts of a join that never ran are left out, since no link leads from them to it.
+    """
     return [parked.event, *(parked.partners if parked.activation else ())]
 
 
 def is_passed_over(seen: Subscription, event: Event) -> bool:
-    """Whether it lacks the subject that the agent's join needs."""
+    """Whether an event lacks the subject that the agent's join needs."""
     return bool(seen.join and event.topic and not joins.subject_of(seen, event))
 
 

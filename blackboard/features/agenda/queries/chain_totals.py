@@ -39,11 +39,11 @@ class Totals(NamedTuple):
     cost: float
     began: datetime
     ended: datetime
-    """Its latest activity, or its cancellation."""
+    """The time of the chain's latest activity, or of its cancellation."""
 
 
 def totals(view: View, roots: Sequence[int], cancelled: Container[int]) -> dict[int, Totals]:
-    """By the position of each root."""
+    """The totals of these chains, by the position of each root."""
     found = view.query(_ROOTS, [json.dumps(roots)])
     args = json.dumps([id for _, id, _ in found]), view.position
     costs: dict[str, list[float]] = {id: [] for _, id, _ in found}

@@ -1,4 +1,4 @@
-"""A chain in time: its tree with each failed attempt, and what each call was doing when."""
+"""A chain's timeline: its tree with each failed attempt, and what each call was doing when."""
 
 import json
 from bisect import bisect
@@ -61,7 +61,7 @@ class Trace:
         self._began = {node.id: node.started_at for node in self.nodes}
 
     def stretches(self, node: ChainNode) -> list[Stretch]:
-        """An event has none. What is still going on lasts until now."""
+        """What a node was doing when. What has not ended lasts until now. Empty for an event."""
         if node.kind == "event":
             return []
         if node.kind == "call":
@@ -72,7 +72,7 @@ class Trace:
         return [Stretch("failed" if node.status in _FAILED else RUNNING, node.started_at, end)]
 
     def _told(self, node: ChainNode, attempts: Container[str]) -> ChainNode:
-        """A failed step goes under the attempt that it failed, and a call names its quotas."""
+        """Move a failed step under its attempt, and add to a call the quotas that it waited for."""
         if node.kind == "step" and node.status == "failed":
             runs = self._calls[node.parent or ""]
             within = f"{runs[bisect(runs, node.position, key=attrgetter('position')) - 1].id}!"
@@ -84,7 +84,7 @@ class Trace:
         return node
 
     def _attempts(self) -> Iterator[ChainNode]:
-        """A call that is one failed attempt already says so."""
+        """A node for each failed attempt, except in a call that had only the one activation."""
         for call, runs in self._calls.items():
             for each in runs if len(runs) > 1 else ():
                 status, end = self._ending(each)
@@ -116,7 +116,10 @@ class Trace:
             yield Stretch(idle, free, until)
 
     def _ending(self, run: Activation) -> tuple[str, datetime]:
-        """How and when it stopped running. Dropping an open call overwrites both."""
+        """How and when an activation stopped running.
+
+        Dropping an open call overwrites both, so for a dropped one an earlier version is read.
+        """
         if run.status == "dropped":
             first = json.loads(self._view.query(_FIRST_END, [run.position])[0][0])
             return first["status"], datetime.fromisoformat(first["ended_at"])

@@ -27,13 +27,14 @@ _MEMBERS = f"""SELECT m.position, m.id, c.cause, NOT e.bookkeeping OR e.type = '
 def whole(
     view: View, root: Event, reasons: Sequence[Reason], activations: Sequence[Activation]
 ) -> Chain:
+    """A chain with its reasons and its tree."""
     [chain] = summaries(view, [root], {root.id: status_among({each.status for each in reasons})})
     said = [*dict.fromkeys(reason.text for reason in reasons)]
     return chain.model_copy(update={"reasons": said, "tree": tree(view, root.id, activations)})
 
 
 def tree(view: View, root: str, activations: Sequence[Activation]) -> list[ChainNode]:
-    """Bookkeeping is left out, except for replies and for events that an agent was given."""
+    """A chain's nodes. Bookkeeping is left out, except replies and events that woke an agent."""
     calls: dict[str, list[Activation]] = defaultdict(list)
     given: dict[str, list[Activation]] = defaultdict(list)
     for each in activations:

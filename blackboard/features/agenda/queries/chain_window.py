@@ -27,11 +27,11 @@ from .chain_totals import summaries, totals
 from .sql import IN_TYPE_INDEX
 
 MOST_CHAINS = 500
-"""The most in one window."""
+"""The most chains in one window."""
 MOST_CALLS = 4000
 """A window also ends after this many calls have been looked through."""
 FEW_CALLS = 10_000
-"""A period with no more than this, some 2,000 chains, is quick enough to take whole."""
+"""A period with no more calls than this, some 2,000 chains, is quick enough to read whole."""
 _AT_ONCE = 500
 _RARE_TOPIC_EVENTS = 2000
 _TYPES = (ActivationStarted.TYPE, TriggerParked.TYPE, ChainCancelled.TYPE)
@@ -55,7 +55,7 @@ class Row(NamedTuple):
     chain: Chain
     root: Event
     started_at: datetime | None
-    """None while it has had no call."""
+    """When the chain's first call began. None if it has had none."""
 
 
 def _started_at(view: View, root: int, start: int) -> datetime | None:
@@ -71,12 +71,12 @@ class ChainSearch:
         topic: str | None,
         phrase: Phrase | None = None,
     ) -> None:
-        """`unfinished` is from `chain_list.py`, and `topic` and `phrase` are for the root."""
+        """`unfinished` is from `chain_list.py`. A root must match `topic` and `phrase`."""
         self._view, self._unfinished, self._status, self._topic = view, unfinished, status, topic
         self._phrase = phrase
 
     def calls(self, since: datetime | None, until: datetime | None) -> int:
-        """How many there were in a period, counted to just past `FEW_CALLS`."""
+        """How many calls there were in a period. The count stops just past `FEW_CALLS`."""
         span = self._span(since, until)
         sql = f"SELECT count(*) FROM ({_CALLS})"
         return int(self._view.query(sql, (span.start, span.stop, FEW_CALLS + 1))[0][0])
@@ -89,7 +89,10 @@ class ChainSearch:
     def window(
         self, before: int, since: datetime | None, until: datetime | None, most: int | None
     ) -> Window:
-        """With no `most`, all that there are. That is cheap only for a status of the unfinished."""
+        """The latest `most` matching chains that started before a position, within a period.
+
+        With no `most` it gives them all. That is cheap only when an unfinished status is asked for.
+        """
         view, span = self._view, self._span(since, until)
         first, before = span.start, min(before, span.stop)
         known = self._all_candidates()
@@ -111,7 +114,7 @@ class ChainSearch:
         return Window(chosen, reached if reached > first else None)
 
     def ordered(self, window: Window, order: str) -> list[int]:
-        """Its roots, by "duration" or "cost" with the greatest first, or else as they are."""
+        """A window's roots: greatest first by "duration" or "cost", and otherwise latest first."""
         roots = [*window.starts]
         if order not in ("duration", "cost"):
             return roots
@@ -152,7 +155,7 @@ class ChainSearch:
         return None
 
     def _scan(self, first: int, before: int, bounded: bool) -> Iterator[tuple[int, dict[int, int]]]:
-        """Going backwards: a position, and the chains that started between it and the last one."""
+        """Go back through the calls. Yield each position reached, and the chains started since."""
         view = self._view
         for _ in range(0, MOST_CALLS, _AT_ONCE) if bounded else count():
             calls = [at for (at,) in view.query(_CALLS, (first, before, _AT_ONCE + 1))]
@@ -164,6 +167,7 @@ class ChainSearch:
                 return
 
     def _wanted(self, roots: Collection[int]) -> Collection[int]:
+        """Those of these roots that pass the search's filters."""
         if floor := self._view.floor():  # what is left of an old, finished chain would mislead
             roots = [root for root in roots if root > floor or root in self._unfinished]
         if self._status == DONE:

@@ -67,9 +67,10 @@ def explained(
     *,
     is_brief: bool = False,
 ) -> Explanation:
-    """`listed` is the team's agenda. Unless it `is_whole`, it lacks the agent's later events.
+    """Explain an agent's place in `listed`, which is its team's agenda.
 
-    One that `is_brief` has no ratings, commands or parked events: the console has its own.
+    `is_whole` says whether `listed` covers all the agent's events. `is_brief` leaves out ratings,
+    commands and parked events, which the console shows in its own way.
     """
     name = seen.name
     own = [item for item in listed if item.agent == name]
@@ -109,6 +110,7 @@ def _present(
     is_whole: bool,
     is_brief: bool,
 ) -> Iterator[str]:
+    """What the agent is doing now. `ahead` holds the first line of its team's agenda."""
     if own is None:
         yield f"{_called(seen.name, asked)} is idle: no event is waiting for it."
         return

@@ -23,6 +23,8 @@ class _Content(msgspec.Struct):
 
 
 class Glimpse(msgspec.Struct, gc=False):
+    """The parts of an event that can name its partition. JSON is decoded only on demand."""
+
     position: int
     time: int
     id: str
@@ -55,7 +57,7 @@ def glimpses(
 
 
 def keyed(seen: Subscription, events: Sequence[Glimpse]) -> Iterator[tuple[Glimpse, str]]:
-    """Each with the key of its queue. An event that has no subject for a join is left out."""
+    """Pair each event with its partition's key. One that lacks its join's subject is left out."""
     by, known = partitions.partitioned_by(seen), dict[object, str]()
     for event in events:
         if partitions.is_unordered(seen):

@@ -21,7 +21,7 @@ from .tracker import TriggerTracker
 from .triggers import backlog, obsolete
 
 Line = tuple[Prospect, Hold | None, int]
-"""With how many events are pending."""
+"""A prospect, what holds it back, and how many events are pending for it."""
 
 
 class AgendaItem(Record):
@@ -43,7 +43,7 @@ class AgendaItem(Record):
 def items(
     view: View, team: str | None, policy: Policy | None, agent: str | None = None
 ) -> list[AgendaItem]:
-    """Those that can run, best first, and then those that are held."""
+    """The agenda's lines: those that can run, best first, and then those that are held."""
     tracker, rater = TriggerTracker([agent] if agent else None, team), Rater(view, policy, {})
     lines = [serial_line(view, each, rater.now) for each in tracker.prospects(view)]
     for each in tracker.backlogs.values():

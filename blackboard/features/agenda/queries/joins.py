@@ -15,7 +15,7 @@ from .triggers import fetched
 OPEN_JOINS = "FROM versions INDEXED BY versions_by_end WHERE " + valid(
     f"kind = 'join' AND {IN_OWN_SLOT}", "?1", "versions_by_end"
 )
-"""Those of every agent, at the position ?1."""
+"""Every agent's unfinished joins, at the position ?1."""
 _UNDATED = """SELECT origin FROM versions v INDEXED BY versions_by_slot
     WHERE kind = ?1 AND slot > ?2 AND slot < ?2 || 'g' AND valid_from <= ?3 AND valid_to > ?3
     AND json_extract(CAST(changes AS TEXT), '$.timed_out') IS NULL AND NOT EXISTS (

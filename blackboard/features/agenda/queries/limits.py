@@ -41,13 +41,13 @@ class Room(NamedTuple):
 
     free: int
     until: datetime | None = None
-    """With none free: when to look again, if time alone can make room."""
+    """If none is free: when to look again, or None if time alone cannot make room."""
     limit: str = ""
-    """With none free: rate, budget or concurrency."""
+    """If none is free: which limit was reached. It is rate, budget or concurrency."""
 
 
 def all_quotas(view: View) -> list[Quota]:
-    """Oldest first, with what each has spent by the view's clock."""
+    """Every quota, oldest first, with what it has spent at the view's time."""
     found = filter(None, (view.occupant(Quota, name) for name in everyone(view, Quota)))
     return sorted((each._as_of(view.now) for each in found), key=lambda each: each.position)
 
@@ -62,7 +62,7 @@ def team_room(view: View, team: str, concurrency: int | None, wanted: int) -> Ro
 
 
 def quota_room(view: View, name: str, wanted: int, *, has_slots: bool = False) -> Room:
-    """With `has_slots`, the steps that ask hold their slots already."""
+    """How many of `wanted` steps a quota lets start. `has_slots` skips its `concurrency`."""
     now = view.now
     quota = quotas.defined(view, name)._as_of(now)
     if quota.budget is not None and quota.spent >= quota.budget:
@@ -74,7 +74,8 @@ def quota_room(view: View, name: str, wanted: int, *, has_slots: bool = False) -
     if quota.rate is None:
         return Room(wanted)
     wanted = min(wanted, quota.rate, max(_BURSTS, quota.rate // _BURSTS))
-    # The period slides: a start is allowed once the one `rate` before it is surely a period old.
+    # The period slides. With a rate of N, a step may start once the Nth latest start, with its
+    # slack, is a whole period old.
     found = view.query(_GRANTS, (quotas.GRANTED, name, view.position, wanted, quota.rate - wanted))
     for place, (time, slack) in enumerate(found, wanted - len(found)):
         if (end := from_micros(time) + timedelta(seconds=(quota.per or 0) + (slack or 0))) > now:
@@ -83,12 +84,12 @@ def quota_room(view: View, name: str, wanted: int, *, has_slots: bool = False) -
 
 
 def quotas_room(view: View, names: Sequence[str], wanted: int) -> Room:
-    """For calls that each need all of these quotas."""
+    """The room for calls that each need all of these quotas."""
     return min((quota_room(view, name, wanted) for name in names), key=lambda room: room.free)
 
 
 def call_hold(view: View, call: Activation | None) -> Hold | None:
-    """What a serial agent's call has been put down for, if that still holds."""
+    """The wait or quota that a serial agent's call was put down for, if it must still wait."""
     if not call or call.status != activations.WAITING or call.resumes_at:
         return None
     if not call.quotas:
@@ -103,7 +104,11 @@ def crowd(view: View, team: str, worker: str, since: int) -> int:
 
 
 def _slots(view: View, kind: type[Activation | Permit], slot: str, most: int, wanted: int) -> Room:
-    """A holder counts while its lease lasts. Its rank is a time until which that is sure."""
+    """The room in a slot that may hold `most` activations or permits.
+
+    Each counts while its lease lasts. Its rank is the earliest that the lease can end, so renewals
+    are looked up only for those whose rank has passed.
+    """
     args, now = (kind._KIND, slot, view.position), view.now
     sql = "SELECT count(*), count(*) FILTER (WHERE rank > ?4), min(rank) FILTER (WHERE rank > ?4)"
     [(held, live, first)] = view.query(f"{sql} {_HELD}", (*args, now.timestamp()))

@@ -31,7 +31,7 @@ _TAKEN = f"""SELECT facts, position FROM events {{}} WHERE position > ? AND posi
 
 
 class Facts(msgspec.Struct, gc=False):
-    """Those of an activation, a parked event or a part of a join."""
+    """The facts of an activation, a parked event or a part of a join."""
 
     subscription: str
     through: int
@@ -45,6 +45,8 @@ class Facts(msgspec.Struct, gc=False):
 
 
 class Changes(msgspec.Struct, gc=False):
+    """The fields of a record that later events have changed."""
+
     status: str = activations.RUNNING
     quotas: tuple[str, ...] = ()
     split: int | None = None
@@ -99,18 +101,19 @@ def filed(view: View, kind: type[Activation | Parked], slot: str, above: float =
 
 
 def taken_since(view: View, agent: str, after: int) -> list[Facts]:
+    """The facts of an agent's calls, parkings and parts of joins after a position."""
     found = _taking(view, after, "INDEXED BY events_by_type")
     return [facts for facts in found if facts.subscription == agent]
 
 
 def takers(view: View, after: int, through: int) -> Iterator[tuple[int, Facts]]:
-    """Like `taken_since`, for every agent and up to a position, and each with its own."""
+    """Like `taken_since`, but for every agent, up to a position, and each with its position."""
     found = view.query(_TAKEN.format("INDEXED BY events_by_type"), (after, through))
     return ((position, _facts(facts)) for facts, position in found)
 
 
 def positions_taken(view: View, taking: list[Facts]) -> Iterator[int]:
-    """The events that left an agent's queues through these."""
+    """The positions of the events that these calls, parkings and joins took from the queues."""
     ids: list[str] = []
     for facts in taking:
         if facts.partition_key and facts.through and not facts.follows:

@@ -31,7 +31,7 @@ def unhandled(view: View, tracker: TriggerTracker, most: int | None = None) -> d
 
 
 def waiting_on_quotas(view: View, agents: list[str]) -> Counter[tuple[str, str]]:
-    """How many calls are put down, by agent and quota."""
+    """How many calls are waiting for a quota, by agent and quota."""
     return Counter(
         (name, row.changes.quotas[0])
         for name in agents

@@ -25,7 +25,7 @@ PARKED_AT_ONCE = 200
 FIRST_READ = 8
 """A batch is read in steps that grow by this factor, since a loop's event may end it early."""
 Queue = Callable[[int], list[Event]]
-"""Gives up to so many of the events that wait, from the prospect's trigger on."""
+"""Takes a limit, and gives that many waiting events at most, from the prospect's trigger on."""
 
 
 class Stop(NamedTuple):
@@ -39,19 +39,22 @@ class Stop(NamedTuple):
 
 
 class Pick(NamedTuple):
-    """What to write for a prospect. With nothing in it, the prospect was out of date."""
+    """What to write for a prospect. An empty one means that the prospect was out of date."""
 
     start: Start | None = None
     note: JoinAdvanced | SubscriptionAdvanced | None = None
     stop: Stop | None = None
     undeclared: bool = False
-    """Its event is not one that this worker asked for."""
+    """Whether the event is outside the terms that this worker declared, so it is left alone."""
     is_held: bool = False
-    """A replay is keeping its events for a recorded batch."""
+    """Whether a replay is holding the events back, to form a batch as it was recorded."""
 
 
 class Picker:
-    """`own` holds the terms that this worker declared, which another may since have replaced."""
+    """Chooses the events for one agent's activations.
+
+    `own` holds the terms that this worker declared, which another worker may since have replaced.
+    """
 
     def __init__(self, view: View, seen: Subscription, own: SubscriptionTerms | None) -> None:
         self._view, self._seen, self._causes = view, seen, Causes(view)
@@ -87,6 +90,7 @@ class Picker:
         return pick._replace(start=start._replace(obsolete=self._obsolete(start)))
 
     def _whole(self, events: list[Event], round_through: int = 0) -> Pick:
+        """A pick that starts a call on exactly these events."""
         return Pick(Start("", events, {}, {}, round_through=round_through) if events else None)
 
     def _key(self, prospect: Prospect, last: Event) -> str | None:
@@ -95,6 +99,7 @@ class Picker:
         return prospect.partition
 
     def _obsolete(self, start: Start) -> dict[str, str]:
+        """The events to leave out of an activation, each with the reason."""
         view, events = self._view, start.events
         stale = cancelled(view, events) if start.resumed else obsolete(view, self._own, events)
         is_fixed = start.call and len(stale) < len(events)
@@ -129,11 +134,12 @@ class Picker:
             ahead = queue(limit)
 
     def _may_have(self, events: Sequence[Event]) -> bool:
-        """Whether a call that has had these events before is not better left to another worker."""
+        """Whether the events of a retried or resumed call fit this worker's own terms."""
         too_many = self._own.batch < len(events) <= self._seen.batch
         return self._same_join and not too_many and all(map(self._is_declared, events))
 
     def _is_declared(self, event: Event) -> bool:
+        """Whether an event passes the filters that this worker declared."""
         if self._same_filter:
             return True
         found = waiting(self._view, self._own, event.position - 1, 1)
@@ -180,7 +186,11 @@ class Picker:
         return self._noted(prospect, expiry, note) if parts else Pick(note=note)
 
     def _noted(self, prospect: Prospect, trigger: Event, note: JoinAdvanced) -> Pick:
-        """A partition's call starts with the note that makes it due. A serial one starts next."""
+        """The pick for a note that makes a join due.
+
+        A partition's call starts in the same commit as the note. A serial agent's starts in the
+        next.
+        """
         if not prospect.partition:
             return Pick(note=note)
         pick = self._joined(prospect, trigger, [*{*note.parts.values(), trigger.id}])

@@ -1,9 +1,9 @@
 """Noticing that a whole team, in all its processes, has nothing left to do.
 
 Each quiet spell is announced once, by a `team.quiesced` event. The team must then handle some other
-event before there can be another. If that work itself followed from an announcement, it is recorded
-as the next one's cause. So a team that keeps waking itself this way forms one chain, which the
-cascade breaker can stop.
+event before there can be another. If that event itself followed from an announcement, it is
+recorded as the next announcement's cause. So a team that keeps waking itself this way forms one
+chain, which the cascade breaker can stop.
 """
 
 from typing import NamedTuple
@@ -62,7 +62,7 @@ class QuietDetector:
 
 
 def _has_work(view: View, backlog: Backlog) -> bool:
-    """Whether a call runs, or an event waits other than behind a breaker, a wait or parking."""
+    """Whether the agent has work, not counting what a failure breaker, a wait or parking holds."""
     shortlist = Shortlist.of(backlog)
     shortlist.refresh(view, ratings.Rater(view, ratings.POLICIES["first-in"], {}))
     held = ratings.breaker_hold(backlog.seen, view.now)

@@ -23,6 +23,8 @@ def replied_to(view: View, after: int) -> list[str]:
 
 
 def is_only_listener(view: View, agent: str, topic: str) -> bool:
+    """Whether this agent, and no other, subscribes to a topic."""
+
     def hears(name: str) -> bool:
         known = view.occupant(Subscription, name)
         return known is not None and any(matches(pattern, topic) for pattern in known.on)

@@ -15,11 +15,11 @@ _SETTLING = """SELECT valid_from FROM versions INDEXED BY versions_by_origin
 class Settling(NamedTuple):
     time: float
     position: int | None
-    """None for a lapse that no event has announced."""
+    """None if the record lapsed, and no event has announced that."""
 
 
 def first_settling(view: View, record: Record, since: int) -> Settling | None:
-    """When it was first settled, from a position on, whatever has become of it since."""
+    """When a record was first settled, from a position on. Later changes make no difference."""
     later = view.query(
         _SETTLING, (record.position, record._KIND, since, view.position, *_UNSETTLED)
     )
@@ -31,7 +31,7 @@ def first_settling(view: View, record: Record, since: int) -> Settling | None:
 
 
 def lapses_at(record: Record) -> datetime | None:
-    """A task whose request lapses is open again, which settles nothing."""
+    """When a decision or a request lapses. A task never does: it only becomes open again."""
     fields = {"decision": "verdict_due_at", "approval": "expires_at"}
     return getattr(record, fields.get(record._KIND, ""), None)
 

@@ -1,7 +1,7 @@
 """Which of an agent's partitions can start, best first.
 
-A partition is looked at again only when it changes or its time comes. So a turn costs the same
-however many partitions wait.
+A partition is looked at again only when it changes or its hold ends. So a pass of the scheduler
+costs the same however many partitions wait.
 """
 
 import heapq
@@ -17,10 +17,10 @@ from blackboard.kernel.index.view import View
 from .backlog import Backlog, Partition
 
 RATED_PARTITIONS = 1000
-"""Only this many are rated: those whose events have waited longest."""
+"""Only this many partitions are rated: those whose events have waited longest."""
 _RATED_AT_ONCE = 200
 _READ_AHEAD = 100
-"""Once something can start, the rest of a long backlog is read this many events a turn."""
+"""Once something can start, each pass reads this many more events of a long backlog."""
 _RATING_SECONDS = 15
 _Quotas = tuple[str, ...]
 _Order = tuple[float, int, str]
@@ -35,10 +35,10 @@ class Shortlist:
         self._order: list[_Order] = []
         self._rated: dict[str, tuple[_Order, Rated]] = {}
         self._timers: dict[str, list[tuple[datetime, str]]] = defaultdict(list)
-        """A heap for each reason. An entry counts while `_holds` has it."""
+        """For each reason, a heap of when its holds end. An entry counts while `_holds` has it."""
         self._holds: dict[str, Hold] = {}
         self._lines: dict[_Quotas, list[tuple[int, str]]] = defaultdict(list)
-        """Those that need the same quotas, oldest first."""
+        """For each set of quotas, the partitions that wait for it, oldest first."""
         self._in_line: dict[str, tuple[_Quotas, int]] = {}
         self._rated_under: object = None
 
@@ -49,7 +49,7 @@ class Shortlist:
 
     @property
     def quotas(self) -> list[_Quotas]:
-        """Those that its calls wait for."""
+        """The sets of quotas that the agent's calls wait for."""
         return [name for name, line in self._lines.items() if line]
 
     @property
@@ -61,6 +61,7 @@ class Shortlist:
         return any(not rated.prospect.resumes for _, rated in self._rated.values())
 
     def refresh(self, view: View, rater: Rater) -> None:
+        """Bring the list up to date, reading more of the backlog if nothing can start."""
         backlog = self._backlog
         for timers in self._timers.values():
             while timers and timers[0][0] <= rater.now:
@@ -78,7 +79,7 @@ class Shortlist:
     def best_first(
         self, view: View, rater: Rater, free: Callable[[_Quotas], int]
     ) -> Iterator[Rated]:
-        """`free` says how many calls some quotas have room for."""
+        """The partitions that can start. `free` says how many calls some quotas have room for."""
         lines = [self._resumable(view, rater, name, free(name)) for name in self.quotas]
         ready = ((order, self._rated[order[2]][1]) for order in self._order)
         return (rated for _, rated in heapq.merge(ready, *lines, key=lambda each: each[0]))
@@ -102,11 +103,13 @@ class Shortlist:
         self._rate(view, rater)
 
     def _intake_is_full(self) -> bool:
+        """Whether enough has been read of the single queue in which unordered events wait."""
         seen = self._backlog.seen
         intake = self._backlog.partitions.get(partitions.scheme_of(seen))
         return intake is not None and len(intake.queue) >= RATED_PARTITIONS
 
     def _place(self, partition: Partition | None, now: datetime) -> None:
+        """File a partition that has changed as held, ready to rate or resting, or forget it."""
         if partition is None:
             return
         backlog, key = self._backlog, partition.key
@@ -169,13 +172,13 @@ class Shortlist:
         insort(self._order, order)
 
     def _order_of(self, rated: Rated) -> _Order:
-        """Calls that have no partitions start in the order of their events."""
+        """A key to sort by. Unordered calls ignore ratings, and start in their events' order."""
         rating, position, _ = rated.order
         unordered = partitions.is_unordered(self._backlog.seen)
         return 0 if unordered else rating, position, rated.prospect.partition or ""
 
     def _rate_again(self, rater: Rater) -> None:
-        """Ratings change with the focus, and with time."""
+        """Rate the whole list again if the focus has changed, or some time has passed."""
         under = rater.focuses, rater.now.timestamp() // _RATING_SECONDS
         if under != self._rated_under:
             prospects: list[Prospect] = [rated.prospect for _, rated in self._rated.values()]

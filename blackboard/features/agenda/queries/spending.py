@@ -1,4 +1,4 @@
-"""What was spent between two positions, and how many calls ended, exactly.
+"""Exact sums of what was spent between two positions, and of how many calls ended.
 
 The log only grows, so a sum stays true. The process keeps it, and later adds only what is new.
 """
@@ -16,7 +16,7 @@ from blackboard.kernel.model.numbers import LARGEST, total
 from .sql import CHANGE, OF_TYPE
 
 MOST_ADDED = 30_000
-"""Changes to activations that one `Adder` reads. A call makes about three."""
+"""How many changes to activations one `Adder` reads at most. A call makes about three."""
 _CHANGES = f"v.kind = '{Activation._KIND}' AND v.valid_from > ?1 AND v.valid_from <= ?2"
 _REACH = f"""SELECT count(*), max(valid_from) FROM (
     SELECT valid_from FROM versions v WHERE {_CHANGES} ORDER BY 1 LIMIT ?3)"""
@@ -36,13 +36,13 @@ class Sums(NamedTuple):
 class _Kept(NamedTuple):
     through: int
     digest: bytes
-    """Of the commit there, which tells this board's history from any other."""
+    """The digest of the commit at `through`, which tells this board's history from any other."""
     sums: Sums
 
 
 @lru_cache(maxsize=2000)
 def _kept_from(digest: bytes, floor: int) -> deque[_Kept]:
-    """Sums that begin with this commit. There are several, as readers look at several moments.
+    """The kept sums that begin with this commit. Readers look at several moments, so each has one.
 
     `floor` is 0, unless the sums lack what was trimmed up to there.
     """
@@ -54,7 +54,7 @@ class Adder:
         self._left = MOST_ADDED if bounded else 2**62
 
     def sums(self, view: View, after: int) -> Sums | None:
-        """None if the bound was reached. The next adder goes on from where this one stopped."""
+        """The sums after a position. None if this adder reached its bound; the next one goes on."""
         if after == view.position:
             return Sums()
         floor = view.floor()

@@ -18,7 +18,7 @@ _ERASED_SINCE = """SELECT 1 FROM events a INDEXED BY events_by_id
 
 
 def steps_of(view: View, call: str) -> Selection[Step]:
-    """Those that have a result."""
+    """A call's steps that have a result."""
     return selections.under(view, Step, steps.slot(call))
 
 

@@ -66,9 +66,9 @@ class TriggerTracker:
         self.backlogs: dict[str, Backlog] = {}
         """The partitioned agents."""
         self.waits = WaitBook()
-        """Only a scheduler keeps this up to date."""
+        """The agents' open waits. Only a scheduler keeps this up to date."""
         self.trimmed: View | None = None
-        """If it reads cold storage: the present board, from which alone agents are given events."""
+        """If the tracker reads cold storage: the trimmed board, which is all that agents get."""
 
     def offered(self, positions: Collection[int]) -> set[int]:
         """Those of an agent's unhandled events that it can still be given."""

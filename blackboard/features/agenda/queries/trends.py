@@ -21,9 +21,9 @@ from .spending import Adder, Sums
 from .sql import FACT, OF_TYPE
 
 MOST_COUNTED, MOST_READ = 6000, 1000
-"""Activations, shared out among the stretches that have any event."""
+"""How many activations to find, and to read. The stretches that have events share them."""
 _SAMPLED_POSITIONS, _SLICES = 24_000, 20
-"""Past that, this many positions in all are searched, in so many slices of each stretch."""
+"""A stretch with more is sampled, in `_SLICES` slices. All the slices cover this many positions."""
 _FIRST = f"""SELECT json_group_array(position) FROM (
     SELECT position FROM {OF_TYPE} AND position > ?2 AND position <= ?3 LIMIT ?4)"""
 _SLICED = f"""SELECT json_group_array(position)
@@ -38,9 +38,9 @@ _LAGS = f"""SELECT CASE WHEN coalesce({FACT("e", "attempt")}, 1) = 1
 
 class Stretch(NamedTuple):
     events: int
-    """Bookkeeping aside."""
+    """How many events were written, not counting bookkeeping."""
     sums: Sums | None
-    """None if they have yet to be added up."""
+    """None if the sums have yet to be added up."""
     median_lag: float | None
     """Seconds from an event to the start of its first activation."""
     longest_lag: float | None
@@ -59,14 +59,14 @@ def has_events(view: View) -> bool:
 
 
 def time_of_last(view: View, count: int) -> timedelta:
-    """How long the board's last so many events took to arrive."""
+    """How long the board's last `count` events took to arrive."""
     start = max(view.position - count, min(view.floor(), view.position))
     first, last = (view.commit_at(at).time for at in (start, view.position))
     return timedelta(microseconds=last - first)
 
 
 def stretches(view: View, edges: Sequence[datetime], *, bounded: bool = True) -> list[Stretch]:
-    """One for each pair of neighbouring times. It holds the first, and not the second."""
+    """A stretch between each two neighbouring times. It includes its start, but not its end."""
     spans = [*pairwise([*accumulate(reversed(edges), _before, initial=view)][:0:-1])]
     shares = max(1, sum(before.position < end.position for before, end in spans))
     started = [_started(end, before.position, shares) for before, end in spans]
@@ -104,7 +104,7 @@ def _stretch(view: View, events: int, sums: Sums | None, started: _Found, most: 
 
 
 def _started(view: View, after: int, shares: int) -> _Found:
-    """The positions of the later activations, or of some of them."""
+    """The positions of the activations after a position, or a sample if there are too many."""
     if after == view.position:
         return _Found([])
     type = ActivationStarted.TYPE

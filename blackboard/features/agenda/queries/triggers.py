@@ -127,7 +127,7 @@ def fetched(view: View, ids: Sequence[str]) -> list[Event]:
 def obsolete(
     view: View, subscription: SubscriptionTerms, events: Sequence[Event]
 ) -> dict[str, str]:
-    """The events that are erased, superseded, retracted, expired or cancelled, with which."""
+    """By id, the events that are erased, superseded, retracted, expired or cancelled, and why."""
     if subscription.keep_obsolete:
         return cancelled(view, events)
     found = view.query(
@@ -150,7 +150,10 @@ def obsolete(
 
 
 def cancelled(view: View, events: Sequence[Event]) -> dict[str, str]:
-    """The expiry of a join is left out, since the join may have parts from other chains."""
+    """The events whose chains are cancelled, in the form that `obsolete` gives.
+
+    A join's expiry is never among them, since the join may have parts from other chains.
+    """
     if not view.is_used(Cancellation, ""):
         return {}
     wanted = (event for event in events if event.type != JoinExpired.TYPE)
@@ -160,7 +163,7 @@ def cancelled(view: View, events: Sequence[Event]) -> dict[str, str]:
 def everyone(view: View, kind: type[Record] = Subscription) -> list[str]:
     """Every name under which a subscription, or a record of another kind, was ever filed.
 
-    It seeks from one to the next, since each has many versions.
+    Each name has many versions, so this seeks from one name to the next instead of scanning.
     """
     names = [""]
     sql = "SELECT slot FROM versions WHERE kind = ? AND slot > ? ORDER BY slot LIMIT 1"

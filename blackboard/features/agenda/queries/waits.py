@@ -1,6 +1,7 @@
 """Following the open waits of some agents, to find those that can end.
 
-Each new event is read once and looked up among the waits, so 100,000 of them cost a turn nothing.
+Each new event is read once and looked up among the waits. So a pass of the scheduler costs no more
+with 100,000 open waits than with a few.
 """
 
 import heapq
@@ -66,23 +67,25 @@ class _Open(NamedTuple):
     keys: _Keys = ()
     values: str = ""
     subject: str | None = None
-    """The record that it waits for."""
+    """The id of the task, decision or request that it waits for."""
 
 
 _facts = msgspec.json.Decoder(_Facts).decode
 
 
 class WaitBook:
+    """The open waits, indexed by deadline and by the event or record that would answer each."""
+
     def __init__(self) -> None:
         self.open: dict[str, _Open] = {}
         self.due: dict[str, Outcome] = {}
         """The open waits that can end, with their answers, in the order in which those came."""
         self._found: dict[str, tuple[float, float, int, Outcome]] = {}
-        """Those that this update has found to be due, each with what it is sorted by."""
+        """The waits that this update has found to be due, each with the values to sort it by."""
         self._position: int | None = None
         self._deadlines: list[tuple[float, str]] = []
         self._expiries: list[tuple[float, str]] = []
-        """When each awaited request for a verdict lapses, which no event has to announce."""
+        """A heap of when each awaited request for a verdict lapses. No event need announce that."""
         self._by_event: dict[str, dict[_Keys, dict[str, set[str]]]] = {}
         self._stems: Counter[str] = Counter()
         self._by_subject: dict[str, set[str]] = defaultdict(set)
@@ -101,7 +104,7 @@ class WaitBook:
         return type in self._by_event
 
     def update(self, view: View, agents: Collection[str], now: datetime) -> None:
-        """`now` must have been read no later than the view."""
+        """Catch up with the view, and fill `due`. `now` must have been read before the view."""
         last, self._position = self._position, view.position
         if last is None and view.is_used(CallWait, ""):
             for agent in agents:
@@ -172,12 +175,16 @@ class WaitBook:
                 self._stems -= Counter(stems_of(wait.on))
 
     def _answer(self, id: str, answer: _Answer) -> None:
-        """An event that came after the deadline is no answer, however late a worker sees both."""
+        """Note an event as a wait's answer, unless it came too early.
+
+        An event that came after the deadline is no answer either, however late a worker sees both.
+        """
         wait = self.open[id]
         if answer[0] > wait.after and answer[2] <= wait.ends:
             self._find(id, answer[2], answer[0], Outcome(answer[1]))
 
     def _hear(self, view: View, after: int) -> None:
+        """Look up each event after a position among the open waits."""
         patterns: dict[int, list[str]] = {}
         for position, name, is_bookkeeping in view.query(_NEW_EVENTS, (after, view.position)):
             matching = [name] if is_bookkeeping else covering(name, self._stems.__contains__)
@@ -190,7 +197,7 @@ class WaitBook:
                         self._answer(id, _as_answer(event))
 
     def _early(self, view: View, on: str, wait: _Open, call: str) -> _Answer | None:
-        """The first answer that is on the board already. The call's own events are none."""
+        """The first answer that is on the board already. The call's own triggers do not count."""
         if found := self._first(view, on, wait):
             own = {id for (id,) in view.query(_OWN_EVENTS, (call, TRIGGER))}
             while found and found[1] in own:
@@ -212,7 +219,7 @@ class WaitBook:
         return earlier.first(view, wait.values, wait.after)
 
     def _look_at(self, view: View, subject: str, ids: Collection[str] = ()) -> None:
-        """See whether a record answers these of its waits, or by default any."""
+        """See whether a record has been settled for the waits in `ids`, or by default for all."""
         if subject not in self._by_subject:
             return
         record, is_awaited = view.get(subject), False
@@ -257,14 +264,14 @@ class _Earlier:
 
 
 def _matching(view: View, on: str, after: int) -> selections.Selection[Event]:
-    """Bookkeeping has no topic to match, so a wait names its type in full."""
+    """The events that match `on`. Bookkeeping has no topic, so `on` may be its full type."""
     if on in TYPES and TYPES[on].BOOKKEEPING:
         return selections.events(view, after=after, types=[on])
     return selections.events(view, [on], after=after)
 
 
 def _events(view: View, positions: list[int]) -> Iterator[Event]:
-    """An erased event answers nothing."""
+    """The events at these positions, except erased ones, which answer no wait."""
     for start in range(0, len(positions), _READ_AT_ONCE):
         found = view.events_at(positions[start : start + _READ_AT_ONCE])
         yield from (event for event in found if not event.erased)

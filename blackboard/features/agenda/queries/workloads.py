@@ -40,23 +40,23 @@ IDLE, READY, UNSERVED, UNSUBSCRIBED = "idle", "ready", "no_worker", "unsubscribe
 PATIENCE = timedelta(seconds=30)
 """Work that could have started this long ago, and has not, is taken to have no worker."""
 _EVENTS_READ, _PARTITIONS_RATED = 50, 5
-"""Of each partitioned agent, to tell whether it could run."""
+"""How much of a partitioned agent's backlog is looked at, to tell whether it could run."""
 
 
 @dataclass(frozen=True)
 class Workload:
     seen: Subscription
     state: str
-    """One of the four above, or the hold that it is under."""
+    """idle, ready, no_worker, unsubscribed, or the hold that the agent is under."""
     pending: int
     """Events that it has neither finished with nor parked."""
     has_more: bool
-    """Whether the count of those stopped at its bound."""
+    """Whether the count of pending events stopped at its bound."""
     parked: int
     running: list[int]
     """The positions of its running activations."""
     put_down: list[int]
-    """Those of the activations that wait, or that failed and will be tried again."""
+    """The positions of its activations that wait, or that failed and will be tried again."""
     is_failing: bool
     """Whether its latest tries have failed, and it has more to do."""
     oldest: Event | None
@@ -112,7 +112,7 @@ class Workloads:
         return [item for line in lines for item in in_order(view, [line], self._rater)]
 
     def why(self, name: str, most_partitions: int) -> Explanation:
-        """As `agenda why`, in brief. Of a backlog that is too long, it explains the start."""
+        """A brief form of `agenda why`. If the backlog is too long, only its start is explained."""
         view, own, lines = self._view, self.agents[name], dict(self._lines)
         is_whole = not own.has_more
         if backlog := self._tracker.backlogs.get(name):
@@ -124,7 +124,7 @@ class Workloads:
         return explained(view, own.seen, listed, None, is_whole, is_brief=True)
 
     def breakers(self, *, moot_too: bool = False) -> list[Breaker]:
-        """Those that are open or half open, oldest first, and that have something to stop."""
+        """The open and half-open breakers, oldest first. `moot_too` adds cancelled chains'."""
         view, own = self._view, (each.seen.breaker for each in self.agents.values())
         of_chains = selections.under(view, Breaker, breaker_name(CASCADE, ""))
         found = [
@@ -191,7 +191,7 @@ class Workloads:
 
 
 def is_moot(view: View, breaker: Breaker) -> bool:
-    """Whether it is a loop's, and the loop's chain has been cancelled."""
+    """Whether this is a cascade breaker whose chain has been cancelled."""
     return breaker.chain is not None and is_cancelled(view, breaker.chain)
 
 

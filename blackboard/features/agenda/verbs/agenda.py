@@ -158,5 +158,6 @@ class AgendaVerbs(StepVerbs, ReplyVerbs):
         )
 
     def _at(self, moment: object) -> Session:
+        """A session at a moment. It reads cold storage if a trim took what the queues need."""
         session = as_of(self._session, plain(moment))
         return with_cold(session) if session.past and not has_queues(session.view()) else session

@@ -52,6 +52,7 @@ class Assignment(Activation):
 
 @internal(writes=True)
 def give_back(session: Session, id: Name) -> None:
+    """Release an activation that `next` took for a caller who has since gone."""
     AssignmentVerbs(session)._follow(endings.release, id, None)
 
 
@@ -221,19 +222,23 @@ class AssignmentVerbs(SubscriptionVerbs):
     def _follow(
         self, rule: Callable[..., Proposal], ref: object, key: str | None, /, **request: Any
     ) -> Activation:
+        """Run a rule on an activation, as its agent, and give the activation as it then is."""
         session, id, _ = self._holder(ref)
         view = written(session, command(f"agenda.{rule.__name__}", rule, key, id=id, **request))
         return require(view, Activation, id)
 
     def _holder(self, ref: object) -> tuple[Session, str, View]:
-        """A session that writes as the activation's agent, with the activation's cause."""
+        """Find an activation: a session that writes as its agent, its full id, and a view of it."""
         view = view_holding(self._session, plain(ref))
         activation = require(view, Activation, plain(ref))
         return self._as(activation.subscription, cause_of(view, activation)), activation.id, view
 
 
 def _is_trimmed(view: View, id: str, among: Sequence[str]) -> bool:
-    """Whether an activation that was asked for under this id has gone. The id keys its commit."""
+    """Whether the activation with this id was started, and has since been trimmed.
+
+    The id is also the idempotency key of the commit that started it, and keys outlast a trim.
+    """
     if not view.floor() or view.record(Activation, id):
         return False
     agents = among or everyone(view)
@@ -241,7 +246,7 @@ def _is_trimmed(view: View, id: str, among: Sequence[str]) -> bool:
 
 
 def _given_up(view: View, parked: Parked, reason: str) -> Activation:
-    """A parked event in the form that `drop` gives."""
+    """A parked event that was given up, as the `Activation` that `drop` must return."""
     shared = {
         name: getattr(parked, name) for name in ("id", "position", "recorded_at", "agent", "key")
     }

@@ -1,7 +1,8 @@
 """Saving partitioned agents' places before a trim.
 
-A cursor stops at the first event that is still queued. Without a bookmark, every later call would
-have to stay, to show that its event has been handled.
+A cursor stops at the first event that is still queued. A bookmark is an event that lists which
+later events are still queued. Without one, a trim would have to keep every later call, to show that
+its event has been handled.
 """
 
 from functools import partial
@@ -29,6 +30,7 @@ def save_places(session: Session, through: int) -> None:
 
 
 def _behind(session: Session, tracker: TriggerTracker, through: int) -> set[str]:
+    """The agents whose saved place would make a trim keep some of their calls."""
     tracker.prospects(view := session.view())
     return {name for name, _, _ in takers(view, tracker, through)}
 

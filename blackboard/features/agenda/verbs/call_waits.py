@@ -21,14 +21,14 @@ _SETTLING = ("task", "decision", "approval")
 
 
 class Known(NamedTuple):
-    """A wait that is on the board."""
+    """A wait that is on the board, with the event or record that answered it, if any has."""
 
     wait: CallWait
     outcome: Record | None
 
 
 class Watched(NamedTuple):
-    """How some waits stand."""
+    """Which of a worker's waits have ended, which are open, and when the next one times out."""
 
     ended: dict[str, Known]
     open: Container[str]
@@ -47,7 +47,7 @@ def ended(view: View, ids: Collection[str]) -> dict[str, Known]:
 
 
 def _outcome(view: View, wait: CallWait) -> Record | None:
-    """A record is given as it was when it was settled, so that every run sees the same."""
+    """What answered a wait. A record is read as it was when settled, so every run sees the same."""
     if not wait.answer:
         return None
     return (
@@ -58,7 +58,7 @@ def _outcome(view: View, wait: CallWait) -> Record | None:
 
 
 def begin(view: View, *, id: str, wait: str, **facts: Any) -> Proposal:
-    """Begin a wait of the activation `id`. One for a reply has its request's topic and data."""
+    """Begin a wait of the activation `id`. A wait for a reply also publishes its request."""
     if view.record(CallWait, wait):  # an earlier try has landed
         return Proposal()
     holder, beside = activations.running(view, id), Proposal()

@@ -96,12 +96,13 @@ class ChainVerbs(Verbs):
         return cancellation
 
     def _is_whole(self) -> bool:
+        """Whether the unfinished chains can be listed without cold storage."""
         with self._tracked() as (view, tracker):
             return gaps.has_queues(view) and gaps.has_every_root(view, tracker)
 
     @contextmanager
     def _tracked(self, ref: str | None = None) -> Iterator[tuple[View, TriggerTracker]]:
-        """With `ref`, the view has all of that event's chain."""
+        """A view and a tracker. With `ref`, the view holds the whole of that event's chain."""
         session = holding(self._session, ref) if ref else self._session
         if ref and not gaps.has_whole_chain(session.view(), ref):
             session = with_cold(session)
@@ -110,7 +111,10 @@ class ChainVerbs(Verbs):
 
     @contextmanager
     def _tracker(self, session: Session, *, is_past: bool = False) -> Iterator[TriggerTracker]:
-        """A tracker cannot go back, so take the view after it, and a new one for the past."""
+        """Lend a tracker.
+
+        A tracker cannot go back. So take the view afterwards, and for the past make a new tracker.
+        """
         if is_past or session.past:
             tracker = TriggerTracker()
             if session.past and not self._session.past:

@@ -27,23 +27,33 @@ class Line(NamedTuple):
     agent: str
     quota: str
     has_slots: bool
+    """Whether the steps hold their slots already, and ask only to replace a late permit."""
     is_pressed: bool
+    """Whether they go first, and stay in their worker if room will come soon.
+
+    This is for a step whose permit came too late, or whose call has had a step fail.
+    """
 
 
 class Grants(NamedTuple):
+    """The answer to a line of requests."""
+
     until: datetime | None
     """When to look again, if time can make more room."""
     granted: Sequence[Granted] = ()
     put_off: int = 0
-    """How many of the line, from its start, cannot have a permit at once."""
+    """How many requests, from the front of the line, cannot have a permit at once."""
     lost: Sequence[tuple[str, str, str]] = ()
-    """The permit, message and hint for each request whose call has been taken back."""
+    """For each request whose call has lost its lease: its permit, error message and hint."""
 
 
 def answer(
     ledger: Ledger, view: View, line: Line, asks: Asks, older: Callable[[int], int] | None
 ) -> Grants:
-    """`older` counts the calls before a position that are down, and go first."""
+    """Grant as many permits as the quota has room for.
+
+    Calls that were put down for this quota go first. `older` counts those before a position.
+    """
     places = [n + (older(position) if older else 0) for n, (position, _) in enumerate(asks)]
     wanted = min(places[-1] + 1, GRANTED_AT_ONCE)
     room = quota_room(view, line.quota, wanted, has_slots=line.has_slots)

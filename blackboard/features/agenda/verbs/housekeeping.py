@@ -47,7 +47,10 @@ _MOST_NAMED = 10
 
 
 class Housekeeper:
-    """With `tick_once`, each timer fires at most once, so that a run can come to be idle."""
+    """Makes the writes that time, or a change on the board, has made due.
+
+    With `tick_once`, each timer fires at most once, so that a run can become idle.
+    """
 
     def __init__(
         self, ledger: Ledger, bids: Mapping[str, Callable[[Event], float]], *, tick_once: bool
@@ -61,7 +64,7 @@ class Housekeeper:
     def tidy(self, view: View, tracker: TriggerTracker, triggers: Mapping[str, Event]) -> bool:
         """Make the writes that are due, and say if there were any.
 
-        It stops in time for the caller to renew its leases.
+        It makes only a few at a time, so that the caller can renew its leases in between.
         """
         agents = ChainMap[str, Any](tracker.searches, tracker.backlogs)
         if self._ledger.worker and self._leftovers.drop_cancelled(view, agents):
@@ -89,9 +92,10 @@ class Housekeeper:
         return bool(by_agent)
 
     def expire(self, view: View, tracker: TriggerTracker, holds: list[Hold]) -> bool:
-        """Announce a join or an approval whose time is up. Those to come are added to `holds`.
+        """Announce one join or approval whose time is up, and say if there was one.
 
-        An approval's expiry is written only if some agent asks to hear of it.
+        Later deadlines are added to `holds`. An approval's expiry is written only if some agent
+        asks to hear of it.
         """
         expiry, listener = approvals.ApprovalExpired.TYPE, None
         for seen in tracker.subscriptions:
@@ -116,13 +120,14 @@ class Housekeeper:
         return next(iter(view.filed(JoinDeadline, seen.name, 1)), None)
 
     def next_tick(self, seen: Subscription, backlog: Backlog | None = None) -> datetime | None:
-        """None while a tick is unhandled, so that ticks never pile up."""
+        """When the timer is next due. None while a tick is unhandled, so ticks never pile up."""
         if seen.name in self.ticked:
             return None
         unhandled = backlog.is_waiting(seen.last_tick) if backlog else seen.last_tick > seen.cursor
         return None if unhandled else seen.tick_at
 
     def announce_quiet(self, view: View, tracker: TriggerTracker) -> bool:
+        """Announce that a team has run out of work, if one has and an agent listens for that."""
         listening: dict[str, Subscription] = {}
         for seen in filter(alarms.hears_quiet, tracker.subscriptions):
             listening.setdefault(seen.team, seen)
@@ -161,8 +166,8 @@ class Housekeeper:
                 if worker and worker == self._ledger.worker:  # it was only held up
                     self._ledger.renew(seen.name)
                     return True
-                others = crowd(view, seen.team, worker, last) if worker else 1
-                self._reclaim(view, seen, [row.id for row in rows], others)
+                crowd_size = crowd(view, seen.team, worker, last) if worker else 1
+                self._reclaim(view, seen, [row.id for row in rows], crowd_size)
                 return True
         wanted = bool(seen.max_rate) and Shortlist.of(backlog).has_new_call
         tick = self.next_tick(seen, backlog)
@@ -197,18 +202,19 @@ class Housekeeper:
         view = self._ledger.session.view()
         return subscriptions.subscribed(view, seen.name).last_tick > seen.last_tick
 
-    def _reclaim(self, view: View, seen: Subscription, ids: list[str], others: int) -> None:
+    def _reclaim(self, view: View, seen: Subscription, ids: list[str], crowd_size: int) -> None:
+        """Take back activations whose lease ran out. Their worker ran `crowd_size` calls."""
         first = view.record(Activation, ids[0])
         cause = cause_of(view, first) if first and len(ids) == 1 else None
         for start in range(0, len(ids), RECLAIMED_AT_ONCE):
             lost = ids[start : start + RECLAIMED_AT_ONCE]
             if accepted := self._ledger.write(
-                seen.name, retries.reclaim, cause, name=seen.name, ids=lost, crowd=others
+                seen.name, retries.reclaim, cause, name=seen.name, ids=lost, crowd=crowd_size
             ):
                 said = "%s: a worker's lease ran out, so its events are taken back: %s."
                 logger.warning(said, seen.name, _named(view, lost))
                 written = accepted.last - accepted.first + 1
-                parked = written - 1 if others == 1 and len(ids) == 1 else 0
+                parked = written - 1 if crowd_size == 1 and len(ids) == 1 else 0
                 self._ledger.count(failed=written - parked, parked=parked)
 
 

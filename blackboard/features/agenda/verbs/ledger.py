@@ -20,14 +20,14 @@ logger = logging.getLogger("blackboard.team")
 
 
 class Ledger:
-    """Writes in agents' names for one run, and keeps that run's counts."""
+    """Writes in agents' names for one run of a worker, and keeps that run's counts and cost."""
 
     def __init__(self, session: Session, run: str | None, worker: str | None, lease: float) -> None:
         self.session, self.run, self.worker, self.lease = session, run, worker, lease
         self.counts: Counter[str] = Counter()
         self.cost = 0.0
         self.delays: dict[str, float] = defaultdict(lambda: 2 * _LEAST_SLACK_SECONDS)
-        """By quota: about the longest that its steps have lately taken to start."""
+        """By quota: roughly the longest recent delay between a permit and the start of its step."""
         self._counting = Lock()
 
     def write(
@@ -60,7 +60,7 @@ class Ledger:
         self.write(agent, rule, name=agent, worker=self.worker, lease=self.lease)
 
     def slack(self, view: View, name: str) -> float:
-        """How long this worker may need to start a step, once a quota with a rate has let it."""
+        """The seconds to allow between a permit and its step's start. Only a `rate` needs any."""
         quota = quotas.defined(view, name)
         if not (self.worker and quota.rate and quota.per) or self.session.writer.clock:
             return 0
@@ -69,6 +69,7 @@ class Ledger:
         )
 
     def step(self, seen: Subscription, payload: Payload) -> None:
+        """Write an event about a subscription, unless that has changed since it was `seen`."""
         self.write(seen.name, subscriptions.step, seen=seen, payload=payload)
 
     def announce(

@@ -23,9 +23,9 @@ class Leftovers:
         """By agent with a `join_timeout`: the joins that have yet to be given a deadline."""
 
     def drop_cancelled(self, view: View, agents: Container[str]) -> bool:
-        """Drop some of what cancelled chains still have of these agents, and say if any was due.
+        """Drop some of these agents' calls and parked events whose chains have been cancelled.
 
-        A canceller does this too, but may die first.
+        Says whether there were any. The canceller drops them too, but may die before it has.
         """
         if self._looked is None:
             roots = chain_calls.cancelled_in_parts(view)

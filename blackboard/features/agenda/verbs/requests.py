@@ -73,7 +73,7 @@ class _Request(Deferred[Event | None]):
         return await wait.aio() or await asyncio.to_thread(self._trimmed, asked, wait)
 
     def _trimmed(self, request: Event, wait: _ReplyWait) -> Event | None:
-        """The reply, if a trim took it before it was seen."""
+        """The reply from cold storage, in case a trim took it before the wait saw it."""
         reply = first_reply(view_holding(self._session, request.id), request.id)
         if wait.is_trimmed and not reply:
             raise Conflict(

@@ -50,12 +50,15 @@ _NO_SUBJECT = "%s: its join passes over events that have no %s. Check `join_by`.
 
 
 class NothingReady(NamedTuple):
-    """Nothing can start until the log passes `sequence` or `seconds` pass. None means idle."""
+    """Nothing can start until the log passes `sequence`, or `seconds` have passed.
+
+    `seconds` is None if the team is idle.
+    """
 
     sequence: int
     seconds: float | None
     alarm: float | None = None
-    """Seconds until a timer, an open breaker or a long wait is due. None keeps a team busy."""
+    """Seconds until a timer, an open breaker or a long wait is due. A team is idle meanwhile."""
 
 
 class _Contender(NamedTuple):
@@ -63,7 +66,7 @@ class _Contender(NamedTuple):
 
     best: Rated
     others: Iterator[Rated]
-    """Its other partitions, best first."""
+    """The agent's other partitions, best first."""
     room: int
     backlog: Backlog | None = None
 
@@ -107,7 +110,7 @@ class Scheduler:
         self._declared[terms.name] = terms
 
     def view(self) -> View:
-        """The board now, with the tracker level with it."""
+        """The board as it is now, with the tracker caught up to it."""
         return self._despite_trims(self._view)
 
     def _despite_trims(self, attempt: Callable[[], T]) -> T:
@@ -122,7 +125,7 @@ class Scheduler:
         return view
 
     def settled(self) -> View:
-        """Like `view`, once every wait that can end has been ended."""
+        """Like `view`, but first end every wait that can end."""
         return self._despite_trims(self._settled)
 
     def _settled(self) -> View:
@@ -132,14 +135,15 @@ class Scheduler:
                 return view
 
     def _clock(self) -> datetime:
-        """Read before a view, so that the view holds all that came before this time."""
+        """The time now. Read it before a view, so that the view holds all that came earlier."""
         replica = self._session.replica
         return replica.view(replica.progress).now
 
     def next(self, load: Load, id: str | None = None) -> list[HeldActivation] | NothingReady:
         """Start some of one agent's activations, or say how long to wait.
 
-        An empty list means: call again at once. `id` is for a caller that takes one at a time.
+        An empty list means: call again at once. A caller that takes one activation at a time may
+        choose its `id`.
         """
         return self._despite_trims(partial(self._next, load, id))
 
@@ -168,7 +172,7 @@ class Scheduler:
         return self._lull(view, holds)
 
     def line_for(self, quota: str) -> Callable[[int], int]:
-        """A function that counts the calls before a position which wait only for this quota."""
+        """A function that counts the calls before a position that wait for this quota alone."""
         return self._despite_trims(partial(self._line_for, quota))
 
     def _line_for(self, quota: str) -> Callable[[int], int]:
@@ -245,7 +249,7 @@ class Scheduler:
         holds: list[Hold],
         id: str | None,
     ) -> list[HeldActivation] | NothingReady | None:
-        """Start what the contender can. None if that is nothing, and the next may try."""
+        """Start what the contender can. Gives None if it can start nothing, so the next may try."""
         seen = contender.best.prospect.subscription
         limit = self._concurrency or seen.concurrency
         if not (room := team_room(view, seen.team, limit, contender.room)).free:
@@ -288,12 +292,13 @@ class Scheduler:
         return superseded
 
     def _warn(self, *said: str | None) -> None:
-        """Each thing is said once."""
+        """Log a warning, unless the same one has been logged before."""
         if said not in self._warned:
             self._warned.add(said)
             logger.warning(*said)
 
     def _lull(self, view: View, holds: list[Hold]) -> NothingReady:
+        """Work out how long to wait, now that nothing can start."""
         now, tracker = view.now, self.tracker
         busy, later = [], []
         for hold in holds:

@@ -34,13 +34,16 @@ class Load(NamedTuple):
 
     running: int = 0
     company: int = 0
-    """If not 0, the most calls that it may run at once for now."""
+    """If not 0, the most calls that the caller may run at once for now."""
     room: Callable[[str], int] = lambda agent: 1
-    """How many more calls it can take of an agent."""
+    """How many more of an agent's calls the caller can take."""
 
 
 class Starts:
-    """If it has no `picks`, its other attributes say why."""
+    """The activations that one commit is to start.
+
+    If it ends up with no `picks`, its other public attributes say why.
+    """
 
     def __init__(
         self,
@@ -87,6 +90,7 @@ class Starts:
         return self._has_room()
 
     def write(self, ledger: Ledger, concurrency: int | None) -> list[HeldActivation]:
+        """Commit the picks. Gives the activations to run, or none if another worker came first."""
         seen, starts = self._seen, [pick.start for pick in self.picks if pick.start]
         taking = {event.position for start in starts for event in start.events}
         taking.update(pick.note.through for pick in self.picks if pick.note)
@@ -165,17 +169,20 @@ class Starts:
         return partial(waiting, self._view, self._seen, after)
 
     def _company_of(self, start: Start) -> int:
+        """The most calls that may run at once with this one, or 0 if there is no such limit."""
         if start.partition_key:
             return start.follows.company if start.follows else 0
         return int(self._seen.lost_worker)
 
     def _may_join_others(self, start: Start) -> bool:
+        """Whether this call may start now. If not, the running calls must first drain."""
         company = min(filter(None, [self._company, self._company_of(start)]), default=0)
         self.must_drain = 0 < company <= self._running
         self._company = company
         return not self.must_drain
 
     def _request_permits(self, start: Start) -> bool:
+        """Ask for the permits that a resumed call needs. False if a quota has no room."""
         needed = start.follows.quotas if start.follows and start.follows.status == WAITING else []
         for quota in needed:
             if quota not in self._quota_rooms:
@@ -190,10 +197,11 @@ class Starts:
 
 
 def _cause(causes: list[Event]) -> str | None:
-    """A commit that starts several calls has no one cause.
+    """The cause to record for a commit that starts calls with these causes.
 
-    But agents do not hear bookkeeping that bookkeeping caused, which keeps them from waking each
-    other for ever. So such a cause is kept.
+    Several calls have no single cause, so usually none is recorded. But if one was woken by
+    bookkeeping, that event is recorded. Agents do not hear bookkeeping that bookkeeping caused,
+    which keeps them from waking each other for ever.
     """
     quiet = (e for e in causes if not e.topic or (e.readable and TYPES[e.type].BOOKKEEPING))
     cause = causes[0] if len(causes) == 1 else next(quiet, None)

@@ -98,6 +98,7 @@ class SubscriptionVerbs(Verbs):
         rule = partial(subscriptions.declare, terms=terms, from_now=start == "now")
         request = {
             **terms.model_dump(),
+            # None is left out of the fingerprint, which then matches that of an older release.
             "hold_when_parked": hold_when_parked or None,
             "start": start,
         }

@@ -1,4 +1,4 @@
-"""The commits of a turn: starting activations, granting permits, and ending with staged writes."""
+"""The rules for a worker's commits: starting calls, granting permits, and recording results."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -20,13 +20,13 @@ from blackboard.kernel.write.writer import Author
 
 
 class Granted(NamedTuple):
-    """A permit, in the hands of the worker that asked for it."""
+    """A permit, as the worker that asked for it holds it."""
 
     permit: str
     at: int
     """When it was granted, in the log's microseconds."""
     slack: float
-    """If not 0, its step must start within this many seconds of that."""
+    """If not 0, the step must start within this many seconds of the grant."""
 
 
 class HeldActivation(NamedTuple):
@@ -37,16 +37,16 @@ class HeldActivation(NamedTuple):
     """The agent, with the deepest of the events as its cause."""
     events: list[Event]
     company: int
-    """If not 0, the most calls that its worker may run meanwhile: a worker died while it ran."""
+    """If not 0, the most calls that its worker may run meanwhile. Set after a worker's death."""
     obsolete: int
     """How many obsolete events were left out of it."""
     start: Start
     permits: Mapping[str, Granted]
-    """One for each quota that it was waiting for."""
+    """A permit for each quota that the call was waiting for."""
 
 
 class Request(NamedTuple):
-    """For a permit."""
+    """A request for a permit. `permit` is the id that the permit is to have."""
 
     permit: str
     quota: str
@@ -102,7 +102,7 @@ def begin(
 
 
 def grant(view: View, *, agent: str, quota: str, requests: Sequence[Request]) -> Proposal:
-    """Grant as many of these permits as the quota has room for, the first ones first."""
+    """Grant as many of these permits as the quota has room for, in order."""
     free = quota_room(view, quota, len(requests), has_slots=bool(requests[0].replaces)).free
     known = subscriptions.subscribed(view, agent)
     drafts: list[Draft] = []
@@ -119,11 +119,15 @@ def grant(view: View, *, agent: str, quota: str, requests: Sequence[Request]) ->
 
 
 def acknowledge(view: View, *, id: str, stage: Stage, cost: float) -> Proposal:
+    """Finish an activation, and commit the writes that its handler staged."""
     return Proposal.joined([endings.finish(view, id=id, cost=cost), stage.proposal(view)])
 
 
 def record_step(view: View, *, id: str, stage: Stage | None, **step: Any) -> Proposal:
-    """If one of its events has been erased while it ran, a step keeps only its cost."""
+    """Record a step with its staged writes.
+
+    If one of the call's events has been erased meanwhile, only the step's cost is kept.
+    """
     if lost_content(view, id):
         stage, step = None, {**step, "result": None, "partition": None, "error": "Erased"}
     recording = steps.record(view, id=id, **step)

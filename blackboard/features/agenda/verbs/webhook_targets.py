@@ -71,7 +71,7 @@ def is_public(text: str) -> bool:
 
 
 def addresses(url: str, *, allow_private: bool) -> list[Any]:
-    """What `getaddrinfo` gives for the URL's host, if all of it is allowed."""
+    """What `getaddrinfo` gives for the URL's host. Refuses private addresses unless allowed."""
     _, host, port = endpoint(url)
     found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
     if not (allow_private or all(is_public(str(each[4][0])) for each in found)):

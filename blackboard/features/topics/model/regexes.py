@@ -13,7 +13,7 @@ from typing import Any
 import regex
 
 SPARE_SECONDS = 1.0
-"""What one `Searcher` may spend on searches that are slower than their text's length explains."""
+"""The time that one `Searcher` may spend in all, beyond what its texts' lengths explain."""
 MAX_PARTS = 100_000
 """How large a pattern may be when its counted repeats are written out, as `regex` does."""
 

@@ -27,7 +27,7 @@ class TooManySteps(Exception):
 
 
 class _Check:
-    """What is left for one check. A step is one keyword applied to one value."""
+    """The steps and time that one check has left. A step applies one keyword to one value."""
 
     def __init__(self, schema: object, data: object) -> None:
         self._steps = FREE_STEPS
@@ -83,7 +83,7 @@ def _dialect(schema: Any, default: Any = Draft202012Validator) -> Any:
 
 
 def _bounded_dialect(schema: Any, default: Any) -> Any:
-    """A part of a schema may name a dialect of its own."""
+    """The bounded validator for a part of a schema, which may name a dialect of its own."""
     dialect = _dialect(schema, None)
     return _bounded(dialect) if dialect else default
 
@@ -117,7 +117,7 @@ def _copy(function: Any) -> Any:
 
 
 def _as_set(find: Callable[..., Iterable[Any]]) -> Callable[..., set[Any]]:
-    """The library looks for each key or index in a list of those that were evaluated."""
+    """Make a helper return a set, since the library searches its list for every key or index."""
     return lambda *arguments, **named: set(find(*arguments, **named))
 
 
@@ -126,7 +126,7 @@ def _all_differ(items: list[Any]) -> bool:
 
 
 def _identity(value: Any) -> Hashable:
-    """Equal when JSON values are: 1 is 1.0, and is not true."""
+    """A key that is equal when JSON values are: 1 equals 1.0, but does not equal true."""
     if isinstance(value, dict):
         return frozenset((key, _identity(each)) for key, each in value.items())
     if isinstance(value, list):

@@ -224,7 +224,7 @@ def record_sent(
     errors: Annotated[list[Prose], Field(max_length=MAX_ERRORS + 1)],
     idempotency_key: Name | None,
 ) -> Turn:
-    """A thin client's turn. It has read its own files, and names none for the server to read."""
+    """Record a thin client's turn. The client reads its own files, so the server opens none."""
     reported = {"attempted": attempted, "outcome": outcome, "files": files, "errors": errors}
     return _write(session, new_id(), reported, None, idempotency_key)
 

@@ -1,8 +1,9 @@
 """Keeping the events that a call may yet wait for.
 
-A wait looks back to its call's waking event, and nothing says beforehand what a handler will wait
-for. So from an agent's oldest unfinished event on, two kinds stay: those that match a pattern which
-it has waited for before, and publications from outside that no agent hears.
+A wait looks back as far as the event that woke its call, and nothing says beforehand what a handler
+will wait for. So from an agent's oldest unfinished event on, a trim keeps two kinds of event: those
+that match a pattern which the agent has waited for before, and publications from outside that no
+agent subscribes to.
 """
 
 from collections import defaultdict
@@ -25,7 +26,7 @@ from blackboard.kernel.index.view import View
 from blackboard.kernel.model.quoting import name, short
 
 _REMEMBERED = 20
-"""How many of an agent's latest patterns outlast a trim, each by the last wait for it."""
+"""How many of an agent's latest patterns outlast a trim. Each does so by its last wait staying."""
 _WAITS = f"(SELECT position, last, facts FROM {OF_TYPE} AND readable) e"
 _PATTERNS = f"""SELECT c.author, {FACT("e", "on")}, max(e.position) FROM {_WAITS}
     CROSS JOIN commits c ON c.last = e.last WHERE {FACT("e", "kind")} = '{waits.EVENT}'
@@ -79,6 +80,7 @@ def _parked(view: View, seen: Subscription) -> list[int]:
 def _matching(
     plan: Plan, since: Mapping[str, tuple[int, str]]
 ) -> Iterator[tuple[tuple[int, str], int]]:
+    """The events that match each pattern after its start in `since`, each with that start."""
     if not since:
         return
     found = plan.view.query(_EVENTS, (min(since.values())[0], plan.through))
@@ -89,6 +91,7 @@ def _matching(
 
 
 def _unheard(plan: Plan, subscriptions: Sequence[Subscription], after: int) -> set[int]:
+    """The publications after a position that have no cause, and that no agent subscribes to."""
     found = plan.view.query(_FROM_OUTSIDE, (EventPublished.TYPE, after, plan.through))
     heard = by_pattern(found, [each.on for each in subscriptions])
     return {position for position, _ in found}.difference(*heard.values())

@@ -36,9 +36,12 @@ from . import awaited, live_chains
 
 _ENDED_WHEN_UNFILED = (Activation, Breaker, CallWait, Focus, Join, JoinDeadline, Parked, Permit)
 _FENCED = timedelta(hours=1)
-"""A cancelled call's handler may run on. Its writes are refused only while their cause is known."""
+"""How long a cancelled call stays.
+
+Its handler may run on, and its writes are refused only while their cause is on the board.
+"""
 _MANY_EVENTS, _IDLE, _ABANDONED = 1000, timedelta(hours=1), timedelta(days=7)
-"""An agent is named if it holds back so many events, or has left work waiting for so long."""
+"""A trim's notes name an agent that holds back this many events, or has been idle this long."""
 _LAST_VERSIONS = f"FROM versions WHERE kind = ?1 AND valid_from <= ?2 AND valid_to = {OPEN}"
 _RESTED = f"""SELECT origin FROM versions INDEXED BY versions_by_slot
     WHERE kind = ? AND slot = ? AND valid_to = {OPEN} AND rank <= ?"""
@@ -88,8 +91,10 @@ def finished_work(plan: Plan) -> None:
 
 
 def takers(view: View, tracker: TriggerTracker, through: int) -> Iterator[tuple[str, int, int]]:
-    """A partitioned agent, an event of its, and the event by which a new worker learns that it
-    was taken. Those that the agent's cursor or bookmark accounts for are left out.
+    """Each event that a partitioned agent has taken, but whose saved place does not show that.
+
+    Yields the agent, the event's position, and the position of the call, parking or join that took
+    it. A new worker needs the last to learn that the event is no longer queued.
     """
     places = {}
     for agent, backlog in tracker.backlogs.items():
@@ -106,6 +111,7 @@ def takers(view: View, tracker: TriggerTracker, through: int) -> Iterator[tuple[
 
 
 def _release(plan: Plan, tracker: TriggerTracker) -> None:
+    """Tell the plan which of the agenda's records and events may go, if nothing holds them."""
     view, through = plan.view, plan.through
     for ended in _ENDED_WHEN_UNFILED:
         sql = f"SELECT origin {_LAST_VERSIONS} AND slot IS NULL"
@@ -125,17 +131,17 @@ def _release(plan: Plan, tracker: TriggerTracker) -> None:
 
 
 def _tie_calls(plan: Plan) -> None:
-    """A call stays whole, and so does a request."""
+    """Have the parts of a call stay or go together, and likewise a request and its replies."""
     view = plan.view
     for part in (ActivationStarted, StepRecorded, WaitStarted):
         plan.tie(view.query(_OF_CALLS, (part.TYPE, plan.through)))
     plan.tie(view.query(_REPLIES, [waits.REPLY_TO]))
-    # Bookkeeping that bookkeeping caused wakes nobody, for as long as that can be seen.
+    # Bookkeeping that bookkeeping caused wakes nobody, but only while its cause can be read.
     plan.tie(view.query(_UNHEARD, [plan.through]))
 
 
 def _landmarks(view: View, seen: Subscription) -> Iterator[int]:
-    """The events that are found from a subscription by position."""
+    """The positions of the events that are looked up from a subscription, and so must stay."""
     yield from (seen.bookmark, seen.last_started, seen.last_tick)
     if last := view.record_at(Activation, seen.last_started):
         yield from positions_of(view, [*map(chain_of, fetched(view, last.triggers[-1:]))])
@@ -146,7 +152,7 @@ def _landmarks(view: View, seen: Subscription) -> Iterator[int]:
 
 
 def _company(view: View, backlog: Backlog) -> Iterator[int]:
-    """Enough to show that a worker had several calls, so that its death costs them no attempt."""
+    """Two calls of each worker, which show that it ran several. Its death then costs no attempt."""
     for worker, rows in backlog.running.items():
         if worker:
             args = Activation._KIND, backlog.seen.team, max(rows), worker
@@ -163,6 +169,7 @@ def _counted_grants(view: View) -> Iterator[int]:
 
 
 def _behind(plan: Plan, seen: Subscription, unhandled: set[int]) -> Iterator[str]:
+    """A note for the operator, if this agent's unfinished work holds much of a trim back."""
     if not (old := [position for position in unhandled if position <= plan.through]):
         return
     view, agent = plan.view, name(seen.name)

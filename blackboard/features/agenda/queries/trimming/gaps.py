@@ -39,7 +39,10 @@ def has_whole_chain(view: View, ref: str) -> bool:
 
 
 def has_every_root(view: View, tracker: TriggerTracker) -> bool:
-    """Of the unfinished chains. One lacks it if a new agent takes up what a trim left of it."""
+    """Whether every unfinished chain still has its root.
+
+    A chain lacks its root if a trim took that, and a new agent has since taken up what was left.
+    """
     positions = [at for each in unfinished_events(view, tracker).values() for at in each]
     return not view.query(_ROOTLESS, [str(positions)])
 

@@ -40,7 +40,7 @@ class _Member(NamedTuple):
 
 
 def keep(plan: Plan, subscriptions: Sequence[Subscription], unfinished: Collection[int]) -> None:
-    """A chain is live if it has an `unfinished` event, a recent one, or an open breaker."""
+    """Keep the live chains: those with an `unfinished` event, a recent one, or an open breaker."""
     view = plan.view
     roots = [id for (id,) in view.query(_LIVE, (json.dumps([*unfinished]), plan.through))]
     kept, listed = positions_of(view, roots), json.dumps(roots)
@@ -56,7 +56,7 @@ def keep(plan: Plan, subscriptions: Sequence[Subscription], unfinished: Collecti
 
 
 def _keep_counted(plan: Plan, subscriptions: Sequence[Subscription], chain: list[_Member]) -> None:
-    """Of a large chain, newest first: as many events as any `max_events` could ask about."""
+    """Keep as many of a large chain's newest events as any `max_events` could count."""
     allowance = plan.view.occupant(ChainAllowance, chain[0].root)
     resets, merged = (allowance.resets, allowance.merged) if allowance else (0, 0)
     limited = [each for each in subscriptions if not each.name.startswith(WEBHOOK_PREFIX)]

@@ -1,4 +1,4 @@
-"""Saying so when a wait looks back into trimmed history for events that were not kept for it."""
+"""Warning when a wait looks back into trimmed history for events that were not kept for it."""
 
 import logging
 
@@ -17,7 +17,7 @@ _warned: dict[str, bytes] = {}
 
 
 def warn_if_unkept(view: View, call: Activation, wait: str, on: str, after: int) -> None:
-    """Once for each agent and trim. `awaited` says what is kept."""
+    """Warn at most once for each agent and trim. `awaited.py` says which events are kept."""
     trimmed_at = min(view.trimmed_at(), view.position)
     if _warned.get(call.subscription) == (trim := view.commit_at(trimmed_at).digest):
         return

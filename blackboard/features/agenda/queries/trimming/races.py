@@ -11,9 +11,10 @@ T = TypeVar("T")
 def despite_trims(
     replica: Replica, attempt: Callable[[], T], forget: Callable[[], None] | None = None
 ) -> T:
-    """Run `attempt`, which takes a view of its own, again whenever a trim has landed meanwhile.
+    """Run `attempt`, and run it again whenever a trim has landed meanwhile.
 
-    Give `forget` if it writes. Then only an attempt that failed is repeated, after calling that.
+    `attempt` must take its own view. If it writes, give `forget`: then it is repeated only if it
+    raised, and `forget` is called first.
     """
     while True:
         before = replica.view(replica.progress)

@@ -145,6 +145,7 @@ class SnapshotManager:
 
 
 def _unmoved(saved: str | None) -> Path | None:
+    """A saved path. Refuses one that now passes through a symbolic link."""
     if saved and os.path.realpath(saved) != saved:
         raise Conflict(
             f"{saved} now leads elsewhere, through a symbolic link.",

@@ -29,6 +29,7 @@ class RestorePlan(NamedTuple):
 
 
 def plan(store: SnapshotStore, now: Tree, then: Tree) -> RestorePlan:
+    """What to remove, write and leave alone, to turn the tree `now` back into `then`."""
     gone = {
         path: entry
         for path, entry in now.entries.items()
