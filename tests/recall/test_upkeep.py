@@ -12,7 +12,8 @@ import pytest
 from starlette.testclient import TestClient
 
 from blackboard import Board, MemoryAction, Team
-from blackboard.features.recall.queries import search_index, upkeep
+from blackboard.features.memory.model.search_terms import Lexicon, identifiers, terms
+from blackboard.features.recall.queries import additions, search_index, upkeep
 from blackboard.features.recall.verbs import background
 from blackboard.interfaces.http.app import Service
 from blackboard.interfaces.mcp.seat import Seat
@@ -83,7 +84,7 @@ def test_an_erasure_takes_one_record_and_leaves_nothing_of_it(board, location, m
     with Board.open(location) as other:
         other.erase(secret, reason="Leaked")
     assert not any(trace in on_disk(board) for trace in traces)
-    monkeypatch.setattr(search_index._IndexBatch, "_new", None)  # nothing is indexed again
+    monkeypatch.setattr(additions.Additions, "add", None)  # nothing is indexed again
     assert board.embed() == 0
     assert [hit.text for hit in board.recall("x_plum", history=True)] == ["Kept plum"]
     assert board.recall("universities pear", history=True) == []
@@ -120,6 +121,66 @@ def test_a_salvaged_index_holds_what_a_new_one_would(tmp_path, seed):
         assert terms_held(board) == salvaged
         [hit] = board.recall("x_quince")
         assert (hit.id, "meaning" in hit.why) == (last.id, True)
+
+
+def rows_held(board):
+    board.recall("anything")
+    with reading(index_file(board)) as db:
+        return db.execute("SELECT * FROM memories").fetchall(), terms_held(board)
+
+
+def no_thread(thread):
+    raise RuntimeError("can't start new thread")
+
+
+@pytest.mark.parametrize("start", [threading.Thread.start, no_thread])
+@pytest.mark.local
+def test_indexing_at_once_gives_what_indexing_each_write_does(board, monkeypatch, start):
+    chance = random.Random(0)
+    options = [("thread", "t"), ("data", {"id": "P-1"}), ("relations", ["a needs b"])]
+    for n in range(5):
+        for _ in range(6):
+            more = dict(chance.sample(options, chance.randrange(3)))
+            seen = board.observe("a", chance.choice(["Read a_b.py", "Twice. Or  more"]), **more)
+            board.recall("anything")
+        task = board.tasks.add(f"Task {n}")
+        board.recall("anything")
+        if n % 2:
+            board.tasks.cancel(task, reason="Not needed")
+            board.retract(seen, reason="Wrong")
+        else:
+            board.tasks.claim(task).done("Finished")
+    stepwise = rows_held(board)
+    lose_index(board)
+    monkeypatch.setattr(search_index, "_HANDOVER_WEIGHT", 700)
+    monkeypatch.setattr(threading.Thread, "start", start)
+    assert rows_held(board) == stepwise
+
+
+@pytest.mark.local
+def test_a_failure_in_the_second_thread_undoes_the_whole_batch(board, monkeypatch):
+    def failing(db):
+        move(db)
+        if threading.current_thread() is not caller:
+            raise MemoryError
+
+    load(board)
+    move, caller = additions.move, threading.current_thread()
+    with monkeypatch.context() as patch, pytest.raises(MemoryError):
+        patch.setattr(search_index, "_HANDOVER_WEIGHT", 700)
+        patch.setattr(additions, "move", failing)
+        board.recall("loaded")
+    assert indexed(board) == 0
+    assert len(board.recall("loaded", limit=200)) == indexed(board) == 100
+
+
+def test_the_lexicon_reads_a_text_as_a_query_would_be_read():
+    chance, lexicon = random.Random(0), Lexicon()
+    pieces = [*"aB7é²数 ,:'(*+#_-/", "a.b", "Word", "9" * 60, "x" * 60, "  "]
+    for _ in range(3000):
+        text = "".join(chance.choices(pieces, k=chance.randrange(9)))
+        expected = "".join(f"{term} " for term in terms(text)), "", identifiers(text)
+        assert lexicon.read(text) == expected, text
 
 
 def test_a_damaged_search_file_does_not_hold_up_an_erasure(tmp_path):

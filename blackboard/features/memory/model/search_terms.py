@@ -7,6 +7,7 @@ punctuation, so none can act as FTS5 syntax; FTS5 then only splits at spaces and
 
 import unicodedata
 from collections.abc import Collection, Iterable
+from itertools import chain
 
 from blackboard.common.caching import regex
 
@@ -26,6 +27,7 @@ _PARTS = regex(f"{_LETTER}+")
 _HUMPS = regex(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _CODE_LIKE = regex(r"[_\\@:]|\w\w\.\w|/.*/|[a-z][A-Z]|[A-Za-z]-?\d|\d\.\d+\.\d")
 _ACCENTS = regex("[\u0300-\u036f]")
+_AROUND_WORDS = ".,;:!?'\"`*()[]"
 _WIDENED = {code: code + 0xFEE0 for code in b"-_./\\@:+#"}
 _COMMON = """
 a about after all also am an and any are as at be because been before being but by can could d did
@@ -40,7 +42,7 @@ STOP_WORDS = frozenset(_COMMON.split())
 def terms(text: str) -> list[str]:
     found: list[str] = []
     for piece in _pieces(text):
-        if piece.isascii() and piece.isalpha() and (piece.islower() or piece.istitle()):
+        if piece.isascii() and _is_plain(piece):
             found.append(piece.lower())
         elif _IS_UNSPACED.match(piece):
             found += [*piece, *(piece[at : at + 2] for at in range(len(piece) - 1))]
@@ -77,6 +79,11 @@ def phrases(text: str) -> list[str]:
     return list({_joined(run) for run in runs if not STOP_WORDS.issuperset(run)})
 
 
+def _is_plain(word: str) -> bool:
+    """Whether it is all letters, with no capital after the first."""
+    return word.isalpha() and (word.islower() or word.istitle())
+
+
 def _pieces(text: str) -> list[str]:
     if not text.isascii():
         text = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text)))
@@ -94,32 +101,38 @@ def _joined(words: list[str]) -> str:
 
 
 class Lexicon(dict[str, str]):
-    """A cache from a word to its terms, joined by spaces. Texts share most of their words."""
+    """A cache from a word to its terms, each followed by a space."""
 
     def __init__(self) -> None:
-        self._coded: set[str] = set()
+        self._identifiers: dict[str, list[str]] = {}
+        self._has_none = self._identifiers.keys().isdisjoint
 
     def __missing__(self, word: str) -> str:
-        spelt = word
-        if not (word.isdigit() and word.isascii() and len(word) <= MAX_TERM_CHARS):
-            spelt = " ".join(terms(word))
-            if identifiers(word):
-                self._coded.add(word)
-        self[word] = spelt
-        return spelt
+        bare = word.strip(_AROUND_WORDS)
+        if bare.isascii() and len(bare) <= MAX_TERM_CHARS and (bare.isdigit() or _is_plain(bare)):
+            found = f"{bare.lower()} "  # a short cut for most words
+        else:
+            found = "".join([f"{term} " for term in terms(word)])
+            if codes := identifiers(word):
+                self._identifiers[word] = codes
+        self[word] = found
+        return found
 
     def read(self, text: str) -> tuple[str, str, list[str]]:
-        """Returns the first sentence's terms, the other terms, and the identifiers.
+        """Return the first sentence's terms, the other terms, and the identifiers.
 
         The first sentence is kept apart because it usually says what a note is about.
         """
-        first, *others = _SENTENCE_END.split(text, maxsplit=1)
-        words, later = first.split(), others[0].split() if others else []
-        headline = " ".join(map(self.__getitem__, words))
-        rest = " ".join(map(self.__getitem__, later)) if later else ""
-        if self._coded.isdisjoint(words := words + later):
+        parts = _SENTENCE_END.split(text, 1)
+        words, rest = parts[0].split(), ""
+        headline = "".join(map(self.__getitem__, words))
+        if len(parts) > 1:
+            rest = "".join(map(self.__getitem__, later := parts[1].split()))
+            words += later
+        if self._has_none(words):
             return headline, rest, []
-        return headline, rest, identifiers(" ".join(filter(self._coded.__contains__, words)))
+        codes = chain.from_iterable(filter(None, map(self._identifiers.get, words)))
+        return headline, rest, list(dict.fromkeys(codes))[:MAX_IDENTIFIERS]
 
 
 def distinctive(found: Iterable[str], also_common: Collection[str] = ()) -> list[str]:

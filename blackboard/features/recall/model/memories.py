@@ -102,6 +102,8 @@ def status_of(kind: str, fields: Fields) -> str:
 
 
 def is_live(kind: str, fields: Fields) -> bool:
+    if kind == "observation" and "status" not in fields:  # a short cut for the commonest case
+        return True
     status = status_of(kind, fields)
     return status != CANCELLED if kind == "task" else status == "current"
 
@@ -121,6 +123,8 @@ def text_of(kind: str, fields: Fields) -> str:
 
 def searched_text(kind: str, fields: Fields) -> str:
     """What a hit shows, and for a finished task also what was asked for."""
+    if kind == "observation":  # a short cut for the commonest kind
+        return fields.get("text") or ""
     if kind == "task" and not is_optional(kind, fields):
         return _lines({**SEARCHED[kind].shown, **_TASK_DETAILS}, fields)
     return text_of(kind, fields)
@@ -144,11 +148,12 @@ def names_of(kind: str, fields: Fields) -> list[str]:
 
 def time_of(kind: str, fields: Fields) -> datetime:
     """When it was observed, or was created in its old tracker; or failing that, recorded."""
-    issue = _issue(kind, fields)
-    for stated in (fields.get("observed_at"), issue.get("created_at"), issue.get("updated_at")):
-        if stated:
-            with suppress(ValueError):  # another program may have spelt it as a number
-                return parse_time(stated)
+    if kind == "task" or "observed_at" in fields:
+        issue = _issue(kind, fields)
+        for stated in (fields.get("observed_at"), issue.get("created_at"), issue.get("updated_at")):
+            if stated:
+                with suppress(ValueError):  # another program may have spelt it as a number
+                    return parse_time(stated)
     recorded: datetime = fields["recorded_at"]
     return recorded
 
@@ -196,9 +201,9 @@ def ids_of(fields: Fields) -> tuple[list[str], list[str]]:
     return own[:MAX_IDS], others[:MAX_IDS]
 
 
-def identity(kind: str, fields: Fields, text: str) -> str:
-    """The same for a memory and its repeats. It also changes whenever a task's words do."""
-    parts: list[object] = [kind, " ".join(text.split())]
+def identity(kind: str, fields: Fields) -> str:
+    """What a memory shares with its repeats, besides its text. A task's changes with its names."""
+    parts: list[object] = [kind]
     for name in SEARCHED[kind].alike:
         if name in fields and fields[name] not in _NOTHING:
             parts += name, fields[name]

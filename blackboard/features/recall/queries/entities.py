@@ -22,8 +22,8 @@ CREATE TABLE IF NOT EXISTS mentions (
     entity TEXT, number INTEGER, name TEXT, PRIMARY KEY (entity, number)) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS by_memory ON mentions (number);
 CREATE TABLE IF NOT EXISTS edges (
-    entity TEXT, other TEXT, relation TEXT, outward INTEGER, number INTEGER, subject TEXT,
-    object TEXT, PRIMARY KEY (entity, other, relation, outward, number)) WITHOUT ROWID;
+    entity TEXT, other TEXT, relation TEXT, outward INTEGER, subject TEXT, object TEXT,
+    number INTEGER, PRIMARY KEY (entity, other, relation, outward, number)) WITHOUT ROWID;
 """
 NAMED, REACHED, BROUGHT = 4, 16, 160
 """Limits on the entities found in a query, the entities related to those, and their memories."""
@@ -50,20 +50,14 @@ def stated_names(fields: Mapping[str, Any]) -> list[str]:
     return names
 
 
-def index(db: sqlite3.Connection, number: int, codes: list[str], fields: Mapping[str, Any]) -> None:
-    """Index a memory's mentions and relations. `codes` are the identifiers in its text."""
-    if names := [*stated_names(fields), *codes]:
-        rows = [(entity_key(name), number, name) for name in names]
-        db.executemany("INSERT OR IGNORE INTO mentions VALUES (?, ?, ?)", rows)
+def stated_edges(fields: Mapping[str, Any]) -> list[tuple[Any, ...]]:
+    """A row of `edges` for each end of each relation, without the memory's number."""
+    rows = []
     for subject, relation, object in _triples(fields):
         start, end = entity_key(subject), entity_key(object)
-        db.executemany(
-            "INSERT OR IGNORE INTO edges VALUES (?, ?, ?, ?, ?, ?, ?)",
-            [
-                (near, far, relation, near == start, number, subject, object)
-                for near, far in ((start, end), (end, start))
-            ],
-        )
+        for near, far in ((start, end), (end, start)):
+            rows.append((near, far, relation, near == start, subject, object))
+    return rows
 
 
 def _triples(fields: Mapping[str, Any]) -> list[list[str]]:

@@ -8,25 +8,21 @@ file that was salvaged after an erasure or a trim: it has its own, and `numberin
 import heapq
 import sqlite3
 from collections.abc import Iterable, Iterator
-from datetime import datetime
+from contextlib import closing
+from functools import partial
 from itertools import repeat
 from typing import Any
 
-import msgspec
-
 from blackboard.features.memory.model.lifecycle import PUT_AWAY, as_seen
-from blackboard.features.memory.model.search_terms import Lexicon, terms
-from blackboard.features.observations.model import DEFAULT_CONFIDENCE, Observation
 from blackboard.features.recall.model import memories
 from blackboard.features.recall.model.scores import Memory
 from blackboard.kernel.catalog import KINDS
-from blackboard.kernel.index.inserts import NULL, insert
 from blackboard.kernel.index.sidecar import transaction, truncate_wal
 from blackboard.kernel.index.view import View
 from blackboard.kernel.model.records import Record
 
-from . import entities
-from .lookups import hashed
+from . import additions, entities
+from .side_job import SideJob
 
 NAME = "memories"
 SCHEMA = f"""{entities.SCHEMA}
@@ -51,17 +47,16 @@ CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5(
 CREATE VIRTUAL TABLE IF NOT EXISTS shelved USING fts5(
     headline, rest, names, content = '', tokenize = 'porter ascii');
 CREATE TABLE IF NOT EXISTS shelf (number INTEGER PRIMARY KEY);
-"""
-_NEW_MEMORY = """memories (number, position, origin, kind, agent, source, thread, place, day,
-    length, asks, confidence, topic, time, tags, expires, run, optional, about, written_in,
-    fingerprint, repeats)"""
+{additions.STAGING}"""
 _NEW_WORDS = "INSERT INTO {} (rowid, headline, rest, names) VALUES (?, ?, ?, ?)"
 _DROP_WORDS = "INSERT INTO {0} ({0}, rowid, headline, rest, names) VALUES ('delete', ?, ?, ?, ?)"
 _OF_RECORD = "WHERE origin = ? AND kind = ?"
-_BATCH_WEIGHT, _ROW_WEIGHT = 4_000_000, 300
-"""About how many characters one transaction indexes, and the extra that each row counts as."""
-_QUESTION_CHARS = 80
-_OWN_ID_WEIGHT = 3
+_HIDE_TASK = """UPDATE memories SET hidden_at = ?1
+    WHERE origin = ?2 AND kind = 'task' AND position < ?1 AND hidden_at IS NULL"""
+_BATCH_WEIGHT, _HANDOVER_WEIGHT = 8_000_000, 800_000
+"""About how many characters one transaction indexes, and how many a second thread gets at once."""
+_CHANGE_WEIGHT = 300
+"""How many characters a change to a record counts as, besides its text."""
 
 
 def record_of(view: View, memory: Memory) -> Record | None:
@@ -86,13 +81,13 @@ def advance(db: sqlite3.Connection, view: View, weight: int) -> bool:
     """Index about this many characters, and say whether more are waiting."""
     if reached(db) >= view.position:
         return False
-    with transaction(db):
-        position, batch = reached(db), _IndexBatch(db, view)
+    with transaction(db), closing(_IndexBatch(db, view)) as batch:
+        position = reached(db)
         for fields, kind in _versions(view, position):
-            if fields["valid_from"] != position and batch.weight > weight:
+            if batch.weight > weight and fields["valid_from"] != position:
                 break
             position = fields["valid_from"]
-            batch.add(position, kind, fields)
+            batch.add(kind, fields)
         else:
             position = max(position, view.position)
         batch.flush()
@@ -102,12 +97,14 @@ def advance(db: sqlite3.Connection, view: View, weight: int) -> bool:
 
 def index_again(db: sqlite3.Connection, view: View, records: Iterable[tuple[str, int]]) -> None:
     """Index what is left of records whose rows were removed. Each is a kind and an origin."""
-    batch, last = _IndexBatch(db, view), reached(db)
-    for kind, origin in records:
-        for fields in view.version_rows(KINDS[kind], origin - 1, origin):
-            if fields["valid_from"] <= last:
-                batch.add(fields["valid_from"], kind, fields)
-    batch.flush()
+    db.executescript(additions.STAGING)
+    last = reached(db)
+    with closing(_IndexBatch(db, view)) as batch:
+        for kind, origin in records:
+            for fields in view.version_rows(KINDS[kind], origin - 1, origin):
+                if fields["valid_from"] <= last:
+                    batch.add(kind, fields)
+        batch.flush()
 
 
 def numbering(db: sqlite3.Connection) -> int:
@@ -125,130 +122,87 @@ def _versions(view: View, after: int) -> Iterator[tuple[dict[str, Any], str]]:
 
 
 class _IndexBatch:
-    """One transaction's changes to the search index. New rows are inserted together."""
+    """One transaction's changes to the search index.
+
+    While a second thread is inserting new memories, the connection is that thread's alone. So call
+    `flush` before using the connection, and `close` before the transaction ends.
+    """
 
     def __init__(self, db: sqlite3.Connection, view: View) -> None:
-        self._db, self._view, self._lexicon = db, view, Lexicon()
-        [(self._number,)] = db.execute("SELECT coalesce(max(number), 0) FROM memories")
-        self._places: dict[int, int] = {}
-        self._sources: dict[str, str] = {"": ""}
-        self._rows: list[list[Any]] = []
-        self._words: list[tuple[int, str, str, str]] = []
-        self._data: list[tuple[int, str]] = []
+        [(last,)] = db.execute("SELECT coalesce(max(number), 0) FROM memories")
+        self._db, self._new = db, additions.Additions(view, last)
+        self._moving: SideJob | None = None
+        self._next_handover = _HANDOVER_WEIGHT
+        self._tasks: dict[int, int] = {}
+        """The fingerprint of each standing task that this batch has added, by its origin."""
+        self._hidden_tasks: list[tuple[int, int]] = []
         self.weight = 0
 
-    def add(self, position: int, kind: str, fields: dict[str, Any]) -> None:
+    def add(self, kind: str, fields: dict[str, Any]) -> None:
+        """Index one version of a record."""
         text = memories.searched_text(kind, fields)
-        self.weight += len(text) + _ROW_WEIGHT
-        if kind == "task_note" and fields["replaces"] is not None and text:
-            self._redate(kind, fields)  # nothing else about a note can change
+        is_indexed = fields["replaces"] is not None and self._update(kind, fields, text)
+        if is_indexed or not text or not memories.is_live(kind, fields):
+            self.weight += len(text) + _CHANGE_WEIGHT
             return
-        live = memories.is_live(kind, fields)
-        fingerprint = hashed(memories.identity(kind, self._original(fields), text))
-        if fields["replaces"] is not None:
-            record = (fields["position"], kind)
-            self._retire(position, record, text, fields)
-            again = f"UPDATE memories SET hidden_at = NULL {_OF_RECORD} AND fingerprint = ?"
-            if kind == "task":  # the past must still tell an open task from a finished one
-                again += f" AND hidden_at = {position}"
-            if live and self._db.execute(again, (*record, fingerprint)).rowcount:
-                return
-        if live and text:
-            self._new(position, kind, text, fingerprint, fields)
+        self.weight += self._new.add(kind, fields, text)
+        if kind == "task":
+            self._tasks[fields["position"]] = self._new.fingerprint(kind, fields, text)
+        if self.weight > self._next_handover and (job := self._stage()):
+            job.start()
 
     def flush(self) -> None:
-        if not self._rows:
-            return
-        known = "SELECT value FROM json_each(?) WHERE value IN (SELECT fingerprint FROM memories)"
-        seen = {each for (each,) in self._db.execute(known, [_json([r[-2] for r in self._rows])])}
-        for row in self._rows:
-            row[-1] = 1 if row[-2] in seen else 0
-            seen.add(row[-2])
-        insert(self._db, _NEW_MEMORY, self._rows)
-        self._db.executemany(_NEW_WORDS.format("words"), self._words)
-        self._db.executemany("INSERT INTO data VALUES (?, ?)", self._data)
-        self._rows, self._words, self._data = [], [], []
+        self._stage()
+        self._finish()
+        if self._hidden_tasks:
+            self._db.executemany(_HIDE_TASK, self._hidden_tasks)
+            self._hidden_tasks = []
 
-    def _redate(self, kind: str, fields: dict[str, Any]) -> None:
+    def close(self) -> None:
+        if self._moving:
+            self._moving.abandon()
+
+    def _stage(self) -> SideJob | None:
+        self._finish()
+        self._next_handover = self.weight + _HANDOVER_WEIGHT
+        if self._new:
+            self._new.stage(self._db)
+            self._moving = SideJob(partial(additions.move, self._db))
+        return self._moving
+
+    def _finish(self) -> None:
+        if self._moving:
+            self._moving.finish()
+            self._moving = None
+
+    def _update(self, kind: str, fields: dict[str, Any], text: str) -> bool:
+        """Apply a later version to its record's rows. Say whether it needs no row of its own."""
+        if kind == "task" and fields["position"] in self._tasks:
+            return self._update_new_task(fields, text)
         self.flush()
-        time = memories.time_of(kind, fields)
-        dated = f"UPDATE memories SET day = ?, time = ? {_OF_RECORD}"
-        self._db.execute(dated, (time.toordinal(), time.timestamp(), fields["position"], kind))
+        position, record = fields["valid_from"], (fields["position"], kind)
+        if kind == "task_note" and text:  # only its date can change
+            time = memories.time_of(kind, fields)
+            dated = f"UPDATE memories SET day = ?, time = ? {_OF_RECORD}"
+            self._db.execute(dated, (time.toordinal(), time.timestamp(), *record))
+            return True
+        self._retire(position, record, text, fields)
+        if not memories.is_live(kind, fields):
+            return False
+        again = f"UPDATE memories SET hidden_at = NULL {_OF_RECORD} AND fingerprint = ?"
+        if kind == "task":  # the past must still tell an open task from a finished one
+            again += f" AND hidden_at = {position}"
+        fingerprint = self._new.fingerprint(kind, fields, text)
+        return self._db.execute(again, (*record, fingerprint)).rowcount > 0
 
-    def _original(self, fields: dict[str, Any]) -> dict[str, Any]:
-        """A copy that was promoted to a shared topic is a repeat of its original."""
-        id = fields.get("promoted_from")
-        return vars(it) if id and (it := self._view.record(Observation, id)) else fields
-
-    def _new(
-        self, position: int, kind: str, text: str, fingerprint: int, fields: dict[str, Any]
-    ) -> None:
-        number = self._number = self._number + 1
-        get, time = fields.get, memories.time_of(kind, fields)
-        thread, place = (NULL, 0) if get("thread") is None else self._next_in(fields["thread"])
-        headline, rest, names, codes = self._terms(kind, text, fields)
-        tags, expires = get("tags") or get("labels"), get("expires_at")
-        self._words.append((number, headline, rest, names))
-        if data := memories.data_of(fields):
-            self._data.append((number, stored := _json(data)))
-            self.weight += len(stored)
-        self._rows.append(
-            [
-                number,
-                position,
-                fields["position"],
-                kind,
-                fields["agent"],
-                self._source(get("source") or ""),
-                thread,
-                place,
-                time.toordinal(),
-                len(headline.split()) + len(rest.split()),
-                1 if "?" in text[-_QUESTION_CHARS:] else 0,
-                min(max(float(get("confidence", DEFAULT_CONFIDENCE)), 0), 1),
-                fields["topic"],
-                time.timestamp(),
-                _json(tags) if tags else "[]",
-                datetime.fromisoformat(str(expires)).timestamp() if expires else NULL,
-                fields["run"] if get("working") else NULL,
-                1 if memories.is_optional(kind, fields) else 0,
-                hashed(about) if (about := get("about")) else NULL,
-                get("run") or NULL,
-                fingerprint,
-                None,  # whether it repeats an earlier one, which `flush` finds out
-            ]
-        )
-        if codes or "entities" in fields or "relations" in fields:
-            entities.index(self._db, number, codes, fields)
-
-    def _terms(
-        self, kind: str, text: str, fields: dict[str, Any]
-    ) -> tuple[str, str, str, list[str]]:
-        """The terms of a memory's headline, of its other text and of its names; and its codes."""
-        headline, rest, codes = self._lexicon.read(text)
-        own, others = memories.ids_of(fields)
-        names = memories.names_of(kind, fields)
-        if stated := entities.stated_names(fields):
-            names += dict.fromkeys(stated)
-        spelt = [*map(self._lexicon.__getitem__, " ".join(names + own).split())]
-        # Only the whole of an id counts. Its own id counts for more than any mention of that id.
-        for id in own * _OWN_ID_WEIGHT + others:
-            spelt.append(self._lexicon[id].partition(" ")[0])
-        return headline, rest, " ".join(spelt), codes
-
-    def _next_in(self, name: str) -> tuple[int, int]:
-        if (thread := hashed(name)) not in self._places:
-            last = "SELECT coalesce(max(place), 0) FROM memories WHERE thread = ?"
-            [(self._places[thread],)] = self._db.execute(last, [thread])
-        self._places[thread] += 1
-        return thread, self._places[thread]
-
-    def _source(self, given: str) -> str:
-        if given not in self._sources:
-            source = self._sources[given] = " ".join(terms(given)[:4])
-            if source:
-                self._db.execute("INSERT OR IGNORE INTO sources VALUES (?)", [source])
-        return self._sources[given]
+    def _update_new_task(self, fields: dict[str, Any], text: str) -> bool:
+        """Tasks change often, and a flush for each change would more than double their cost."""
+        origin, fingerprint = fields["position"], self._new.fingerprint("task", fields, text)
+        if memories.is_live("task", fields) and self._tasks[origin] == fingerprint:
+            return True
+        del self._tasks[origin]
+        self._hidden_tasks.append((fields["valid_from"], origin))
+        return False
 
     def _retire(
         self, position: int, record: tuple[int, str], text: str, fields: dict[str, Any]
@@ -258,7 +212,6 @@ class _IndexBatch:
         The words of archived and merged records move to the table `shelved`. Left in `words`, they
         would make the same words in other memories look common.
         """
-        self.flush()
         execute = self._db.execute
         hide = f"UPDATE memories SET hidden_at = ? {_OF_RECORD} AND hidden_at IS NULL"
         execute(hide, (position, *record))
@@ -270,11 +223,7 @@ class _IndexBatch:
         shelve = "INSERT INTO shelf VALUES (?)" if away else "DELETE FROM shelf WHERE number = ?"
         moving = f"SELECT number FROM memories {_OF_RECORD} AND (number IN shelf) != ?"
         for (number,) in execute(moving, (*record, away)).fetchall():
-            row = (number, *self._terms(record[1], text, fields)[:3])
+            row = (number, *self._new.words(record[1], fields, text))
             execute(_DROP_WORDS.format(old), row)
             execute(_NEW_WORDS.format(new), row)
             execute(shelve, [number])
-
-
-def _json(value: object) -> str:
-    return msgspec.json.encode(value).decode()
