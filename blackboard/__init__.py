@@ -18,7 +18,7 @@ sys.meta_path.append(FormerPaths())
 
 
 def _exports(until: str | None = None) -> dict[str, str]:
-    """The module of each exported name. With `until`, the search ends once it has that name."""
+    """The module of each exported name. The search stops early once it has found `until`."""
     from importlib import import_module
 
     found = dict(_OWN)

@@ -7,7 +7,7 @@ there gives a stand-in, which finds a class by its name alone.
 
 import sys
 
-TYPE_CHECKING = False  # every hook loads this module, so it imports nothing more
+TYPE_CHECKING = False  # every hook loads this module, so it does not import `typing`
 if TYPE_CHECKING:
     from collections.abc import Iterator
     from importlib.machinery import ModuleSpec

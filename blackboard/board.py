@@ -25,7 +25,7 @@ else:
 
 
 class _Unloaded:
-    """Stands for a verb or a group on `Board`. At first use it loads that, and gives way to it."""
+    """A placeholder on `Board` for a verb or a group, which replaces itself at first use."""
 
     def __init__(self, name: str) -> None:
         self._name = name
@@ -92,13 +92,12 @@ class Board(_Base):
             from blackboard.remote.session import open_remote
 
             given = {"keys": keys, "nats_options": nats_options, "clock": clock}
-            if unfit := [name for name, value in given.items() if value] + ["replicas"] * (
-                replicas != 1
-            ):
-                raise Invalid(
-                    f"`{unfit[0]}` is the server's affair, so a thin client takes none.",
-                    "Leave it out.",
-                )
+            for name, value in (*given.items(), ("replicas", replicas != 1)):
+                if value:
+                    raise Invalid(
+                        f"`{name}` is set on the server, so a thin client does not take it.",
+                        "Leave it out.",
+                    )
             add_plug_ins()
             return cls(open_remote(resolved, token, agent, run, Board, closed=closed))
         if token is not None:
@@ -194,7 +193,7 @@ class Board(_Base):
         """Let go of the log. Closing a view of the past leaves its board open."""
         replica = self._session.writer.replica
         if self._session.owns and not replica.closed:
-            if "blackboard.kernel.write.pool" in sys.modules:  # without it, nothing has waited
+            if "blackboard.kernel.write.pool" in sys.modules:  # or else nothing has waited
                 from blackboard.kernel.write.waits import wind_down
 
                 wind_down(replica)

@@ -1,1 +1,1 @@
-"""Ways in besides Python. They translate, and hold no rules."""
+"""The ways to use a board other than from Python. They translate calls, and hold no rules."""

@@ -76,6 +76,13 @@ def subagent_is_calling(location: str, run: str) -> bool:
     return False
 
 
+def forget_run(host: str, run: str) -> None:
+    for note in folder().glob(f"{host}-*.run"):
+        with suppress(OSError, ValueError):
+            if note.read_text() == run:
+                note.unlink()
+
+
 def _write(note: Path, content: bytes) -> None:
     with suppress(OSError):
         if note.read_bytes() == content:
@@ -85,15 +92,8 @@ def _write(note: Path, content: bytes) -> None:
     draft.replace(note)
 
 
-def forget_run(host: str, run: str) -> None:
-    for note in folder().glob(f"{host}-*.run"):
-        with suppress(OSError, ValueError):
-            if note.read_text() == run:
-                note.unlink()
-
-
 def _run_notes(host: str, location: str, agent: str, project: Path | None) -> list[Path]:
-    """The note of the host's conversation in this worktree, then that of its latest anywhere."""
+    """The notes to try in order: the host's run in this worktree, then its latest anywhere."""
     places = [str(worktree(project) or project), ""] if project else [""]
     return [folder() / f"{host}-{digest(location, agent, each)}.run" for each in places]
 
@@ -102,27 +102,27 @@ def _run_notes(host: str, location: str, agent: str, project: Path | None) -> li
 def telling(location: str, run: str) -> Iterator[bool]:
     """Take this host's turn to tell a run its news, so that parallel calls do not both tell it.
 
-    Gives False if another call keeps the turn. The news then waits for a later reply.
+    Gives False if another call holds the turn for too long. The news then waits for a later reply.
     """
-    deadline, had = time.monotonic() + _TELLING_WAIT_SECONDS, False
+    deadline, our_turn = time.monotonic() + _TELLING_WAIT_SECONDS, False
     with ExitStack() as stack:
         try:
             lock = stack.enter_context(
                 (folder(make=True) / digest(location, run, "lock")).open("w")
             )
         except OSError:
-            had = True  # on a host that can keep no notes, telling twice beats never telling
-        while not had and time.monotonic() < deadline:
+            our_turn = True  # with no lock, it is better to tell twice than never
+        while not our_turn and time.monotonic() < deadline:
             try:
                 flock(lock, LOCK_EX | LOCK_NB)
-                had = True
+                our_turn = True
             except BlockingIOError:
                 time.sleep(0.002)
-        yield had
+        yield our_turn
 
 
 def digest(*words: str) -> str:
-    """A file's name that stands for these words."""
+    """A short hash of these words, which is safe as a file's name."""
     return hashlib.sha256("\n".join(words).encode(errors="replace")).hexdigest()[:24]
 
 

@@ -13,7 +13,8 @@ HEADING = "Your user's preferences, for every project:"
 def preferences(board: Board) -> list[str]:
     """A line for each active lesson of the global board that has no scope, to go under `HEADING`.
 
-    There are none if there is no global board, or if `board` is it, since its briefing has them.
+    The list is empty if there is no global board. It is also empty if `board` is the global board,
+    whose briefing already has these lessons.
     """
     if board.location == resolve(GLOBAL):
         return []

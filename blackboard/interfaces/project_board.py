@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def open_board(location: str | None, *, agent: str | None, run: str | None = None) -> "Board":
-    """Open a board. The project's own is made if the checkout's settings or mirror expect one.
+    """Open a board. Make the project's board if the checkout's settings or mirror expect one.
 
     Any other missing board is `NotFound`, so that a mistyped location makes nothing.
     """
@@ -29,7 +29,7 @@ def open_board(location: str | None, *, agent: str | None, run: str | None = Non
 
 
 def sync_mirror(board: "Board") -> list[str]:
-    """Sync the mirror, if there is one, and say how that went. A fault stops nothing else."""
+    """Sync the mirror, if there is one, and say how that went. A failure is only reported."""
     if locate.is_served(board.location):
         skipped = "The mirror in {} is not synced here: a thin client has none."
         return [skipped.format(each) for each in _committed_folders()]
@@ -51,7 +51,7 @@ def mirror_troubles(board: "Board") -> dict[str, bool]:
 
 
 def mirror_mark(board: "Board") -> str:
-    """A sync is due when this differs from what it was before the last one. It is cheap."""
+    """A cheap sign of change. A sync is due if it differs from its value before the last sync."""
     from blackboard.features.mirror.verbs.sync import sync_mark
 
     if locate.is_served(board.location):
@@ -72,7 +72,11 @@ def _synced(board: "Board") -> "MirrorSync":
 
 
 def mirror(board: "Board") -> "MirrorSync":
-    """Sync the mirror. A board that the project's settings name takes the repository's folder."""
+    """Sync the mirror.
+
+    A board that has no mirror yet, and that the project's settings name, adopts the mirror folder
+    that is committed in the repository.
+    """
     from blackboard.features.mirror.verbs.sync import keep_up
 
     done = keep_up(board)

@@ -1,4 +1,4 @@
-"""What every feature stands on. It knows no concept but access and erasure."""
+"""The code that every feature depends on. Its only concepts are access and erasure."""
 
 from .manifest import Feature
 

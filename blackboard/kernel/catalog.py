@@ -14,7 +14,10 @@ T = TypeVar("T")
 
 
 class _Catalog(Mapping[str, T]):
-    """Only what a manifest declares counts, since only that goes into the index's revision."""
+    """Finds a class by name, but only if a manifest declares that name.
+
+    A class that is merely defined is ignored, because it is no part of the index's revision.
+    """
 
     def __init__(
         self, declared: Callable[[Feature], Sequence[str]], defined: Mapping[tuple[str, str], T]
@@ -30,7 +33,7 @@ class _Catalog(Mapping[str, T]):
             if not self._modules(name, feature):
                 installed.load_model(feature)
             module = self._modules(name, feature)[-1]
-            import_module(module)  # another thread may be half way through it, and this waits
+            import_module(module)  # this waits if another thread is still importing it
             self._found[name] = self._defined[name, module]
         return self._found[name]
 
@@ -55,7 +58,7 @@ KINDS: Mapping[str, type[Record]] = _Catalog(lambda feature: feature.kinds, DEFI
 
 @cache
 def reader_of(kind: str) -> Callable[[State, Any], Record]:
-    """What gives a record of this kind the status that it has in a state."""
+    """The function that gives a record of this kind as a reader sees it, with its status."""
     for feature in installed.stock():
         if isinstance(feature, StockFeature) and kind in feature.readers:
             return load(feature, feature.readers[kind])  # type: ignore[no-any-return]
@@ -64,7 +67,7 @@ def reader_of(kind: str) -> Callable[[State, Any], Record]:
 
 @cache
 def followers_of(kind: str) -> list[Callable[[Change, Stamp, State], Iterable[Change]]]:
-    """What gives other features' changes, when a record of this kind changes."""
+    """The functions by which other features react when a record of this kind changes."""
     return [
         load(feature, feature.followers[kind])
         for feature in installed.stock()

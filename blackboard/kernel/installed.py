@@ -20,7 +20,7 @@ ENTRY_POINTS = "blackboard.features"
 class PlugIns(NamedTuple):
     features: list[Feature]
     problems: dict[str, str]
-    """Why each of the others was left out, by the name of its entry point."""
+    """Why each faulty plug-in was left out, by the name of its entry point."""
 
 
 def stock() -> Iterator[Feature]:
@@ -35,7 +35,7 @@ def features() -> Iterator[Feature]:
 
 @cache
 def plug_ins() -> PlugIns:
-    """A plug-in is loaded whole, and one that is faulty is left out whole."""
+    """Load and check the installed plug-ins. Nothing of a faulty one is used."""
     found = PlugIns([], {})
     if not _may_have_plug_ins():
         return found
@@ -78,7 +78,7 @@ def _names_plug_ins(metadata: str) -> bool:
 
 
 def warn(message: str) -> None:
-    """It is logged, since a filter could turn a warning into an error that stops every command."""
+    """Use the log, since a filter could turn a Python warning into an error in every command."""
     import logging
 
     logging.getLogger("blackboard.plug_ins").warning(message)

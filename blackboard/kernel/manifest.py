@@ -32,7 +32,7 @@ class Feature:
     verbs: Mapping[str, str] = field(default_factory=dict)
     commands: Mapping[str, str] = field(default_factory=dict)
     routes: Mapping[str, str] = field(default_factory=dict)
-    """Only for stock features: for each further name after /v1/, a verb such as "query"."""
+    """Only for stock features: extra HTTP routes. It maps a name after /v1/ to a verb's name."""
     tools: Sequence[str] = ()
     briefing: Mapping[int, str] = field(default_factory=dict)
     exports: Sequence[str] = ()
@@ -47,22 +47,29 @@ class StockFeature(Feature):
     """For a kind of record, a function of a state and a record that gives it as `get` shows it."""
     sql_rows: Mapping[str, str] = field(default_factory=dict)
     """For a kind of record, a function of a view and a version's row, which gives the row for SQL.
-    Rows are made again after an erasure, so they may hold other records' text. If a trim may have
-    taken those, it raises `Cut`, and is then given the whole history."""
+
+    The row may include other records' text, because rows are made again after an erasure. If those
+    records may have been trimmed, the function raises `Cut`, and is called again with the whole
+    history.
+    """
     followers: Mapping[str, str] = field(default_factory=dict)
-    """For a lower feature's kind of record, a function of a change to one, its event and the state
-    before it, which gives this feature's changes that follow."""
+    """For another feature's kind of record, a function that reacts when such a record changes.
+
+    It takes the change, its event and the state before that event, and gives this feature's own
+    changes.
+    """
     shared_topics: Mapping[int, str] = field(default_factory=dict)
     """The topics that an agent needs to work with others, by their place in a grant."""
     erased_with: Sequence[str] = ()
     """Functions of a view and an event's id, which give the ids of more events to erase with it."""
     salvages: Sequence[str] = ()
     """Functions of a view, a folder of sidecars from before an erasure, and an empty folder. They
-    copy there what the erasure did not touch."""
+    copy to the empty folder whatever the erasure did not touch."""
     before_trim: Sequence[str] = ()
-    """Functions of a session and the last position to be trimmed, which write what lets more go."""
+    """Functions of a session and the last position to be trimmed. They run before a trim, and write
+    events that allow it to remove more."""
     finished: Sequence[str] = ()
-    """Functions of a trim's `Plan`, which tell it what of the feature's is no longer in force."""
+    """Functions of a trim's `Plan`, which add the feature's finished work to that plan."""
     after_erasure: Sequence[str] = ()
     """Functions of a session, which delete what the feature keeps of erased records."""
     internal: Sequence[str] = ()
@@ -70,5 +77,6 @@ class StockFeature(Feature):
 
 
 def load(feature: Feature, target: str) -> Any:
+    """Import what a target, such as "verbs:BookmarkVerbs", names in the feature's package."""
     module, _, name = target.partition(":")
     return attrgetter(name)(import_module(f"{feature.package}.{module}"))

@@ -32,7 +32,7 @@ class Tool:
     budget_share: float = 0
     """The part of the reply's size limit that a verb always gets as `max_chars`."""
     reply: Callable[[Any, str, Mapping[str, Any], Any], Any] | None = None
-    """Given the board, the action, its arguments and its result, gives what to answer."""
+    """A function of the board, the action, its arguments and its result, which gives the reply."""
 
 
 class Prompt(NamedTuple):
@@ -57,13 +57,13 @@ class StockTool(Tool):
     fixed: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """For an action, arguments that its verb gets unless the call gives them."""
     extras: Mapping[str, Callable[[Any, Any], Mapping[str, Any]]] = field(default_factory=dict)
-    """For an action, what gives more fields for its reply, from the board and the verb's result."""
+    """For an action, a function of the board and the result that gives more fields to reply."""
     examples: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """For an action that `example` does not show, the arguments of a good call."""
     briefly: Mapping[str, Callable[[Any], Any]] = field(default_factory=dict)
-    """For an action that gives a list, what to show of each item in place of all of it."""
+    """For an action that gives a list, a function that gives the short form of an item."""
     without_arguments: Callable[[Any], Any] | None = None
-    """Given the board, gives what to answer a call that has no arguments."""
+    """A function of the board, which gives the reply to a call that has no arguments."""
     prompts: Mapping[str, Prompt] = field(default_factory=dict)
 
 

@@ -7,7 +7,7 @@ import sys
 
 from blackboard import __version__
 
-TYPE_CHECKING = False  # importing it would slow every hook
+TYPE_CHECKING = False  # importing it from typing would slow every hook
 if TYPE_CHECKING:
     from collections.abc import Sequence
 

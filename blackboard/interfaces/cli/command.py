@@ -170,6 +170,7 @@ class Subcommand(click.Command):
 
 
 def show(result: object, *, as_json: bool) -> None:
+    """Print a command's result. `None` prints nothing."""
     if result is None:
         return
     if isinstance(result, Said):

@@ -15,8 +15,8 @@ from .command import CommandCall, Subcommand
 def hook(call: CommandCall, client: str) -> None:
     """Answer a coding agent's event, given as JSON on standard input.
 
-    `blackboard setup` makes the agent call this. Even if it fails, it exits with 0 within
-    2 seconds.
+    `blackboard setup` makes the agent call this. Even if it fails, it exits with 0, and it waits
+    at most 4 seconds for the board.
 
     Example:
         blackboard hook --agent claude

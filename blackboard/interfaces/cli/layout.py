@@ -85,7 +85,8 @@ def _list(page: Sequence[Any]) -> None:
 def _table(items: list[BaseModel]) -> None:
     """A terminal gets the first few columns that hold something. A pipe always gets them all."""
     records, terminal = isinstance(items[0], Record), sys.stdout.isatty()
-    old_id = [_OLD_ID] * any(isinstance(item, Record) and item._old_id() for item in items)
+    has_old_ids = any(isinstance(item, Record) and item._old_id() for item in items)
+    old_id = [_OLD_ID] if has_old_ids else []
     if terminal:
         filled = old_id + _filled_fields(items)
         names = ["id", "position", "agent"] * records + filled[:_MOST_OWN_COLUMNS]

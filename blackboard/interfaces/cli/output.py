@@ -43,9 +43,9 @@ def remark(text: str) -> None:
 
 @contextmanager
 def cautions_remarked() -> Iterator[None]:
-    """Put verbs' cautions on standard error as they come, in place of logging them.
+    """Print verbs' cautions on standard error as they come, in place of logging them.
 
-    A terminal is also told of slow work on cold storage.
+    On a terminal, also print the stages of slow work on cold storage.
     """
     with (
         _remarked("blackboard.cautions"),

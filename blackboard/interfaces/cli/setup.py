@@ -70,7 +70,7 @@ def setup(call: CommandCall, client: str, check: bool, remove: bool) -> Said:
 
 
 def _opened(call: CommandCall, *, create: bool) -> Board:
-    """Hooks fail in silence, so this is where to learn that a token does not name their agent."""
+    """Open the board, and explain a token that does not name the agent. A hook could not tell."""
     try:
         return call.open(create=create)
     except Denied as error:

@@ -145,6 +145,7 @@ def _list(call: CommandCall, name: str | None) -> Said | None:
 
 @contextmanager
 def _loading(folders: tuple[str, ...]) -> Iterator[None]:
+    """Load projections from these folders too, for the length of the block."""
     from blackboard.analytics.registry import FOLDERS
 
     usual = os.environ.get(FOLDERS, "")

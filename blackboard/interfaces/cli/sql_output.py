@@ -68,7 +68,7 @@ def csv_blocks(names: Sequence[str], rows: Iterable[Sequence[Any]]) -> Iterator[
 
 
 def _inert(cell: object) -> str:
-    """An apostrophe makes a spreadsheet show as text what it would otherwise run."""
+    """Put an apostrophe before a cell that a spreadsheet would run as a formula."""
     text = as_text(cell)
     return f"'{text}" if _FORMULA.match(text) and not _NEGATIVE.fullmatch(text) else text
 

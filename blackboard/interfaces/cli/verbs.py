@@ -27,6 +27,7 @@ class Signature:
         self._doc = verb.function.__doc__
         self._parameters = [each for each in every if each.form.kind != "python"]
         self.spellable = not any(each.required and each.form.kind == "python" for each in every)
+        """Whether every required argument can be written on a command line."""
 
     def command(
         self, name: str, callback: Callable[..., object], *more: click.Option
@@ -91,6 +92,7 @@ def verb_command(path: tuple[str, ...], verb: Verb[..., Any]) -> Subcommand:
 
 @contextmanager
 def _done_once_printed(delivery: Delivery) -> Iterator[None]:
+    """Record the result as shown, but only after it has reached standard output."""
     yield
     sys.stdout.flush()
     delivery.done()

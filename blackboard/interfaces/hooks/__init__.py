@@ -55,7 +55,7 @@ def _extra_wait(event: bytes) -> float:
 
 
 def _servers() -> list[str]:
-    """Their sockets, with the likeliest first."""
+    """The sockets of running MCP servers. Those that began in this folder come first."""
     try:
         folder, near = sockets_folder(), socket_prefix()
         names = os.listdir(folder) if is_private(folder) else []
@@ -65,7 +65,7 @@ def _servers() -> list[str]:
 
 
 def _answered_by(path: str, request: bytes, deadline: float, extra: float) -> bool:
-    """Offer the work to a server. It starts only if we are still there when it accepts."""
+    """Offer the work to a server. It begins only after we confirm, so no work is done twice."""
     if deadline - time.monotonic() < WAIT_SECONDS - 2 * OFFER_SECONDS:
         return False
     server = _socket.socket(_socket.AF_UNIX)
@@ -102,9 +102,9 @@ def _child(request: bytes) -> _socket.socket:
 
 
 def _pass_on(worker: _socket.socket, deadline: float, extra: float) -> bool:
-    """Give the worker's line to the host, and wait for the rest of its work. False if none came.
+    """Give the worker's reply to the host, and then wait for the rest of its work.
 
-    Only the line gets the `extra` seconds.
+    Gives False if no reply came. The `extra` seconds apply only to the wait for the reply.
     """
     line = _read(worker.fileno(), deadline + extra, until=b"\n")
     if not line.endswith(b"\n"):

@@ -15,6 +15,7 @@ from .conversation import Conversation
 _SIZE = re.compile(rb'"tokens":\s*\{\s*"input":\s*(\d{1,12})')
 _TAIL_BYTES = 2**22
 _FALL = 0.8
+"""A request below this share of the previous one's size shows a compression."""
 
 
 def has_happened(talk: Conversation) -> bool:

@@ -15,6 +15,7 @@ from blackboard.interfaces.preferences import HEADING, preferences
 
 from . import mirror
 from .conversation import Conversation
+from .hosts import Json
 from .notes import OWED, REST_OWED, noting_trouble
 
 MAX_BYTES = 9_000
@@ -36,7 +37,7 @@ class Context:
         self._parts: list[str] = []
         self._afterwards: list[Callable[[], None]] = []
         self._given: list[str] = []
-        """The lessons in it."""
+        """The ids of the lessons that are already in this reply."""
         self._asked = ""
         self.more: dict[str, Any] = {}
         """Other fields for the reply."""
@@ -46,7 +47,11 @@ class Context:
     def add(
         self, make: Callable[[int], object], *, most: int = MAX_BYTES, first: bool = False
     ) -> None:
-        """Add the text that `make` gives for a number of characters, if there is room for any."""
+        """Add the text that `make` gives, if there is room for any.
+
+        `make` takes a limit in characters. Room is counted in bytes, so it is called again with a
+        lower limit until its text fits.
+        """
         chars = room = min(most, MAX_BYTES - sum(_size(part + _GAP) for part in self._parts))
         with noting_trouble():
             while chars >= LEAST_CHARS:
@@ -128,18 +133,21 @@ class Context:
         talk = self._talk
         if self._asked:
             self.add(self._memories, most=2500)
-        if not ((text := _GAP.join(self._parts)) or self.more):
+        text = _GAP.join(self._parts)
+        if not (text or self.more):
             talk.reply({})
-        elif not talk.reply(
-            talk.host.going_on(text)
-            if talk.event.moment == "stop"
-            else talk.host.telling(talk.event, text, **self.more)
-        ):
+        elif not talk.reply(self._in_hosts_form(text)):
             return
         self.heard = bool(text)
         for record in self._afterwards:
             with noting_trouble():
                 record()
+
+    def _in_hosts_form(self, text: str) -> Json:
+        host, event = self._talk.host, self._talk.event
+        if event.moment == "stop":
+            return host.going_on(text)
+        return host.telling(event, text, **self.more)
 
     def _news(self, chars: int) -> object:
         subagent = self._talk.event.subagent
@@ -161,10 +169,8 @@ class Context:
         return f"From the blackboard. {hits}" if hits else ""
 
     def _preferences(self, chars: int) -> str:
-        notes, shown, owed = (
-            self._talk.notes,
-            *map(self._talk.own, ("preferences", _PREFERENCES_OWED)),
-        )
+        notes = self._talk.notes
+        shown, owed = self._talk.own("preferences"), self._talk.own(_PREFERENCES_OWED)
         known = notes.items(shown)
         waiting = {host_notes.digest(line): line for line in preferences(self._talk.board)}
         waiting = {key: line for key, line in waiting.items() if key not in known}
@@ -176,7 +182,10 @@ class Context:
 
         def record() -> None:
             notes.add(shown, given)
-            notes.write(owed) if len(given) < len(waiting) else notes.drop(owed)
+            if len(given) < len(waiting):
+                notes.write(owed)
+            else:
+                notes.drop(owed)
 
         once_shown(record)
         return "\n".join([HEADING, *given.values()]) if given else ""
@@ -186,7 +195,7 @@ class Context:
 def telling(talk: Conversation) -> Iterator[Context]:
     """Gather a reply and send it. Use it only at an event whose reply the model is given.
 
-    Any text at a stop makes the agent go on, so news alone comes then only if it has a message.
+    Any text at a stop makes the agent go on, so news is added then only if it includes a message.
     """
     stopping = talk.event.moment == "stop"
     with host_notes.telling(talk.board.location, talk.run) as our_turn:

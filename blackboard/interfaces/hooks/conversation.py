@@ -32,14 +32,14 @@ class Conversation:
     """The host's process."""
     notes: Notes
     reply: Callable[[Json], bool]
-    """Answers the host, and says whether the answer reached it. With {}, it need not wait."""
+    """Answers the host, and says whether the answer reached it. {} means no text."""
 
     def own(self, note: str) -> str:
-        """The name of a note on what this context has been shown. A subagent has its own."""
+        """The name of this context's copy of a note. Each subagent is a context of its own."""
         return f"{note}-{host_notes.digest(self.event.subagent)}"
 
     def shell_flags(self) -> str:
-        """What a `blackboard` command in the host's shell needs, to be this conversation's."""
+        """The flags that put a `blackboard` command from the host's shell in this run."""
         if self.host.shares_variables:
             return ""
         flags = ["--agent", self.board.agent, "--run", self.run]
@@ -69,7 +69,7 @@ class Conversation:
             except NotFound:
                 self.begin()
             except Conflict:
-                if self.event.moment == "prompt":  # any other event is a straggler
+                if self.event.moment == "prompt":  # any other event came late, after the end
                     self.begin()
 
     def _renewed(self) -> None:

@@ -1,4 +1,4 @@
-"""The files that a tool call works on, and a warning if another has reserved one that it edits."""
+"""The files that a tool call works on, and warnings if it edits any that others have reserved."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -20,7 +20,7 @@ _BATCH = 50
 
 
 def named(talk: Conversation) -> list[str]:
-    """The files that the tool was given, from the checkout's root like a lesson's patterns."""
+    """The files that the tool was given, relative to the checkout's root, as in lessons."""
     return [_from_root(talk, path) for path in talk.event.paths]
 
 
@@ -35,7 +35,7 @@ def edits_checkout(talk: Conversation) -> bool:
 
 
 def warnings(talk: Conversation) -> Iterator[tuple[str, str]]:
-    """For each reservation of another's that the call would break, a key and the warning."""
+    """A key and a warning for each of other agents' reservations that the call would break."""
     done = "are about to edit" if talk.event.moment == "before" else "have just edited"
     for held, paths in _reserved(talk, edited(talk)):
         files = listing(paths, 200)
@@ -50,7 +50,7 @@ def warnings(talk: Conversation) -> Iterator[tuple[str, str]]:
 
 
 def _reserved(talk: Conversation, paths: Iterable[str]) -> Iterable[tuple[Reservation, list[str]]]:
-    """Each reservation of another's that covers any of the paths, with those that it covers."""
+    """Others' reservations that cover any of the paths, each with the paths that it covers."""
     here = _here(talk)
     inside = [path for path in paths if relative_to_checkout(path, here) not in (None, ".")]
 

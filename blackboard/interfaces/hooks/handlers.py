@@ -74,10 +74,15 @@ def stop(talk: Conversation) -> None:
             going_on = context.heard
     else:
         talk.reply({})
-    talk.notes.write(_WENT_ON) if going_on else talk.notes.drop(_WENT_ON)
+    if going_on:
+        talk.notes.write(_WENT_ON)
+    else:
+        talk.notes.drop(_WENT_ON)
     with noting_trouble():
         _record_turn(talk)
-    talk.notes.drop("answer", EDITED, *["prompt"] * (not going_on))
+    talk.notes.drop("answer", EDITED)
+    if not going_on:
+        talk.notes.drop("prompt")
     mirror.sync(talk)
 
 

@@ -10,6 +10,7 @@ from typing import Any, Literal
 Moment = Literal[
     "start", "subagent", "prompt", "before", "after", "failed", "compact", "answer", "stop", "end"
 ]
+"""Our name for a kind of event. "before", "after" and "failed" are about a tool call."""
 Json = dict[str, Any]
 
 _PATH_FIELDS = ("file_path", "notebook_path", "path")
@@ -61,13 +62,13 @@ class Claude:
         "SessionEnd": "end",
     }
     hears: Collection[Moment] = {"start", "subagent", "prompt", "before", "after", "failed"}
-    """When it passes our words to the model."""
+    """The moments at which it passes our reply to the model."""
     shares_server = False
     """Whether conversations in other worktrees use the same MCP server."""
     shares_variables = True
     """Whether a hook can set environment variables for the model's shell."""
     marks_going_on = True
-    """Whether a stop says that the one before it was refused."""
+    """Whether its stop event says that the previous stop made the agent go on."""
 
     def read(self, sent: Json) -> Event | None:
         """None for an event that we have no use for."""

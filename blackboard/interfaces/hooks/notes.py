@@ -12,11 +12,12 @@ KEPT_SECONDS = 30 * 24 * 3600
 EDITED = "edited"
 """The note of the files that this turn has edited."""
 OWED = "briefing-owed"
-"""The note that a conversation has from its start or compaction until a briefing reaches it."""
+"""The note that a briefing is owed. It lasts from a start or a compaction until one is shown."""
 REST_OWED = "opening-owed"
-"""The note that the MCP server gave that briefing, so that hooks owe only what goes with it.
+"""The note that the MCP server gave that briefing. A hook must still give what comes with it:
+the preferences, the mirror's troubles and the shell's flags.
 
-It has some text if the server gave the preferences too.
+The note is not empty if the server gave the preferences too.
 """
 RENEWED = "renewed"
 """The note that hooks keep this run alive."""
@@ -56,7 +57,7 @@ class Notes:
             self.write(name, lines, mode="a")
 
     def items(self, name: str, *, within: float = KEPT_SECONDS) -> list[str]:
-        """What has been added to a list in that many seconds, each once."""
+        """The items added to a list in the last `within` seconds, without repeats."""
         since = time.time() - within
         lines = (line.partition(" ") for line in self.read(name).split("\n"))
         return [*dict.fromkeys(x for at, _, x in lines if at.isdigit() and int(at) > since)]
@@ -71,6 +72,7 @@ class Notes:
 
 
 def lease_in(location: str, run: str | None, otherwise: float) -> float:
+    """The lease to use in a run: the hooks' own if they keep it alive, or else `otherwise`."""
     return LEASE_SECONDS if run and Notes(location, run).has(RENEWED) else otherwise
 
 
@@ -78,7 +80,10 @@ def drop_old_notes() -> None:
     for note in host_notes.folder(make=True).iterdir():
         with suppress(OSError):
             if time.time() - note.stat().st_mtime > KEPT_SECONDS:
-                shutil.rmtree(note) if note.is_dir() else note.unlink()
+                if note.is_dir():
+                    shutil.rmtree(note)
+                else:
+                    note.unlink()
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """Keeping a thin client's hooks from holding up the coding agent while the server is away.
 
-One hook finds that out. Those that follow let the host go on at once, and then try the server, so
-what they have to record is stored as soon as it is back.
+The first hook that cannot reach the server leaves a note. Later hooks let the host go on at once,
+and only then try the server. So they record their events again as soon as the server is back.
 """
 
 from collections.abc import Callable

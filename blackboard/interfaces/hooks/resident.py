@@ -1,4 +1,4 @@
-"""The socket by which a running MCP server does the work of hooks, which then start no board.
+"""The socket by which a running MCP server does hooks' work, so that they open no board.
 
 Nothing depends on it: a hook that no server answers does the work itself.
 """
@@ -30,7 +30,7 @@ _LEFT_TO_THE_HOOK: set[Moment] = {"start", "stop", "end"}
 
 
 class Resident:
-    """Answers the hooks of one board, which it opens for the first of them, until it is closed."""
+    """Answers the hooks of one board until it is closed. It opens the board at the first hook."""
 
     def __init__(self, location: str | None) -> None:
         self._location, self._identity = location, identity()
@@ -77,6 +77,7 @@ class Resident:
                 say(hook, None)
 
     def _taken(self, hook: socket.socket) -> "tuple[Request, Board] | None":
+        """Read a hook's request and agree to it. None leaves the work to the hook."""
         hook.settimeout(PATIENCE_SECONDS)
         with hook.makefile("rb") as sent:
             theirs, *request = marshal.load(sent)

@@ -10,11 +10,11 @@ import stat
 
 AGREED = b"y"
 PATIENCE_SECONDS = 3
-"""How long a worker waits for a hook's next word."""
+"""How long a worker waits for the hook's next message."""
 
 
 def identity() -> list[str]:
-    """What a hook and a server must share, or the server would not do as the hook would."""
+    """The installation and settings, which must be equal for a server to do a hook's work."""
     homes = ["BLACKBOARD_HOME"] if os.environ.get("BLACKBOARD_HOME") else ["HOME", "XDG_DATA_HOME"]
     settings = [
         os.environ.get(name, "") for name in ("BLACKBOARD_KEYS", "BLACKBOARD_TOKEN", *homes)
@@ -33,5 +33,5 @@ def is_private(folder: str) -> bool:
 
 
 def socket_prefix() -> str:
-    """How the names of the sockets of servers in the current folder begin."""
+    """The start of a socket's name, for any server that began in the current folder."""
     return f"{os.stat('.').st_ino}-"

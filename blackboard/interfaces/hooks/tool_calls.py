@@ -20,7 +20,7 @@ RENEW_SECONDS = 60
 LAST_EDIT = "last-edit"
 """The note of the board's position at the latest edit."""
 PROMPT_OWED = "prompt-owed"
-"""The note that the host took no reply to the prompt, so that the next reply must serve."""
+"""The note that the prompt's lessons and memories are owed, since this host takes no reply then."""
 _ERROR_CHARS = 4000
 _COMMAND_CHARS = 1000
 _BULKY_TOOLS = re.compile(r"Bash|Grep|WebFetch|mcp__(?!blackboard__).*")
@@ -28,7 +28,7 @@ _BULKY_TOOLS = re.compile(r"Bash|Grep|WebFetch|mcp__(?!blackboard__).*")
 _BULKY_FIELDS = {"stdout", "stderr", "output", "content", "result", "text"}
 _OURS = re.compile(r"mcp_+blackboard_")
 _CLAIMING = re.compile(r"\btasks\s+claim")
-"""A command that may have made a claim, whose shorter lease is then brought up to the run's."""
+"""A command that may have claimed a task. Renewing at once gives the claim the run's lease."""
 
 
 def before(talk: Conversation) -> None:

@@ -94,7 +94,7 @@ class Request:
 
 
 def work(request: bytes, descriptor: int) -> None:
-    """Be the hook's child process."""
+    """Do the work in the hook's child process. `descriptor` is the socket to the hook."""
     with socket.socket(fileno=descriptor) as hook:
         with noting_trouble():
             if asked := Request.of(*marshal.loads(request)[1:]):
@@ -112,7 +112,7 @@ def say(hook: socket.socket, reply: Json | None) -> bool:
 
 
 def _reached(asked: Request, hook: socket.socket) -> "Board":
-    """The board. If its server is away, the host is let go before the server is tried again."""
+    """Open the board. If its server is away, let the host go on before trying again."""
     location = asked.location
     opening = partial(open_board, location, agent=asked.agent, run=asked.run)
     if not locate.is_served(location):
