@@ -23,7 +23,8 @@ from blackboard.log.address import Address
 
 from . import refusals
 from .login import connect_options
-from .wire import Dismissed, Doubt, Leaderless, Refusal, Transient, Wire
+from .shortcut import Answer, Shortcut
+from .wire import Dismissed, Doubt, Leaderless, Refusal, Request, Transient, Wire
 
 RETRY_SECONDS = 25.0
 DOUBT_SECONDS = 1.0
@@ -47,6 +48,7 @@ class Connection:
         self._submitting = RLock()  # collecting an abandoned reader submits work too
         self._closed = Event()
         self._loop = asyncio.new_event_loop()
+        self._shortcut = Shortcut(self._loop)
         self._thread = Thread(target=self._loop.run_forever, name="blackboard-nats", daemon=True)
         self._thread.start()
 
@@ -66,6 +68,15 @@ class Connection:
         except Transient:
             self.troubled_at = time.monotonic()
             return self._retry(action)
+
+    def ask(self, wire: Wire, request: Request, listening: str = "") -> Answer | None:
+        """Make one request on this thread, if the shortcut is open. None if it was not sent."""
+        if wire is not self._wire or not wire.client.is_connected or os.getpid() != self._process:
+            return None
+        answer = self._shortcut.ask(wire, request, listening)
+        if answer and not answer.reply:
+            self.troubled_at = time.monotonic()
+        return answer
 
     def submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
         """Start `work` on the loop without waiting for it."""
@@ -102,9 +113,11 @@ class Connection:
             if self._closed.is_set():
                 return
             self._closed.set()
+        self._shortcut.close()
         asyncio.run_coroutine_threadsafe(self._shut_down(), self._loop).result()
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
+        self._shortcut.close()
         self._loop.close()
 
     def _check_process(self) -> None:

@@ -7,6 +7,7 @@ writes. When an echo is late or lost, it asks the server.
 """
 
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 
 import nats.errors
@@ -24,7 +25,7 @@ _MOST_TIMES = 4096
 
 
 class Echoes:
-    """Used on the connection's loop alone."""
+    """Used on the connection's loop alone, but for `route_of` and `sequence_and_time`."""
 
     def __init__(self, subjects: Subjects) -> None:
         self._subjects = subjects
@@ -35,11 +36,15 @@ class Echoes:
         self._times: dict[int, int] = {}
         """By sequence."""
 
-    async def route(self, wire: Wire, lane: str, among: int) -> str:
-        """The end of the subject for a write to this lane, which is sent `among` so many."""
+    def route_of(self, lane: str) -> str:
+        """The end of the subject for a write to this lane."""
+        return self._route if lane == FREE_LANE else lane
+
+    async def listen(self, wire: Wire, lane: str, among: int) -> None:
+        """Get ready for the echo of a write to this lane, which is sent `among` so many."""
         if wire is not self._wire:
             self._wire, self._recent = wire, {}
-        route, recent = self._route if lane == FREE_LANE else lane, self._recent
+        route, recent = self.route_of(lane), self._recent
         worth_hearing = among <= _ROUTES // 2 or lane == FREE_LANE or route in recent
         listening = recent[route] = recent.pop(route, None)
         if worth_hearing and not listening and not wire.thrifty:
@@ -47,7 +52,6 @@ class Echoes:
             recent[route] = await wire.client.subscribe(subject, cb=self.hear)
         if len(recent) > _ROUTES and (oldest := recent.pop(next(iter(recent)))):
             await oldest.unsubscribe()
-        return route
 
     async def close(self) -> None:
         recent, self._recent = self._recent, {}
@@ -64,11 +68,15 @@ class Echoes:
 
     async def hear(self, message: Msg) -> None:
         """A process that waits on the log hears every echo, so its guarded commits gain too."""
-        headers = message.headers or {}
-        if headers.get(SITE_HEADER, "") != self._subjects.site:
-            return  # it may come from a board of the same name in another domain
         if len(self._times) >= _MOST_TIMES:
             self.forget()
-        with suppress(KeyError, ValueError, TypeError):
-            time = stream.microseconds(headers["Nats-Time-Stamp"])
-            self._times[int(headers["Nats-Sequence"])] = time
+        if echo := self.sequence_and_time(message.headers or {}):
+            self._times[echo[0]] = echo[1]
+
+    def sequence_and_time(self, headers: Mapping[str, str]) -> tuple[int, int] | None:
+        if headers.get(SITE_HEADER, "") != self._subjects.site:
+            return None  # it may come from a board of the same name in another domain
+        try:
+            return int(headers["Nats-Sequence"]), stream.microseconds(headers["Nats-Time-Stamp"])
+        except (KeyError, ValueError, TypeError):
+            return None

@@ -46,7 +46,7 @@ class JetStreamLog:
         self._subjects = subjects = Subjects(address)
         self._clock_offset = time.time_ns() // 1000 - _ticks()
         self._connection = Connection(address, options)
-        self._parts = parts = Parts(self._connection, subjects, self._note)
+        self._parts = parts = Parts(self._connection, subjects, self._note, self._note_time)
         self._tail: Tail | None = None
         self._making_tail = forks.mutex()
         self._closed = False
@@ -61,7 +61,7 @@ class JetStreamLog:
             raise
 
     def head(self) -> Head:
-        return self._connection.call(self._parts.head)
+        return self._parts.head_here(self._wire) or self._connection.call(self._parts.head)
 
     def now(self) -> int:
         return _ticks() + self._clock_offset
@@ -79,9 +79,9 @@ class JetStreamLog:
             yield from map(part.placed, part.reader.read(max(0, after - part.after), last))
 
     def read_lane(self, lane: str) -> Iterator[Entry]:
-        first = self.start().sequence
+        first, last = self.start().sequence, self.head().sequence
         for part in self._parts.kept:
-            end = part.after + (part.length or part.highest)
+            end = last if part.length is None else part.after + part.length
             entries = map(part.placed, part.reader.read_lane(lane))
             yield from (entry for entry in entries if entry.sequence <= end)
         if self.start().sequence > first:
@@ -92,8 +92,11 @@ class JetStreamLog:
 
     def append_all(self, appends: Sequence[Append]) -> list[Appended]:
         sendings = [Sending(*each, checks.objection(each, self.max_bytes)) for each in appends]
-        parts, retrying = self._parts, False
+        parts = self._parts
         part = parts.present
+        if len(sendings) == 1 and (entry := self._append_here(part, sendings[0])):
+            return [entry]
+        retrying = any(each.trouble for each in sendings)
 
         async def append(wire: Wire) -> None:
             nonlocal retrying, part
@@ -163,6 +166,21 @@ class JetStreamLog:
             part.reader.close()
         self._connection.close()
 
+    def _append_here(self, part: Part, sending: Sending) -> Entry | None:
+        """The usual write, by the shortcut. After None, the loop goes on from where it got to."""
+        if sending.outcome or part.open_at is None:
+            return None
+        highest = part.highest
+        entry = part.publisher.publish_here(self._connection, self._wire, sending)
+        if entry and part.surely_holds([sending.sequence], highest):
+            self._note_stored(part, entry)
+            return entry
+        return None
+
+    def _note_stored(self, part: Part, last: Entry) -> None:
+        part.highest = last.sequence - part.after
+        self._clock_offset = max(self._clock_offset, last.time - _ticks())
+
     async def _confirm(self, wire: Wire, part: Part, acked: list[Sending], highest: int) -> None:
         """Give entries to the sendings that the part holds. The others must be sent again."""
         if not acked:
@@ -176,9 +194,7 @@ class JetStreamLog:
                     each.sequence = 0
         await part.publisher.confirm(wire, [each for each in acked if each.sequence])
         if stored := [each.outcome for each in acked if isinstance(each.outcome, Entry)]:
-            last, latest, *_ = max(stored)
-            part.highest = last - part.after
-            self._clock_offset = max(self._clock_offset, latest - _ticks())
+            self._note_stored(part, max(stored))
 
     async def _open(self, address: Address, create: bool, replicas: int, wire: Wire) -> str:
         parts, asked_at = self._parts, time.monotonic()
@@ -218,6 +234,9 @@ class JetStreamLog:
     def _note(self, wire: Wire, info: stream.Info) -> None:
         self._wire = wire
         self.max_bytes = stream.largest_message(wire, info.config) - stream.HEADER_BYTES
+        self._note_time(info)
+
+    def _note_time(self, info: stream.Info) -> None:
         if info.ts:
             self._clock_offset = stream.microseconds(info.ts) - _ticks()
 

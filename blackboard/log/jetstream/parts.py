@@ -44,7 +44,7 @@ class Part:
             connection.location, self.subjects, self.echoes, self.reader, self.after
         )
         self.highest = 0
-        """The last sequence that is known to be an entry's."""
+        """A sequence that is known to be an entry's: the last one that a reply has named."""
         self.length: int | None = None
         """How many entries it has, once another part follows it."""
         self.open_at: float | None = None
@@ -56,10 +56,11 @@ class Part:
 
     def surely_holds(self, sequences: Sequence[int], highest: int) -> bool:
         """Whether new acknowledgements need no look. `highest` is from before the sending."""
-        if min(sequences) <= highest or self.length is not None or self.open_at is None:
+        open_at = self.open_at
+        if min(sequences) <= highest or self.length is not None or open_at is None:
             return False
         unbroken = max(sequences) == highest + len(sequences)
-        return unbroken or time.monotonic() - self.open_at < FENCE_SECONDS
+        return unbroken or time.monotonic() - open_at < FENCE_SECONDS
 
     async def end(self, wire: Wire) -> Head | None:
         """The last entry before the fence, if there is a fence."""
@@ -91,16 +92,23 @@ class Part:
 
 
 class Parts:
-    """Changed on the connection's loop alone."""
+    """Changed on the connection's loop alone, but for a part's `highest` and `open_at`."""
 
     def __init__(
-        self, connection: Connection, subjects: Subjects, noted: Callable[[Wire, stream.Info], None]
+        self,
+        connection: Connection,
+        subjects: Subjects,
+        noted: Callable[[Wire, stream.Info], None],
+        timed: Callable[[stream.Info], None],
     ) -> None:
-        """`noted` is given each answer about the present part."""
+        """Each answer about the present part goes to `noted`, or from the shortcut to `timed`."""
         self.subjects = subjects
         self.instance = ""
         self.directory: Directory | None = None
-        self._connection, self._noted = connection, noted
+        self._connection, self._noted, self._timed = connection, noted, timed
+        self._fences = {"subjects_filter": subjects.fence("*")}
+        self._open_config: stream.Config | None = None
+        """The settings of the last stream that was seen open."""
         self.kept = [Part(self, connection, Listed())]
 
     @property
@@ -109,8 +117,24 @@ class Parts:
 
     async def ask(self, wire: Wire) -> stream.Info | None:
         """The present part's stream. The same answer tells whether it holds a fence."""
-        query = {"subjects_filter": self.subjects.fence("*")}
-        return await stream.find(wire, self.present.subjects.stream, query)
+        return await stream.find(wire, self.present.subjects.stream, self._fences)
+
+    def head_here(self, wire: Wire) -> Head | None:
+        """The head by the shortcut, if nothing has changed but for new entries."""
+        part, asked_at = self.present, time.monotonic()
+        if part.open_at is None:
+            return None
+        answer = self._connection.ask(wire, stream.asking(wire, part.subjects.stream, self._fences))
+        info = answer.decoded(stream.Info) if answer else None
+        if (
+            not info
+            or info.config != self._open_config
+            or info.state.subjects
+            or info.is_leaderless
+        ):
+            return None
+        self._timed(info)
+        return _seen_open(part, info, asked_at)
 
     async def head(self, wire: Wire) -> Head:
         while True:
@@ -146,8 +170,8 @@ class Parts:
         if not self.subjects.rolled:
             self.subjects.note(info.config)
         self._note(wire, part, info)
-        part.highest, part.open_at = info.state.last_seq, asked_at
-        return _last(part, info)
+        self._open_config = info.config
+        return _seen_open(part, info, asked_at)
 
     async def follow(self, wire: Wire) -> Directory | None:
         """Read the directory afresh, and go on to the part that it announces if that has begun."""
@@ -215,6 +239,11 @@ class Parts:
 def is_open(info: stream.Info) -> bool:
     """For an answer from `ask`."""
     return provision.is_open(info.config) and not info.state.subjects
+
+
+def _seen_open(part: Part, info: stream.Info, asked_at: float) -> Head:
+    part.highest, part.open_at = info.state.last_seq, asked_at
+    return _last(part, info)
 
 
 def _last(part: Part, info: stream.Info) -> Head:

@@ -13,6 +13,7 @@ from blackboard.common.errors import BlackboardError, Denied
 from blackboard.log.contract import FREE_LANE, Appended, Cut, Entry, Stale
 
 from . import refusals, stream
+from .connection import Connection
 from .echoes import Echoes
 from .reader import EntryReader
 from .subjects import SITE_HEADER, Subjects
@@ -34,7 +35,7 @@ class Sending:
 
 
 class Publisher:
-    """Used on the connection's loop alone."""
+    """Used on the connection's loop alone, but for `publish_here`."""
 
     def __init__(
         self, location: str, subjects: Subjects, echoes: Echoes, reader: EntryReader, after: int
@@ -66,6 +67,26 @@ class Publisher:
                 each.outcome = Stale(each.lane)
         await self.publish(wire, unconditional)
 
+    def publish_here(self, connection: Connection, wire: Wire, sending: Sending) -> Entry | None:
+        """Try the shortcut, on the caller's thread. Gives the entry if its echo has come too.
+
+        The sending gets a sequence if it is acknowledged, and a trouble if its fate is unknown.
+        If it was refused it gets neither, and `publish` will find out why.
+        """
+        if (site := self._subjects.settled_site(wire)) is None:
+            return None
+        echoed = self._subjects.echoed + self._echoes.route_of(sending.lane)
+        if not (answer := connection.ask(wire, self._request(sending, site), echoed)):
+            return None
+        if (ack := answer.decoded(stream.Ack)) is None:
+            sending.trouble = Transient("the write was not acknowledged")
+            return None
+        sending.sequence = 0 if ack.error else ack.seq
+        for sequence, time in filter(None, map(self._echoes.sequence_and_time, answer.heard)):
+            if sequence == sending.sequence:
+                return Entry(self._after + sequence, time, sending.lane, sending.data)
+        return None
+
     async def confirm(self, wire: Wire, sendings: Sequence[Sending]) -> None:
         """Learn the times of entries that are acknowledged: from echoes, or else by asking."""
         unheard = []
@@ -81,17 +102,20 @@ class Publisher:
         self, wire: Wire, sendings: Sequence[Sending], site: str
     ) -> list[stream.Ack | Exception]:
         self._echoes.forget()
-        subjects, requests = self._subjects, []
         for each in sendings:
-            route = await self._echoes.route(wire, each.lane, len(sendings))
-            headers = {SITE_HEADER: subjects.site} if subjects.site else {}
-            if each.lane != FREE_LANE and each.expected is not None:
-                headers[stream.EXPECTED] = str(max(0, each.expected - self._after))
-            requests.append(Request(subjects.entries(site) + route, each.data, headers or None))
-        replies = await wire.pipeline(requests, stream.Ack)
+            await self._echoes.listen(wire, each.lane, len(sendings))
+        replies = await wire.pipeline([self._request(each, site) for each in sendings], stream.Ack)
         if isinstance(replies[0], Denied) and all(isinstance(each, Denied) for each in replies):
             raise replies[0]  # another site's subjects may be allowed
         return replies
+
+    def _request(self, sending: Sending, site: str) -> Request:
+        subjects = self._subjects
+        headers = {SITE_HEADER: subjects.site} if subjects.site else {}
+        if sending.lane != FREE_LANE and sending.expected is not None:
+            headers[stream.EXPECTED] = str(max(0, sending.expected - self._after))
+        subject = subjects.entries(site) + self._echoes.route_of(sending.lane)
+        return Request(subject, sending.data, headers or None)
 
     async def _read_back(self, wire: Wire, sending: Sending) -> None:
         try:

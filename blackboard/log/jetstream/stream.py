@@ -10,7 +10,7 @@ import msgspec
 
 from blackboard.log.contract import MAX_ENTRY_BYTES
 
-from .wire import Leaderless, Refusal, Reply, Transient, Wire
+from .wire import Leaderless, Refusal, Reply, Request, Transient, Wire
 
 NO_STREAM = 10059
 EXPECTED = "Nats-Expected-Last-Subject-Sequence"
@@ -67,6 +67,10 @@ class Info(Reply):
     ts: str = ""
     total: int = 0
 
+    @property
+    def is_leaderless(self) -> bool:
+        return self.cluster is not None and not self.cluster.leader
+
 
 class Described(Reply):
     """A stream with all its settings, known to us or not."""
@@ -90,9 +94,14 @@ class _Got(Reply):
     message: Stored | None = None
 
 
+def asking(wire: Wire, stream: str, query: dict[str, Any]) -> Request:
+    """The request that `info` makes."""
+    return Request(wire.subject(f"STREAM.INFO.{stream}"), msgspec.json.encode(query))
+
+
 async def info(wire: Wire, stream: str, query: dict[str, Any] | None = None) -> Info:
     answer = await wire.api(f"STREAM.INFO.{stream}", Info, query)
-    if answer.cluster is not None and not answer.cluster.leader:
+    if answer.is_leaderless:
         raise Leaderless("the stream has no leader")
     wire.board_cluster = answer.cluster.name if answer.cluster else ""
     return answer

@@ -120,6 +120,16 @@ class Subjects:
         taken = await listeners(wire, self.entries(domain), 1)
         return os.urandom(4).hex() if taken else domain
 
+    def settled_site(self, wire: Wire) -> str | None:
+        """The site that `write` would use with nothing to find out first. Any thread may ask."""
+        if self._barred:
+            return None
+        if site := self.site:
+            return site
+        counted_at = self._counted_at
+        is_recent = counted_at is not None and time.monotonic() - counted_at <= RECOUNT_SECONDS
+        return "" if is_recent and not (wire.domain or self._heard()) else None
+
     async def write(self, wire: Wire, send: Callable[[str], Awaitable[T]]) -> T:
         """Await `send` with the site to write to. It is empty if no namesake has been heard."""
         if self.site and not self._barred:
@@ -165,7 +175,8 @@ class Subjects:
         return confirmed
 
     def _heard(self) -> bool:
-        return bool(self._counting and self._counting.done() and self._counting.result() > 1)
+        counting = self._counting
+        return bool(counting and counting.done() and counting.result() > 1)
 
     async def _give_site(self, wire: Wire) -> None:
         """The old subjects stay, for programs that know no others. The log's change comes last."""
@@ -202,6 +213,9 @@ class _Added(Subjects):
 
     def lane_of(self, subject: str) -> str | None:
         return subject.split(".", 5)[4] if subject.startswith(self.stored) else None
+
+    def settled_site(self, wire: Wire) -> str | None:
+        return ""
 
     async def write(self, wire: Wire, send: Callable[[str], Awaitable[T]]) -> T:
         return await send("")

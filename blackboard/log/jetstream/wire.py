@@ -7,6 +7,7 @@ caller has given up, and a request in flight fails as soon as the wire does.
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
+from ipaddress import ip_address
 from itertools import count
 from typing import Any, NamedTuple, TypeVar
 
@@ -92,11 +93,22 @@ class _Client(Client):
             writer.transport.get_protocol()._over_ssl = True
         return super()._connect_command()
 
+    def login(self) -> bytes:
+        """The command with which it logged in."""
+        return super()._connect_command()
+
+    def plain_peer(self) -> tuple[str, int] | None:
+        """The server's address, if they talk without TLS and its login is not signed."""
+        writer = getattr(self._transport, "_io_writer", None)
+        if not writer or writer.get_extra_info("sslcontext") or self._signature_cb:
+            return None
+        peer = writer.get_extra_info("peername")
+        return peer and peer[:2]  # type: ignore[no-any-return]
+
     @staticmethod
     def _parse_header_lines(raw: bytes) -> dict[str, str]:
         """Every write waits for an echo's headers, and nats-py reads them a letter at a time."""
-        pairs = (line.partition(":") for line in raw.decode(errors="replace").split("\r\n"))
-        return {name.strip(): value.strip() for name, colon, value in pairs if colon}
+        return header_fields(raw)
 
 
 class Wire:
@@ -135,6 +147,13 @@ class Wire:
             or self.domain != greeting.get("domain", "")
             or self.board_cluster not in ("", greeting.get("cluster"), greeting.get("server_name"))
         )
+
+    @property
+    def local_peer(self) -> tuple[str, int] | None:
+        """Where a shortcut may connect: to a server on this machine that holds the board itself."""
+        peer = self.client.plain_peer()
+        near = peer and ip_address(peer[0]).is_loopback and not (self.linked or self.thrifty)
+        return peer if near else None
 
     def subject(self, verb: str) -> str:
         """The subject of a call to the JetStream API."""
@@ -189,7 +208,7 @@ class Wire:
             for inbox in inboxes:
                 subject, answer = self._pending[inbox]
                 try:
-                    replies.append(_decoded(await answer, kind, subject))
+                    replies.append(_decoded((await answer).data, kind, subject))
                 except Exception as failure:
                     replies.append(failure)
         finally:
@@ -284,10 +303,15 @@ class Wire:
             _fail(answer, Dismissed(said) if dismissed else Transient("the connection was lost"))
 
 
-def _decoded(message: Msg, kind: type[R], subject: str) -> R:
-    if not message.data:
+def header_fields(raw: bytes) -> dict[str, str]:
+    pairs = (line.partition(":") for line in raw.decode(errors="replace").split("\r\n"))
+    return {name.strip(): value.strip() for name, colon, value in pairs if colon}
+
+
+def _decoded(data: bytes, kind: type[R], subject: str) -> R:
+    if not data:
         raise nats.errors.NoRespondersError
-    reply = msgspec.json.decode(message.data, type=kind)
+    reply = msgspec.json.decode(data, type=kind)
     if reply.error:
         raise Refusal(reply.error.code, reply.error.err_code, reply.error.description, subject)
     return reply
