@@ -87,7 +87,14 @@ def _tracer() -> "Tracer | None":
     trace = sys.modules.get("opentelemetry.trace")
     if trace is None or not hasattr(trace, "get_tracer"):
         return None
+    if getattr(trace, "_TRACER_PROVIDER", True) is None and not _is_provider_named():
+        return None  # asking would read the environment, which takes longer than all the rest
     return _tracer_of(trace.get_tracer_provider())
+
+
+@cache
+def _is_provider_named() -> bool:
+    return "OTEL_PYTHON_TRACER_PROVIDER" in os.environ
 
 
 @cache

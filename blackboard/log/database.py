@@ -21,7 +21,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from threading import RLock
-from typing import Literal
+from typing import Generic, Literal, TypeVar
 
 from blackboard.common import forks
 from blackboard.log import disk
@@ -31,10 +31,13 @@ BUSY_SECONDS = 30
 READER_SECONDS = 2.0
 """How long an erasure waits for readers to leave a WAL, before it says that content remains."""
 Mode = Literal["ro", "rw", "rwc"]
+T = TypeVar("T")
 
 # The bytes that SQLite locks while it has a database open: https://sqlite.org/walformat.html
 _DATABASE_IN_USE = 0x40000002, 510
 _MEMORY_IN_USE = 128, 1
+# The same page describes the header of the shared memory, which every commit rewrites.
+_HEADER_BYTES, _COMMIT_COUNT = 96, struct.Struct("8xI")
 _WAL_FLAG_OFFSET, _WAL_FLAG = 18, b"\x02"
 _SIZE = """SELECT (page_count - freelist_count) * page_size
 FROM pragma_page_count, pragma_freelist_count, pragma_page_size"""
@@ -66,6 +69,15 @@ class Database:
         """Whether it is closed, as it is in a forked child."""
         return self._file is None or not self._file.connections
 
+    def stamp(self) -> bytes:
+        """Bytes that change whenever anyone commits, or none if that cannot be told."""
+        memory = self._file.memory if self._file else None
+        return b"" if memory is None else os.pread(memory, _HEADER_BYTES, 0)
+
+    def is_readable(self) -> bool:
+        """Neither dropped, nor failing `check_memory`."""
+        return bool((file := self._file) and file.connections and not file.has_shrunk())
+
     def check_memory(self) -> None:
         """Touching shared memory whose file has been cut short would kill the process."""
         if self._file and self._file.has_shrunk():
@@ -73,10 +85,10 @@ class Database:
 
     def check_reading(self) -> None:
         """A cheaper `check`. While our locks hold, no SQLite process deletes the WAL."""
-        if self._file and self._file.guarded:
-            self.check_memory()
-        else:
+        if not (file := self._file) or not file.guarded:
             self.check()
+        elif file.has_shrunk():
+            self.check_memory()
 
     def check(self) -> None:
         """Raise `Detached` if other processes no longer share this connection's WAL."""
@@ -126,6 +138,32 @@ class Database:
             self.close()
 
 
+class Remembered(Generic[T]):
+    """A query's result, kept for as long as the database's `stamp` stays the same."""
+
+    def __init__(self) -> None:
+        self._kept: tuple[bytes, T | None] = b"", None
+
+    def at(self, stamp: bytes) -> T | None:
+        kept_at, result = self._kept
+        return result if stamp == kept_at else None
+
+    def keep(self, stamp: bytes, result: T) -> None:
+        """Take the stamp before making the query, or a commit could come between them unseen."""
+        self._kept = stamp, result if len(stamp) == _HEADER_BYTES else None
+
+    def advance(self, stamp: bytes, result: T) -> None:
+        """The caller's own commit has changed the result. Keep it, if there was no other commit."""
+        kept_at, known = self._kept
+        is_whole = known is not None and len(stamp) == _HEADER_BYTES
+        if is_whole and _commit_count(stamp) == _commit_count(kept_at) + 1:
+            self._kept = stamp, result
+
+
+def _commit_count(stamp: bytes) -> int:
+    return _COMMIT_COUNT.unpack_from(stamp)[0]  # type: ignore[no-any-return]
+
+
 class _File:
     """This process's locks on one database file, shared by all its connections to that file."""
 
@@ -138,7 +176,8 @@ class _File:
         self._descriptors = [descriptor]
         self.guarded = False
         self._wal, self._wal_identity = "", (0, 0)
-        self._memory: int | None = None
+        self.memory: int | None = None
+        """A descriptor of its shared memory, the `-shm` file."""
         self._memory_bytes = 0
 
     @staticmethod
@@ -160,7 +199,7 @@ class _File:
 
     def enter(self, connection: sqlite3.Connection, mode: Mode) -> None:
         """Have a new connection open the WAL, under locks that keep it from being deleted."""
-        if self._memory is not None:
+        if self.memory is not None:
             if self.is_detached():
                 raise Detached("its write-ahead log was deleted or replaced")
             connection.execute("PRAGMA schema_version")
@@ -174,15 +213,15 @@ class _File:
                 turn.enter_context(disk.locked(self.path.parent, BUSY_SECONDS))
             connection.execute("PRAGMA schema_version")
             self._wal_identity = _identity(Path(self._wal).stat())
-            self._memory = os.open(f"{self.path}-shm", os.O_RDONLY)
-            self._descriptors.append(self._memory)
-            _hold(self._memory, *_MEMORY_IN_USE)
+            self.memory = os.open(f"{self.path}-shm", os.O_RDONLY)
+            self._descriptors.append(self.memory)
+            _hold(self.memory, *_MEMORY_IN_USE)
             self.has_shrunk()
 
     def has_shrunk(self) -> bool:
-        if self._memory is None:
+        if self.memory is None:
             return False
-        size = os.lseek(self._memory, 0, os.SEEK_END)
+        size = os.lseek(self.memory, 0, os.SEEK_END)
         if size < self._memory_bytes:
             self._memory_bytes = sys.maxsize  # for good, though another process may grow it again
             return True
@@ -190,13 +229,13 @@ class _File:
         return False
 
     def is_detached(self) -> bool:
-        if self._memory is None:
+        if self.memory is None:
             return False
         try:
             wal = os.stat(self._wal)  # noqa: PTH116  on every call
         except (FileNotFoundError, NotADirectoryError):
             return True
-        unlinked = not os.fstat(self._memory).st_nlink
+        unlinked = not os.fstat(self.memory).st_nlink
         return _identity(wal) != self._wal_identity or unlinked or self.has_shrunk()
 
     def release(self, connection: sqlite3.Connection | None) -> None:
@@ -238,7 +277,7 @@ class _File:
     def _let_go(self) -> None:
         if _files.get(self.identity) is self:
             del _files[self.identity]
-        self._memory = None
+        self.memory = None
         while self._descriptors:
             os.close(self._descriptors.pop())
 

@@ -30,7 +30,7 @@ from blackboard.log.contract import (
     Start,
     entry_or_raise,
 )
-from blackboard.log.database import BUSY_SECONDS, READER_SECONDS, Database
+from blackboard.log.database import BUSY_SECONDS, READER_SECONDS, Database, Remembered
 from blackboard.log.nudge import Waiters
 
 if TYPE_CHECKING:
@@ -70,6 +70,7 @@ class SQLiteLog:
         self._reading, self._writing = forks.mutex(), forks.mutex()
         self._recorder: Recorder | None = None
         self._closed = False
+        self._head = Remembered[Head]()
         self._use("stored_events")
         file = folder / "log.db"
         self._file = str(file)
@@ -95,6 +96,8 @@ class SQLiteLog:
         try:
             with self._reading:
                 self._check()
+                if head := self._head.at(stamp := self._for_reads.stamp()):
+                    return head
                 row = self._reader.execute(self._head_sql).fetchone()
                 if row and (row[1] or 0) < 0:  # the front of a log that has been cut
                     self._marks()
@@ -103,7 +106,8 @@ class SQLiteLog:
             raise disk.explain(error, self.location) from error
         if row is None or row[0] != self.instance:
             raise checks.replaced(self.location)
-        return Head(row[1] or 0, int(row[2] or 0))
+        self._head.keep(stamp, head := Head(row[1] or 0, int(row[2] or 0)))
+        return head
 
     def now(self) -> int:
         return self._clock()
@@ -224,6 +228,8 @@ class SQLiteLog:
                 recorder = self._recorder = self._recorder or _recorder(self._writer)
                 with self._for_writes.writing():
                     outcomes = recorder.append(appends, self._clock)
+                    if outcomes and type(last := outcomes[-1]) is Entry:
+                        self._head.advance(self._for_writes.stamp(), Head(last.sequence, last.time))
         except disk.FAULTS as error:
             raise disk.explain(error, self.location) from error
         self._waiters.nudge_all()

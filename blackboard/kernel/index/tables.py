@@ -19,7 +19,7 @@ from blackboard.common.errors import BlackboardError, Corrupt, Invalid, Unavaila
 from blackboard.kernel.model.patterns import matches
 from blackboard.log import disk
 from blackboard.log.database import BUSY_SECONDS as BUSY_SECONDS
-from blackboard.log.database import Database, reading
+from blackboard.log.database import Database, Remembered, reading
 from blackboard.log.frames import FIRST_DIGEST
 
 from . import inserts
@@ -152,12 +152,16 @@ class Tables:
         self._db: sqlite3.Connection | None = None
         self._inode = 0
         self._writing = False
+        self._progress = Remembered[bytes]()
+        self._saving: bytes | None = None
+        """The progress that the open transaction has saved."""
 
     def open(self, *, afresh: bool = False) -> None:
         """Connect. With `afresh`, first delete the file, unless someone has replaced it already."""
         with self.mutex:
             moved = self._db is not None and self.has_moved()
             self.close()
+            self._progress = Remembered()
             try:
                 self.path.parent.mkdir(parents=True, exist_ok=True)
                 if (afresh and not moved) or not self.path.exists():
@@ -240,24 +244,36 @@ class Tables:
             self._writing = True
             db.execute("BEGIN IMMEDIATE")
             result = work()
+            database, saving = self._database or _refuse(), self._saving
+            is_moving = saving and self._progress.at(database.stamp()) not in (None, saving)
             db.execute("COMMIT")
+            if saving and is_moving:  # SQLite writes nothing for a row that stays the same
+                self._progress.advance(database.stamp(), saving)
             return result
         finally:
-            self._writing = False
+            self._writing, self._saving = False, None
             if db.in_transaction:
                 db.rollback()
 
     def progress(self) -> Progress:
-        rows = self.query("SELECT CAST(body AS BLOB), checksum FROM progress")
-        if not rows:
-            return Progress()
-        if crc32(rows[0][0]) != rows[0][1]:
-            raise altered()
-        return _decode_progress(rows[0][0].removeprefix(_TRIMMED))
+        with self.mutex:
+            # A transaction that only reads goes on seeing the file as it was when it began.
+            is_frozen = not self._writing and self._connection().in_transaction
+            stamp = b"" if is_frozen else (self._database or _refuse()).stamp()
+            if not (body := self._saving or self._progress.at(stamp)):
+                if not (rows := self.query("SELECT CAST(body AS BLOB), checksum FROM progress")):
+                    return Progress()
+                [(body, checksum)] = rows
+                if crc32(body) != checksum:
+                    raise altered()
+                self._progress.keep(stamp, body)
+        return _decode_progress(body.removeprefix(_TRIMMED))
 
     def save(self, progress: Progress) -> None:
         body = (_TRIMMED if progress.trims else b"") + msgspec.msgpack.encode(progress)
-        self.query("REPLACE INTO progress VALUES (1, ?, ?)", [body, crc32(body)])
+        with self.mutex:
+            self.query("REPLACE INTO progress VALUES (1, ?, ?)", [body, crc32(body)])
+            self._saving = body if self._writing else None
 
     def vacuum(self) -> None:
         self._use(Database.vacuum)
@@ -281,7 +297,7 @@ class Tables:
 
     def _connection(self) -> sqlite3.Connection:
         database = self._database or _refuse()
-        if self._writing:  # checked when the transaction began
+        if self._writing or database.is_readable():  # a transaction was checked when it began
             return database.connection
         # A forked child has closed what it inherited, but may go on reading an inherited page.
         if database.is_dropped and not self.has_moved():
