@@ -3,13 +3,14 @@
 import os
 import random
 import sqlite3
-from contextlib import suppress
+from contextlib import closing, suppress
+from functools import partial
 
 import pytest
 
 from blackboard import BlackboardError, Board, Invalid, LeaseLost, Unavailable
 from blackboard.kernel.index import host
-from blackboard.kernel.index.tables import Tables
+from blackboard.kernel.index.tables import Progress, Tables
 
 pytestmark = pytest.mark.usefixtures("few_tables")
 
@@ -147,3 +148,20 @@ def test_random_writes_fold_as_they_do_with_no_memo(ann, location, monkeypatch):
     assert ann.head() > 50
     monkeypatch.setattr("blackboard.kernel.index.memo.Memo.takes", lambda *_: False)
     assert ann.verify().problems == []
+
+
+def test_progress_follows_other_connections_and_rollbacks_but_not_within_a_snapshot(tmp_path):
+    with closing(Tables(tmp_path / "i.db")) as ours, closing(Tables(tmp_path / "i.db")) as theirs:
+        ours.open()
+        theirs.open()
+        for tables, sequence in [(ours, 1), (ours, 2), (theirs, 3), (ours, 3), (theirs, 4)]:
+            tables.atomically(partial(tables.save, Progress(sequence)))
+            assert ours.progress() == theirs.progress() == Progress(sequence)
+        with pytest.raises(ZeroDivisionError):
+            ours.atomically(lambda: ours.save(Progress(9)) or 1 / 0)
+        ours.query("BEGIN")
+        assert ours.progress().sequence == 4
+        theirs.atomically(partial(theirs.save, Progress(5)))
+        assert ours.progress().sequence == 4
+        ours.query("COMMIT")
+        assert ours.progress().sequence == 5

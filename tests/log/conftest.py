@@ -1,10 +1,14 @@
 import uuid
+from contextlib import ExitStack, closing
 
 import pytest
+from support.servers import server_binary
 from support.sites import Sites
 
 from blackboard import Board
+from blackboard.log import locate
 from blackboard.log.jetstream import connection, cuts, parts
+from blackboard.log.server import LocalServer
 
 
 @pytest.fixture
@@ -31,3 +35,25 @@ def new_host(sites, tmp_path, monkeypatch):
         return sites.enter_context(Board.open(url, **{"agent": "scout", **options}))
 
     return new_host
+
+
+@pytest.fixture
+def stack():
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def serve(stack, tmp_path):
+    def serve(settings=""):
+        store = tmp_path / uuid.uuid4().hex
+        return stack.enter_context(LocalServer(store, binary=server_binary(), settings=settings))
+
+    return serve
+
+
+@pytest.fixture
+def open_log(stack):
+    return lambda url, **options: stack.enter_context(
+        closing(locate.open_log(url, create=True, **options))
+    )

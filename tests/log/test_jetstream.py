@@ -1,25 +1,22 @@
 """What is particular to JetStream: operators, restarts, pauses, failover and logging in."""
 
-import os
 import shutil
 import signal
 import subprocess
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing
 
 import nkeys
 import pytest
-from support.servers import as_operator, free_port, server_binary
+from support.servers import as_operator, free_port, paused, until
 
 from blackboard.common.errors import Corrupt, Denied, Invalid, Unavailable
-from blackboard.log import locate
 from blackboard.log.contract import Append, Entry, Stale
 from blackboard.log.jetstream import connection, consumer, tail, wire
 from blackboard.log.jetstream import log as jetstream
 from blackboard.log.jetstream.connection import DOUBT_SECONDS
-from blackboard.log.server import LocalServer
 
 USER = "authorization { user: agent, password: 's3cret/@' }\n"
 
@@ -39,28 +36,6 @@ def impatient(monkeypatch):
 
 
 @pytest.fixture
-def stack():
-    with ExitStack() as stack:
-        yield stack
-
-
-@pytest.fixture
-def serve(stack, tmp_path):
-    def serve(settings=""):
-        store = tmp_path / uuid.uuid4().hex
-        return stack.enter_context(LocalServer(store, binary=server_binary(), settings=settings))
-
-    return serve
-
-
-@pytest.fixture
-def open_log(stack):
-    return lambda url, **options: stack.enter_context(
-        closing(locate.open_log(url, create=True, **options))
-    )
-
-
-@pytest.fixture
 def log(nats_server, open_log):
     return open_log(f"{nats_server.url}/{uuid.uuid4().hex}")
 
@@ -77,23 +52,6 @@ def info(log):
 
 def fill(log, count):
     return [log.append(b"%d" % number) for number in range(count)]
-
-
-def until(condition):
-    deadline = time.monotonic() + 10
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
-@contextmanager
-def paused(server):
-    server.process.send_signal(signal.SIGSTOP)
-    os.waitpid(server.process.pid, os.WUNTRACED)  # on a busy machine it runs on for a moment
-    try:
-        yield
-    finally:
-        server.process.send_signal(signal.SIGCONT)
 
 
 def test_the_stream_keeps_everything(log):

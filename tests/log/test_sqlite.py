@@ -208,3 +208,18 @@ def test_a_write_is_refused_once_its_wal_has_been_deleted(log, folder):
     (folder / "log.db-wal").unlink()
     with pytest.raises(Corrupt, match="write-ahead log was deleted"):
         log.append(b"lost")
+
+
+def test_the_head_is_remembered_only_until_anyone_commits(log, folder):
+    chance, asked = random.Random(1), []
+    log._reader.set_trace_callback(asked.append)
+    with closing(SQLiteLog(folder, create=False)) as other:
+        for _ in range(200):
+            for writer in chance.choices([log, other], k=chance.randrange(1, 4)):
+                last = writer.append(b"x")
+            if chance.random() < 0.1:
+                other.empty_wal()
+            assert log.head() == other.head() == last[:2]
+    log.head()
+    asked.clear()
+    assert (log.append(b"x")[:2], asked) == (log.head(), [])

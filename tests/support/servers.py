@@ -2,8 +2,11 @@
 
 import asyncio
 import os
+import signal
 import socket
 import subprocess
+import time
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -41,3 +44,20 @@ def as_operator(url, action):
             return await action(client.jetstream())
 
     return asyncio.run(run())
+
+
+def until(condition):
+    deadline = time.monotonic() + 10
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+@contextmanager
+def paused(server):
+    server.process.send_signal(signal.SIGSTOP)
+    os.waitpid(server.process.pid, os.WUNTRACED)  # on a busy machine it runs on for a moment
+    try:
+        yield
+    finally:
+        server.process.send_signal(signal.SIGCONT)
