@@ -244,11 +244,11 @@ class Tables:
             self._writing = True
             db.execute("BEGIN IMMEDIATE")
             result = work()
-            database, saving = self._database or _refuse(), self._saving
-            is_moving = saving and self._progress.at(database.stamp()) not in (None, saving)
+            saving = self._saving
+            is_moving = saving and self._progress.at(self._stamp()) not in (None, saving)
             db.execute("COMMIT")
             if saving and is_moving:  # SQLite writes nothing for a row that stays the same
-                self._progress.advance(database.stamp(), saving)
+                self._progress.advance(self._stamp(), saving)
             return result
         finally:
             self._writing, self._saving = False, None
@@ -257,9 +257,7 @@ class Tables:
 
     def progress(self) -> Progress:
         with self.mutex:
-            # A transaction that only reads goes on seeing the file as it was when it began.
-            is_frozen = not self._writing and self._connection().in_transaction
-            stamp = b"" if is_frozen else (self._database or _refuse()).stamp()
+            stamp = self._stamp()
             if not (body := self._saving or self._progress.at(stamp)):
                 if not (rows := self.query("SELECT CAST(body AS BLOB), checksum FROM progress")):
                     return Progress()
@@ -294,6 +292,13 @@ class Tables:
                 return work(self._database or _refuse())
             except (sqlite3.Error, OSError) as error:
                 raise self._translated(error) from error
+
+    def _stamp(self) -> bytes:
+        """A transaction that only reads has none, since it does not see later commits."""
+        database = self._database or _refuse()
+        if self._writing or not (database.is_dropped or database.connection.in_transaction):
+            return database.stamp()
+        return b""
 
     def _connection(self) -> sqlite3.Connection:
         database = self._database or _refuse()

@@ -58,14 +58,14 @@ class Shortcut:
         opened = None
         try:
             opened = self._open(wire)
-            return opened and opened.ask(request, listening)
+            return opened.ask(request, listening) if opened else None
         except BaseException as error:
             self.close()
             # An `OSError` with no number is a signal handler's, and is meant for the caller.
             if not (isinstance(error, _Failed) or getattr(error, "errno", None)):
                 raise
             self._rests_until = time.monotonic() + REST_SECONDS
-            return opened and Answer(b"", [])
+            return Answer(b"", []) if opened else None
         finally:
             self._in_use.release()
 
