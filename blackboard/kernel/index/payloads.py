@@ -5,7 +5,7 @@ so a host that saw it and a host that came after its erasure end up with the sam
 """
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Annotated, Any
@@ -74,14 +74,13 @@ def _read(
     return shape.model_validate_json(_encode({**facts, **secret}), strict=True), facts, content
 
 
-def evolved(payload: Payload, stamp: Stamp, state: State) -> list[Change]:
+def evolved(payload: Payload, stamp: Stamp, state: State, *, stock: bool) -> list[Change]:
     """The event's changes. Whatever is wrong with a plug-in's raises one of `UNFIT`."""
-    if is_stock(payload):
-        changes = list(payload.evolve(stamp, state))
+    if stock:
+        changes = [*payload.evolve(stamp, state)]
         for change in changes.copy():
-            if change.kind._FOLLOWED:
-                for follow in followers_of(change.kind._KIND):
-                    changes += follow(change, stamp, state)
+            for follow in _followers(change.kind):
+                changes += follow(change, stamp, state)
         return changes
     with _any_fault_as_unfit():
         changes = list(payload.evolve(stamp, state))
@@ -91,6 +90,11 @@ def evolved(payload: Payload, stamp: Stamp, state: State) -> list[Change]:
         if len(made) > len({*made}):
             raise ValueError("an event makes at most one record of a kind")
     return changes
+
+
+@cache
+def _followers(kind: type[Record]) -> Sequence[Callable[[Change, Stamp, State], Iterable[Change]]]:
+    return followers_of(kind._KIND) if kind._FOLLOWED else ()
 
 
 def report(payload: Payload, stamp: Stamp, fault: Exception) -> None:

@@ -10,6 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 from blackboard.common.errors import Invalid
 from blackboard.kernel.catalog import TYPES
 from blackboard.kernel.index import payloads
+from blackboard.kernel.installed import is_stock
 from blackboard.kernel.model import values
 from blackboard.kernel.model.overlay import Overlay
 from blackboard.kernel.model.records import Record
@@ -208,7 +209,7 @@ def _check_defaults(shape: type[Payload], change: Change, *, is_new: bool) -> No
 
 def _evolved(payload: Payload, stamp: Stamp, state: State, when: str) -> list[Change]:
     try:
-        changes = payloads.evolved(payload, stamp, state)
+        changes = payloads.evolved(payload, stamp, state, stock=is_stock(payload))
         payloads.check(payload, stamp, changes)
     except payloads.UNFIT as error:
         cause = error.__cause__ or error

@@ -162,7 +162,7 @@ class _Loader:
             heading = Heading(id, type, version, topic, msgspec.json.decode(facts))
             stamp = Stamp._make((id, position, from_micros(time), *signed, topic))
             read = heading, *payloads.read(heading, content), fate
-            self._fold.refold(read, stamp, Progress(position=last, time=time))
+            self._fold.effects.refold(read, stamp, Progress(position=last, time=time))
             counted = "UPDATE events SET bookkeeping = ?, shown = ? WHERE position = ?"
             self._tables.query(counted, (quiet, shown, position))
 
