@@ -10,8 +10,6 @@ from typing import Any
 
 _OTLP = {"http/protobuf": "proto_http", "grpc": "proto_grpc", "http/json": "json_http"}
 """Each protocol's suffix, as in the exporter otlp_proto_http and its package's name."""
-console_to_stderr = False
-"""Set by the command line, whose standard output holds its answer."""
 
 
 def names(signal: str) -> list[str]:
@@ -23,7 +21,7 @@ def names(signal: str) -> list[str]:
     return [name for name in each if name not in ("", "none")]
 
 
-def set_up(signal: str) -> None:
+def set_up(signal: str, *, console_to_stderr: bool) -> None:
     """Set the signal's global provider. A bad setting is logged, since it must not stop a write."""
     import logging
 
@@ -31,7 +29,7 @@ def set_up(signal: str) -> None:
     exporters = []
     for name in names(signal):
         try:
-            exporters.append(_exporter(signal, name))
+            exporters.append(_exporter(signal, name, console_to_stderr))
         except Exception as error:
             warn("OpenTelemetry %s are not sent to %r: %s", signal, name, error)
     if exporters:
@@ -41,7 +39,7 @@ def set_up(signal: str) -> None:
             warn("OpenTelemetry %s are off: %s. Correct the OTEL_ variables.", signal, error)
 
 
-def _exporter(signal: str, name: str) -> Any:
+def _exporter(signal: str, name: str, console_to_stderr: bool) -> Any:
     from importlib.metadata import entry_points
 
     installed = entry_points(group=f"opentelemetry_{signal}_exporter")

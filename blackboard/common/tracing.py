@@ -12,12 +12,12 @@ from contextvars import ContextVar
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from . import exporters
-
 if TYPE_CHECKING:
     from opentelemetry.metrics import Meter
     from opentelemetry.trace import Tracer
 
+console_to_stderr = False
+"""Set by the command line, whose standard output holds its answer."""
 _OFF = nullcontext()
 _carried_parent = ContextVar[str | None]("traceparent", default=None)
 
@@ -108,11 +108,11 @@ def _tracer_of(provider: Any) -> "Tracer | None":
 
 @cache
 def _export_if_asked() -> None:
-    if exporters.names("traces"):
+    if _is_asked_for("traces"):
         from opentelemetry import trace
 
         if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
-            exporters.set_up("traces")
+            _set_up("traces")
 
 
 def flush() -> None:
@@ -143,11 +143,25 @@ def _meter_of(provider: Any) -> "Meter | None":
 
 @cache
 def _export_metrics_if_asked() -> None:
-    if exporters.names("metrics"):
+    if _is_asked_for("metrics"):
         from opentelemetry import metrics
 
         if _is_stand_in(metrics.get_meter_provider()):
-            exporters.set_up("metrics")
+            _set_up("metrics")
+
+
+def _is_asked_for(signal: str) -> bool:
+    if not any(name.startswith("OTEL_") for name in os.environ):
+        return False
+    from . import exporters
+
+    return bool(exporters.names(signal))
+
+
+def _set_up(signal: str) -> None:
+    from . import exporters
+
+    exporters.set_up(signal, console_to_stderr=console_to_stderr)
 
 
 def _is_stand_in(provider: object) -> bool:

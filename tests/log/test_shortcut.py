@@ -21,7 +21,7 @@ MONITORED = 'http: "127.0.0.1:-1"\n'
 
 @pytest.fixture(autouse=True)
 def soon(monkeypatch):
-    monkeypatch.setattr(shortcut, "BUSY_CALLS", 1)
+    monkeypatch.setattr(connection, "BUSY_CALLS", 1)
     monkeypatch.setattr(shortcut, "IDLE_SECONDS", 60)
     monkeypatch.setattr(connection, "DOUBT_SECONDS", 0.05)
 
@@ -77,7 +77,7 @@ def test_threads_each_get_their_own_entry(log):
 
 
 def test_it_opens_only_for_a_busy_process_and_closes_when_idle(server, open_log, monkeypatch):
-    monkeypatch.setattr(shortcut, "BUSY_CALLS", 5)
+    monkeypatch.setattr(connection, "BUSY_CALLS", 5)
     monkeypatch.setattr(shortcut, "IDLE_SECONDS", 0.3)
     log = open_log(f"{server.url}/ops")
     log.head()

@@ -29,9 +29,9 @@ def main(arguments: "Sequence[str] | None" = None) -> int:
         return serve(words[1:])
     if arguments is None:
         _tune_process(words[0] if words else "")
-    from blackboard.common import exporters
+    from blackboard.common import tracing
 
-    exporters.console_to_stderr = True
+    tracing.console_to_stderr = True
     try:
         if not words:
             from .completion import COMPLETING, complete

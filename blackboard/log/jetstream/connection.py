@@ -12,7 +12,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from queue import SimpleQueue
 from threading import Event, RLock, Thread
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 import nats.errors
@@ -23,12 +23,16 @@ from blackboard.log.address import Address
 
 from . import refusals
 from .login import connect_options
-from .shortcut import Answer, Shortcut
 from .wire import Dismissed, Doubt, Leaderless, Refusal, Request, Transient, Wire
+
+if TYPE_CHECKING:
+    from .shortcut import Answer, Shortcut
 
 RETRY_SECONDS = 25.0
 DOUBT_SECONDS = 1.0
 DIAL_SECONDS = 3.5
+BUSY_CALLS = 20
+"""The shortcut is opened once this many calls have come within a second."""
 
 T = TypeVar("T")
 Action = Callable[[Wire], Awaitable[T]]
@@ -48,7 +52,8 @@ class Connection:
         self._submitting = RLock()  # collecting an abandoned reader submits work too
         self._closed = Event()
         self._loop = asyncio.new_event_loop()
-        self._shortcut = Shortcut(self._loop)
+        self._shortcut: Shortcut | None = None
+        self._calls, self._counted_from = 0, 0.0
         self._thread = Thread(target=self._loop.run_forever, name="blackboard-nats", daemon=True)
         self._thread.start()
 
@@ -69,11 +74,14 @@ class Connection:
             self.troubled_at = time.monotonic()
             return self._retry(action)
 
-    def ask(self, wire: Wire, request: Request, listening: str = "") -> Answer | None:
+    def ask(self, wire: Wire, request: Request, listening: str = "") -> "Answer | None":
         """Make one request on this thread, if the shortcut is open. None if it was not sent."""
         if wire is not self._wire or not wire.client.is_connected or os.getpid() != self._process:
             return None
-        answer = self._shortcut.ask(wire, request, listening)
+        shortcut = self._shortcut
+        if not (shortcut and shortcut.is_open):
+            shortcut = self._shortcut_if_busy()
+        answer = shortcut.ask(wire, request, listening) if shortcut else None
         if answer and not answer.reply:
             self.troubled_at = time.monotonic()
         return answer
@@ -113,12 +121,28 @@ class Connection:
             if self._closed.is_set():
                 return
             self._closed.set()
-        self._shortcut.close()
+        self._close_shortcut()
         asyncio.run_coroutine_threadsafe(self._shut_down(), self._loop).result()
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
-        self._shortcut.close()
         self._loop.close()
+        self._close_shortcut()  # again, since a call may have been opening it
+
+    def _shortcut_if_busy(self) -> "Shortcut | None":
+        if (now := time.monotonic()) - self._counted_from > 1:
+            self._calls, self._counted_from = 0, now
+        self._calls += 1
+        if self._calls < BUSY_CALLS:
+            return None
+        from .shortcut import Shortcut
+
+        with self._submitting:
+            self._shortcut = self._shortcut or Shortcut(self._loop)
+        return self._shortcut
+
+    def _close_shortcut(self) -> None:
+        if self._shortcut:
+            self._shortcut.close()
 
     def _check_process(self) -> None:
         if os.getpid() != self._process:

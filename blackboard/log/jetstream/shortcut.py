@@ -20,8 +20,6 @@ from nats.protocol import command
 
 from .wire import REQUEST_SECONDS, R, Request, Wire, header_fields
 
-BUSY_CALLS = 20
-"""It opens once this many calls have come within a second."""
 IDLE_SECONDS = 2.0
 REST_SECONDS = 60.0
 """How long it stays closed after a failure, such as a server that has no connection to spare."""
@@ -48,8 +46,11 @@ class Shortcut:
         self._loop = loop
         self._in_use = Lock()
         self._socket: _Socket | None = None
-        self._calls, self._counted_from = 0, 0.0
         self._used_at = self._rests_until = 0.0
+
+    @property
+    def is_open(self) -> bool:
+        return self._socket is not None
 
     def ask(self, wire: Wire, request: Request, listening: str = "") -> Answer | None:
         """Send a request and wait for its reply. None if it was not sent."""
@@ -80,12 +81,7 @@ class Shortcut:
         if (opened := self._socket) and opened.wire is wire:
             return opened
         self.close()
-        if now - self._counted_from > 1:
-            self._calls, self._counted_from = 0, now
-        self._calls += 1
-        if self._calls < BUSY_CALLS or now < self._rests_until:
-            return None
-        if (peer := wire.local_peer) is None:
+        if now < self._rests_until or (peer := wire.local_peer) is None:
             return None
         try:
             opened = self._socket = _Socket(wire, peer)
