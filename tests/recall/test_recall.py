@@ -137,6 +137,15 @@ def test_the_whole_reply_fits(board, most):
 
 
 @pytest.mark.local
+def test_what_stands_is_found_behind_better_matches_that_do_not(board, monkeypatch):
+    monkeypatch.setattr("blackboard.features.recall.queries.searcher.CANDIDATES", 4)
+    kept = board.observe("a", "A longer note that speaks of the pool only once")
+    for n in range(6):
+        board.retract(board.observe("a", f"Pool pool {n}"), reason="Wrong")
+    assert [hit.id for hit in board.recall("pool")] == [kept.id]
+
+
+@pytest.mark.local
 def test_the_search_index_can_be_lost_and_keeps_nothing_erased(board, location):
     secret = board.observe("a", "token canarysecret")
     board.observe("a", "token rotation")

@@ -29,6 +29,7 @@ _CODE_LIKE = regex(r"[_\\@:]|\w\w\.\w|/.*/|[a-z][A-Z]|[A-Za-z]-?\d|\d\.\d+\.\d")
 _ACCENTS = regex("[\u0300-\u036f]")
 _AROUND_WORDS = ".,;:!?'\"`*()[]"
 _WIDENED = {code: code + 0xFEE0 for code in b"-_./\\@:+#"}
+"""Maps an identifier's punctuation to full-width forms, at which FTS5 does not split."""
 _COMMON = """
 a about after all also am an and any are as at be because been before being but by can could d did
 do does doing don for from had has have having he her here hers him his how i if in into is it its

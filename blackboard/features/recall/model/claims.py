@@ -78,7 +78,7 @@ _CODE = re.compile(r"[_./@\d]|\w-\w")
 class Claim(NamedTuple):
     subject: frozenset[str]
     words: frozenset[str]
-    """The stems of its telling words, the subject's among them, without its values."""
+    """The stems of the words that say what it is about. They include the subject, and no value."""
     spellings: tuple[str, ...]
     """Those words as they were written."""
     numbers: frozenset[str]
@@ -89,7 +89,7 @@ class Claim(NamedTuple):
 
 
 def claims_in(text: str) -> list[Claim]:
-    """The claims of a short text. A long one is a report, whose sentences rest on each other."""
+    """The claims of a short text. A long text gives none, since its sentences need each other."""
     if len(text) > MAX_CHARS:
         return []
     sentences = _SENTENCES.split(text.strip())
@@ -101,9 +101,11 @@ def stem(word: str) -> str:
 
 
 def _claim(sentence: str, is_alone: bool) -> Claim | None:
+    if "?" in sentence:
+        return None
     sentence = _NT.sub(" not", _CANT.sub("cannot", sentence))
     every = {*_TOKENS.findall(sentence.lower())}
-    if "?" in sentence or every & _PERSONAL:
+    if every & _PERSONAL:
         return None
     announces = bool(every & _CHANGE or _CHANGE_PHRASE.search(sentence))
     written = _TOKENS.findall(_ASIDE.sub(" ", sentence).replace("no longer", "not"))
@@ -156,7 +158,7 @@ def _claim(sentence: str, is_alone: bool) -> Claim | None:
 
 
 def _verb(tokens: list[str], announces: bool) -> int | None:
-    """The place of the word that parts the subject from what is said of it."""
+    """The index of the word that separates the subject from what is said about it."""
     first = next((at for at, token in enumerate(tokens) if token not in _FILLER), len(tokens))
     first = -1 if tokens[:2] in (["we", "use"], ["we", "run"]) else first
     places = range(first + 1, len(tokens) - 1)

@@ -1,7 +1,7 @@
 """Whether two observations give different values for what looks like one thing.
 
-It is a guess, so it only marks and orders hits. It would rather miss a conflict than invent one.
-A stated dispute needs no guess, and is left to `disputed_by`.
+The answer is a guess, so it is used only to mark and order hits. The rules would rather miss a
+conflict than invent one. A stated dispute needs no guess, and is left to `disputed_by`.
 """
 
 from collections.abc import Sequence
@@ -15,7 +15,8 @@ from blackboard.features.observations.model import Observation
 from .claims import SETTINGS, Claim, stem
 
 SERIES, SERIES_OF_READINGS = 4, 3
-"""So many values of one thing are a series, and no corrections. Fewer do for what is measured."""
+"""This many values of one thing are taken for a series, not for corrections. The lower number is
+for things that are measured, such as latency."""
 _MEASURED = "latency usage utilization temperature cpu load depth lag throughput p50 p95 p99 count"
 _READINGS = frozenset(map(stem, _MEASURED.split()))
 _SETTINGS = frozenset(map(stem, SETTINGS))
@@ -36,7 +37,7 @@ class Statement(NamedTuple):
 
 
 def rivals(one: Statement, others: Sequence[Statement]) -> list[Statement]:
-    """Those of the others that conflict with this one."""
+    """The statements in `others` that conflict with `one`."""
     found = [each for each in others if each.when != one.when and _conflict(*_in_order(one, each))]
     values = {tuple((c.numbers, c.names) for c in each.claims) for each in [one, *found]}
     is_measured = any(claim.words & _READINGS for claim in one.claims)
@@ -76,7 +77,7 @@ def _agree_somewhere(earlier: Statement, later: Statement) -> bool:
 
 
 def _same_scope(earlier: Statement, later: Statement, old: Claim, new: Claim) -> bool:
-    """Whether they are filed as if about one thing. "The limit is 4" may be any service's."""
+    """Whether topics and tags suggest one subject. "The limit is 4" could be about any service."""
     a, b, one, other = earlier.record, later.record, earlier.scope, later.scope
     if (here := one & _SETTINGS) and (there := other & _SETTINGS) and here != there:
         return False

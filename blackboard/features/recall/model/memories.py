@@ -1,7 +1,6 @@
-"""Which records are memories: what of each is shown and searched, and which are repeats.
+"""Which records are memories, which of their fields are shown and searched, and what a repeat is.
 
-The functions take a record's stored kind and its fields, of which those at their defaults may be
-absent.
+The functions take a record's stored kind and its fields. A field at its default may be absent.
 """
 
 import re
@@ -43,10 +42,11 @@ class Searched(NamedTuple):
     shown: Mapping[str, str]
     """The fields of its text, each with the words that are put before it."""
     names: tuple[str, ...] = ()
-    """The fields that say what it is about. They are searched, and are no part of its text."""
+    """The fields that say what it is about. They are searched, but not shown in its text."""
     alike: tuple[str, ...] = ("position",)
     """The fields that a repeat shares, besides the text. By default nothing is a repeat."""
     standing: str = "current"
+    """The status that such a record has while it holds."""
 
 
 SEARCHED = {
@@ -92,7 +92,7 @@ _TASK_DETAILS = {"description": "", "acceptance": "Criteria: "}
 
 
 def status_of(kind: str, fields: Fields) -> str:
-    """`current`, or why it no longer is. A task that is still to be done has its own status."""
+    """Return `current`, or why the record is no longer current, or an unfinished task's status."""
     if kind == "checkpoint":
         return "superseded" if fields.get("superseded_by") else "current"
     if kind == "task":
@@ -109,7 +109,7 @@ def is_live(kind: str, fields: Fields) -> bool:
 
 
 def is_optional(kind: str, fields: Fields) -> bool:
-    """Whether it is found only when `kinds` names its kind."""
+    """Whether the record is found only when `kinds` names its kind."""
     return kind in TRAIL or (kind == "task" and fields.get("status") != DONE)
 
 
@@ -147,7 +147,7 @@ def names_of(kind: str, fields: Fields) -> list[str]:
 
 
 def time_of(kind: str, fields: Fields) -> datetime:
-    """When it was observed, or was created in its old tracker; or failing that, recorded."""
+    """When the record was observed or created in its old tracker, or else when it was recorded."""
     if kind == "task" or "observed_at" in fields:
         issue = _issue(kind, fields)
         for stated in (fields.get("observed_at"), issue.get("created_at"), issue.get("updated_at")):
@@ -180,13 +180,13 @@ def data_of(fields: Fields) -> Fields:
 
 
 def ids_in(query: str) -> list[str]:
-    """Its first words that look like another system's ids."""
+    """The query's first words that look like another system's ids."""
     words = (word.strip(".") for word in re.findall(r"[\w.-]+", query))
     return list(islice((word for word in words if "-" in word), MAX_IDS))
 
 
 def ids_of(fields: Fields) -> tuple[list[str], list[str]]:
-    """The ids that it had in another system, such as PROJ-123, and the other ids that it holds."""
+    """The record's own ids in another system, such as PROJ-123, and the other ids in it."""
     own, others = [], []
     for name in ("source", "thread"):
         if (value := fields.get(name)) and _LIKE_AN_ID.fullmatch(value):
@@ -202,12 +202,12 @@ def ids_of(fields: Fields) -> tuple[list[str], list[str]]:
 
 
 def identity(kind: str, fields: Fields) -> str:
-    """What a memory shares with its repeats, besides its text. A task's changes with its names."""
+    """What a memory shares with its repeats, besides its text."""
     parts: list[object] = [kind]
     for name in SEARCHED[kind].alike:
         if name in fields and fields[name] not in _NOTHING:
             parts += name, fields[name]
-    if kind == "task":
+    if kind == "task":  # a task is indexed again whenever one of these changes
         parts += fields.get("labels") or None, data_of(fields), is_optional(kind, fields)
     return canonical(parts)
 
@@ -229,7 +229,7 @@ def _lines(labels: Mapping[str, str], fields: Fields) -> str:
 
 
 def _values(data: Fields) -> Iterator[tuple[str, Any]]:
-    """Every value with its key, outermost first. What lies in a list has no key."""
+    """Every value with its key, outermost first. Anything inside a list has an empty key."""
     waiting: list[tuple[Any, bool]] = [(data, True)]
     for holder, keyed in waiting:
         pairs = holder.items() if isinstance(holder, dict) else (("", each) for each in holder)

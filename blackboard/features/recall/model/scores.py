@@ -23,16 +23,21 @@ NEIGHBOURS = {-2: 0.2, -1: 0.1, 1: 0.4, 2: 0.1}
 ANSWER = 0.4
 """The extra share that it gains if the memory just before it asks a question."""
 QUESTION = 0.9
+"""The share of its own match that a question in a thread keeps."""
 THREAD = 0.3
 """The share of its thread's best match that a memory gains."""
 IN_PERIOD, PERIOD, SOURCE = 0.2, 1.5, 0.8
+"""For a date that the query names, the most added evidence and the most extra weight. For a source
+that it names, the extra weight."""
 IDENTIFIER = 2
+"""The weight of a memory that contains a whole identifier from the query."""
 OF_TRAIL = 0.7
 """The weight of a note, a checkpoint or a turn, against a deliberate finding."""
 RELATIONS = (0.3, 0.15)
 """The gain for mentioning an entity that is one, or two, relations from one in the query."""
 SHARED_IDENTIFIER = 0.05
 LENGTH, SHORT, LONG = 0.3, 10, 66
+"""A memory's weight grows with this power of its number of terms, between these two numbers."""
 LENGTH_BY_WORD = 0.1
 """Length counts for less with vectors for words, since a longer text has more words to match."""
 _LEAST_SPAN = 0.2
@@ -45,16 +50,19 @@ class Memory(NamedTuple):
 
     number: int
     origin: int
+    """The position of the event that made its record."""
     kind: str
     agent: str
     source: str | None
     """The search terms of its `source` field."""
     thread: int | None
     place: int
+    """Its place in its thread, from 1. Outside a thread it is 0."""
     day: int
     """Its date, as `date.toordinal` gives it."""
     length: int
     asks: int
+    """Whether it has a question mark near its end."""
     confidence: float
     fingerprint: int
     repeats: int
@@ -101,7 +109,11 @@ class Scored(NamedTuple):
 
 
 def rescaled(cosines: Mapping[int, float], most: int, least: float) -> dict[int, float]:
-    """Cosines as matches: the `most`-th best or `least` is 0, and a best that stands out is 1."""
+    """Turn cosines into matches from 0 to 1.
+
+    Zero is at `least` or at the `most`-th best cosine, whichever is higher. The best cosine reaches
+    1 only if it stands well above that.
+    """
     ordered = sorted(cosines.values(), reverse=True)
     floor = max([least, *ordered[most - 1 : most]])
     span = max(max(ordered, default=0) - floor, _LEAST_SPAN)
@@ -139,9 +151,8 @@ def rank(
             "similar words": keep * by_similar,
             "meaning": keep * by_meaning,
         }
-        if (
-            memory.thread is None and best
-        ):  # as if it were a thread of one, or all others would lead
+        if memory.thread is None and best:
+            # It counts as a thread of one. Otherwise every memory in a thread would lead it.
             evidence["no thread"] = THREAD * (by_words + by_similar + by_meaning)
         if close:
             evidence["passage"] = PASSAGE * close.with_neighbours.get(memory.number, 0)
@@ -161,7 +172,7 @@ def rank(
     return [each for score, _, each in sorted(keyed, reverse=True) if score > 0]
 
 
-def _weights(memory: Memory, query: ParsedQuery, length: float = LENGTH) -> dict[str, float]:
+def _weights(memory: Memory, query: ParsedQuery, length: float) -> dict[str, float]:
     extra, half_life = RECENCY[query.recency]
     weights = {
         "length": (min(max(memory.length, SHORT), LONG) / SHORT) ** length,

@@ -20,7 +20,7 @@ from blackboard.kernel.index.inserts import NULL, insert
 from blackboard.kernel.index.view import View
 
 from . import entities
-from .lookups import hashed
+from .filters import hashed
 
 _OWN = "position, origin, day, time, length, asks, confidence, fingerprint"
 _SHARED = "kind, agent, source, thread, topic, tags, expires, run, optional, about, written_in"

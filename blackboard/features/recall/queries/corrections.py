@@ -19,7 +19,7 @@ LOOKED_AT = 12
 
 
 def with_corrections(view: View, finder: Finder, hits: list[Found]) -> list[Found]:
-    """The hits, with conflicts marked. A later rival comes before a hit, even if it was no hit."""
+    """The hits, with conflicts marked. A hit's later rival precedes it, even if not matched."""
     reader = _Reader(view, finder)
     best = [(hit.scored.memory, hit.record) for hit in hits[:CHECKED]]
     hit_of = {hit.scored.memory.fingerprint: hit for hit in hits}
@@ -61,10 +61,10 @@ class _Reader:
         self._view, self._finder = view, finder
         self._seen: set[int] = set()
         self.known: dict[int, tuple[Memory, Statement]] = {}
-        """By fingerprint."""
+        """Each statement so far, with its latest copy, by fingerprint."""
 
     def statement(self, memory: Memory, record: Record | None = None) -> Statement | None:
-        """None unless it makes a claim, and still stands. `record` is any copy that is at hand."""
+        """None unless the memory stands and makes a claim. `record` may be any of its copies."""
         key = memory.fingerprint
         if memory.kind == "observation" and key not in self._seen:
             self._seen.add(key)
@@ -78,6 +78,7 @@ class _Reader:
         return self.known[key][1] if key in self.known else None
 
     def like(self, statement: Statement) -> dict[int, Statement]:
+        """The latest statements that have the words of one of its claims, by fingerprint."""
         found = []
         for claim in statement.claims:
             words = [term for word in claim.spellings for term in terms(word)[:1]]

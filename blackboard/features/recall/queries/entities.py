@@ -15,7 +15,8 @@ from blackboard.features.memory.model.search_terms import distinctive, entity_ke
 from blackboard.features.recall.model.scores import RELATIONS, SHARED_IDENTIFIER, GraphLink, Memory
 from blackboard.kernel.model.quoting import quoted
 
-from .lookups import COLUMNS, Filter, Finder
+from .filters import Filter
+from .lookups import COLUMNS, Finder
 
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS mentions (
@@ -114,13 +115,13 @@ class Graph:
                 seen.add((other, relation, outward))
                 yield Edge(other, subject, relation, object, memory)
 
-    def counted(self, containing: str, most: int) -> list[tuple[str, int]]:
+    def counted(self, containing: str) -> list[tuple[str, int]]:
         """Each entity's first spelling and number of mentions; the most mentioned first."""
         rows = self._db.execute(
             "SELECT e.name, count(*), min(number) FROM mentions e"
             f" CROSS JOIN memories m USING (number) WHERE instr(e.entity, ?) AND {self._where}"
-            " GROUP BY e.entity ORDER BY 2 DESC, e.entity LIMIT ?",
-            (containing, *self._args, most),
+            " GROUP BY e.entity ORDER BY 2 DESC, e.entity",
+            (containing, *self._args),
         )
         return [row[:2] for row in rows]
 
@@ -156,9 +157,8 @@ class Graph:
             paths = further
 
     def _sharing(self, entity: str) -> dict[int, str]:
-        """For a rare entity, the memories that share another rare entity with its own memories."""
-        own = self._rare(entity)
-        memories = [memory for memory in own if self.stands(memory)]
+        """Memories that share a second rare entity with this rare one's, and that entity's name."""
+        memories = [memory for memory in self._rare(entity) if self.stands(memory)]
         return {
             memory.number: name
             for other, name in self.beside(memories)[:REACHED]
@@ -167,6 +167,7 @@ class Graph:
         }
 
     def _rare(self, entity: str) -> list[Memory]:
+        """The memories that mention the entity, or none if they are too many."""
         rows = self._db.execute(
             f"SELECT {COLUMNS} FROM mentions e CROSS JOIN memories m USING (number)"
             f" WHERE e.entity = ? AND {self._where} LIMIT {HUB + 1}",

@@ -1,4 +1,4 @@
-"""What a search that found nothing would have found, by its words, with another argument."""
+"""Advice for a search that found nothing: which other argument would make its words match."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -9,7 +9,8 @@ from blackboard.kernel.index.replica import Replica
 from blackboard.kernel.index.view import View
 
 from . import old_ids
-from .lookups import Filter, Finder
+from .filters import Filter
+from .lookups import Finder
 from .searcher import QUERY_CHARS
 from .upkeep import SearchFiles
 
@@ -17,7 +18,7 @@ from .upkeep import SearchFiles
 def remedies(
     replica: Replica, view: View, query: str, filter: Filter
 ) -> Iterator[tuple[str, str, str]]:
-    """Each is what would match, and the argument and value that find it."""
+    """Yield a description of what would match, with the argument and value that would find it."""
     words = distinctive(terms(query[:QUERY_CHARS]))
 
     def finds(wider: Filter) -> bool:

@@ -28,7 +28,7 @@ def credit_first_copies(
 ) -> set[int]:
     """Put each repeat's first copy in its place, in `found` and in these tables of evidence.
 
-    So repeating a text gains nothing. Gives the repeats' numbers, which are not to be shown.
+    Repeating a text then gains nothing. Returns the repeats' numbers, which must not be shown.
     """
     firsts: dict[int, Memory] = {}
     later = set()

@@ -1,7 +1,7 @@
-"""Carrying the search index and the vectors over an erasure or a trim, without what that took.
+"""Copying the search index and the vectors after an erasure or a trim, without what it removed.
 
 The work is done on private copies, and each is then written afresh, so no freed page comes along.
-Memories keep their numbers, because those place their vectors, until many numbers are unused.
+A memory's number is also its vector's place, so numbers are kept until many of them are unused.
 """
 
 import errno
@@ -119,7 +119,7 @@ def _renumber(db: sqlite3.Connection) -> list[int] | None:
 
 
 def _remove(db: sqlite3.Connection, numbers: list[int]) -> None:
-    """Leave of each memory only its number, at a position that no view reaches."""
+    """Blank these memories. Only their numbers stay, at a position that no view reaches."""
     db.execute("CREATE TEMP TABLE gone (number INTEGER PRIMARY KEY)")
     db.execute("INSERT INTO gone SELECT value FROM json_each(?)", [json.dumps(numbers)])
     _remove_words(db)
@@ -132,15 +132,16 @@ def _remove(db: sqlite3.Connection, numbers: list[int]) -> None:
 
 
 def _remove_words(db: sqlite3.Connection) -> None:
-    """FTS5 deletes a row only when it is told the row's words, and those are erased."""
+    """FTS5 must be told a row's words to delete it. The text is gone, so read them from FTS5."""
     for table, columns in _with_stems(db, "doc IN gone"):
         db.execute(f"INSERT INTO {table} ({table}, rowid, {columns}) SELECT 'delete', * FROM stems")
 
 
 def _with_stems(db: sqlite3.Connection, test: str) -> Iterator[tuple[str, str]]:
-    """Each table of words and its columns, while the table `stems` has what some of its rows hold.
+    """Yield each table of words and its columns, with a temporary table `stems` filled for it.
 
-    Stemming is off meanwhile, or it would cut them again.
+    `stems` holds the stemmed terms of the rows that pass `test`. Stemming is turned off until the
+    end, or those terms would be stemmed again when they are given back to FTS5.
     """
     _swap_tokenizer(db, _STEMMING, _VERBATIM)
     for table in _WORD_TABLES:

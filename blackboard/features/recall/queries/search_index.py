@@ -2,7 +2,7 @@
 
 Invariant: the rows reflect every version up to the saved position. Memories are numbered in the
 log's order, so a number means the same in every process and after a rebuild. The exception is a
-file that was salvaged after an erasure or a trim: it has its own, and `numbering` tells so.
+file that was salvaged after an erasure or a trim. It has numbers of its own: see `numbering`.
 """
 
 import heapq
@@ -78,7 +78,7 @@ def catch_up(db: sqlite3.Connection, view: View) -> None:
 
 
 def advance(db: sqlite3.Connection, view: View, weight: int) -> bool:
-    """Index about this many characters, and say whether more are waiting."""
+    """Index about `weight` characters, and say whether more are waiting."""
     if reached(db) >= view.position:
         return False
     with transaction(db), closing(_IndexBatch(db, view)) as batch:
@@ -108,7 +108,7 @@ def index_again(db: sqlite3.Connection, view: View, records: Iterable[tuple[str,
 
 
 def numbering(db: sqlite3.Connection) -> int:
-    """How often a file has been salvaged. Vectors fit an index only if they agree in this."""
+    """How often a file has been salvaged. Vectors fit an index only if both have the same count."""
     return int(db.execute("PRAGMA user_version").fetchone()[0])
 
 

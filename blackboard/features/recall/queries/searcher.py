@@ -19,7 +19,8 @@ from blackboard.kernel.index.view import View
 
 from . import search_index
 from .entities import Graph
-from .lookups import POSTINGS, Filter, Finder
+from .filters import Filter
+from .lookups import POSTINGS, Finder
 from .repeats import credit_first_copies
 from .upkeep import SearchFiles
 from .word_vectors import SHORTLIST, closeness
@@ -28,6 +29,7 @@ CANDIDATES = 200
 ANCHORS = 60
 """How many of the best matches have their neighbours in a thread scored too."""
 WIDENINGS = (1, 8, 64)
+"""Each try multiplies the limits on candidates and on scored terms by one of these."""
 UNRELATED, RELATED = 0.1, 0.3
 """The least cosine that counts as a match: when some words matched, and when none did."""
 QUERY_CHARS = 4000
@@ -42,7 +44,7 @@ def search(
     recency: str,
     choose: Callable[[Finder, list[Scored]], tuple[T, bool]],
 ) -> T:
-    """Search. `choose` builds the result and says if it is enough; if not, search wider."""
+    """`choose` builds the result and says whether it is enough. If it is not, the search widens."""
     query, today = query[:QUERY_CHARS], view.now.date()
     every, period = terms(query), period_in(query, today)
     files = SearchFiles.of(replica)

@@ -17,13 +17,13 @@ from blackboard.kernel.index.view import View
 
 from . import embedders, search_index
 from .embedders import Embedder
-from .lookups import add_functions
+from .filters import add_functions
 from .vectors import Vectors
 from .word_vectors import Meaning
 
 MAX_EMBEDDED_PER_RECALL = 32
-"""A recall embeds new memories itself if there are at most this many. Otherwise `embed` must,
-or a process that works in the `background`."""
+"""A recall embeds new memories itself if there are at most this many. More are left to `embed`,
+or to the `background` thread."""
 STEP_CHARS, STEP_VECTORS = 500_000, 32
 """The size of a step of background work, for which a recall, a fork or an exit may have to wait."""
 T = TypeVar("T")
@@ -66,20 +66,20 @@ class SearchFiles:
             yield len(texts), left
 
     def index_some(self, replica: Replica, view: View) -> bool:
-        """Take one step of indexing, and say whether more is to do."""
+        """Take one step of indexing, and say whether there is more to do."""
         return self._file.use(replica, lambda db: search_index.advance(db, view, STEP_CHARS))
 
     def indexed_through(self, replica: Replica) -> int:
         return self._file.use(replica, search_index.reached)
 
     def embed_some(self, replica: Replica, view: View) -> bool:
-        """The same for vectors, if this host has any."""
+        """Take one step of embedding, if this host has vectors. Say whether there is more to do."""
         if not self._store().file.path(replica).exists():
             return False
         return any(left for _, left in islice(self.embed(replica, view, None, STEP_VECTORS), 1))
 
     def load(self, replica: Replica) -> None:
-        """Load the model and the vectors, if this host has any, so that no recall must."""
+        """Load the model and the vectors, if this host has any, to spare a recall the wait."""
         if (vectors := self._store()).file.path(replica).exists():
             vectors.load(replica)
 
@@ -110,7 +110,7 @@ class SearchFiles:
         return first, [meant(each._KIND, vars(each)) if each else "" for each in records], left
 
     def meaning(self, replica: Replica, view: View, query: str) -> Meaning | None:
-        """What the model makes of the query. None, loading no model, until `embed` has run."""
+        """The query's meaning. Until `embed` has run, it is None and no model is loaded."""
         vectors = self._store()
         if not (path := vectors.file.path(replica)).exists():
             return None

@@ -36,7 +36,7 @@ class Vectors:
         self._forget()
 
     def count(self, replica: Replica, numbering: int) -> int:
-        """How many there are. Those made for an index with another numbering are deleted first."""
+        """Count the vectors, after deleting any made for an index with another numbering."""
 
         def fitting(db: sqlite3.Connection) -> int:
             if search_index.numbering(db) != numbering:
@@ -54,7 +54,7 @@ class Vectors:
     def add(self, replica: Replica, path: Path, first: int, texts: Sequence[str]) -> None:
         """Embed the memories numbered from `first`, unless another process has just done so.
 
-        `path` is where the file was before the texts were read.
+        `path` is where the file was before the texts were read. If it has moved, nothing is stored.
         """
         matrix, embedded = self._embedded(texts)
         data = matrix.tobytes()

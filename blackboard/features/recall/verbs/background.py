@@ -20,7 +20,7 @@ LOOK_SECONDS, RETRY_SECONDS = 1.0, 10.0
 _REST_SECONDS = 0.01
 """The pause between two steps, in which a recall gets its turn."""
 _JOIN_SECONDS = 1.0
-"""Outside a step the thread only reads the log. A server that is down must delay no exit."""
+"""Between steps the thread only reads the log. An exit need not wait for that if it is slow."""
 _logger = logging.getLogger("blackboard.recall")
 
 
@@ -31,7 +31,7 @@ def keeping_current(board: "Board") -> Iterator[None]:
         yield
         return
     keeper = _Keeper(board._session.writer.replica)
-    atexit.register(keeper.stop)  # a call of the model's may not outlive the interpreter
+    atexit.register(keeper.stop)  # the model must not be running when the interpreter exits
     try:
         yield
     finally:

@@ -11,7 +11,8 @@ from blackboard.common.errors import NotFound
 from blackboard.features.memory.model.search_terms import entity_key
 from blackboard.features.recall.model.memories import text_of
 from blackboard.features.recall.queries.entities import Graph
-from blackboard.features.recall.queries.lookups import Filter, Finder
+from blackboard.features.recall.queries.filters import Filter
+from blackboard.features.recall.queries.lookups import Finder
 from blackboard.features.recall.queries.search_index import record_of, stands
 from blackboard.features.recall.queries.upkeep import SearchFiles
 from blackboard.kernel.index.view import View
@@ -133,7 +134,7 @@ class EntityVerbs(Verbs):
             blackboard entities list --containing db
         """
         part = entity_key(containing or "")
-        counted = partial(self._reading, lambda view, graph, finder: graph.counted(part, -1))
+        counted = partial(self._reading, lambda view, graph, finder: graph.counted(part))
         return listing(
             self._session, counted, limit, cursor, lambda row: Entity(name=row[0], mentions=row[1])
         )

@@ -27,7 +27,8 @@ from blackboard.features.recall.model.scores import Scored
 from blackboard.features.recall.queries import embedders, old_ids
 from blackboard.features.recall.queries.corrections import with_corrections
 from blackboard.features.recall.queries.embedders import Embedder
-from blackboard.features.recall.queries.lookups import Filter, Finder
+from blackboard.features.recall.queries.filters import Filter
+from blackboard.features.recall.queries.lookups import Finder
 from blackboard.features.recall.queries.remedies import remedies
 from blackboard.features.recall.queries.repeats import MAX_COPIES, Found, distinct
 from blackboard.features.recall.queries.searcher import search
@@ -98,7 +99,7 @@ class Hits(Listing[Hit]):
     """Best first. `total` counts those left out to fit `max_chars` too."""
 
     _remedies: Sequence[tuple[str, str, str]] = ()
-    """If nothing was found: what would have been, and the argument and value that find it."""
+    """If nothing was found: what another search would find, with the argument and value to give."""
 
     def __str__(self) -> str:
         """For a model to read: a line for each hit, with its author's words in quotes."""
