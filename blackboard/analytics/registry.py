@@ -18,6 +18,8 @@ from importlib.util import module_from_spec
 from pathlib import Path
 from types import CodeType, ModuleType
 
+from blackboard.common.checkout import expand_home
+
 from . import sqlfiles
 from .definitions import Projection, SqlView, explained
 from .tables import Table
@@ -46,7 +48,7 @@ class Registry:
                 self._collect(entry.load())
         for folder in dict.fromkeys(filter(None, os.environ.get(FOLDERS, "").split(os.pathsep))):
             with self._noting(folder):
-                self._collect(_package(Path(folder).expanduser().resolve()))
+                self._collect(_package(expand_home(folder).resolve()))
 
     @property
     def names(self) -> set[str]:

@@ -24,6 +24,8 @@ _HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _MOST_LINKS = 5
 """How many symbolic refs are followed, as in git."""
 _PATIENCE_SECONDS = 10
+_CALLERS_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_INDEX_FILE")
+"""Within a git hook, these variables would point git at the repository that runs the hook."""
 _ORIGIN = "refs/remotes/origin/"
 _UNDER_WAY = ("index.lock", "MERGE_HEAD", "CHERRY_PICK_HEAD", "rebase-merge", "rebase-apply")
 _folder = ContextVar[Path | None]("working_folder")
@@ -59,6 +61,20 @@ def working_folder() -> Path | None:
     with suppress(OSError):
         return Path.cwd()
     return None
+
+
+def expand_home(path: str | os.PathLike[str]) -> Path:
+    """Expand `~` or `~user`. The name of a file that exists, such as `~draft.md`, is left alone."""
+    given = Path(path)
+    try:
+        return given.expanduser()
+    except (RuntimeError, ValueError):
+        if os.path.lexists((working_folder() or Path()) / given):
+            return given
+    raise Invalid(
+        f"The path {given} names an unknown user's home folder.",
+        "Give the full path, or begin with ./ if the ~ is part of a name.",
+    )
 
 
 def checkout(folder: Path | None = None) -> Checkout:
@@ -137,7 +153,7 @@ def git_bytes(root: Path, *words: str, given: bytes = b"") -> bytes | None:
     """Like `ask_git`, but it gives the output as bytes. `given` is the command's standard input."""
     import subprocess
 
-    environment = {k: v for k, v in os.environ.items() if k not in ("GIT_DIR", "GIT_WORK_TREE")}
+    environment = {k: v for k, v in os.environ.items() if k not in _CALLERS_REPOSITORY}
     with suppress(OSError, subprocess.SubprocessError):
         return subprocess.check_output(
             ["git", *words],

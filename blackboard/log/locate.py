@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from blackboard.common.checkout import BOARD_FOLDER, repository, working_folder
+from blackboard.common.checkout import BOARD_FOLDER, expand_home, repository, working_folder
 from blackboard.common.errors import Invalid
 from blackboard.log.contract import Log
 
@@ -39,7 +39,8 @@ def here() -> Path:
     return working_folder() or Path.cwd()
 
 
-def is_remote(resolved: str) -> bool:
+def is_url(resolved: str) -> bool:
+    """Whether it is a NATS URL or a server's address, and not a folder."""
     return _SCHEME.match(resolved) is not None
 
 
@@ -59,7 +60,7 @@ def is_loopback(host: str | None) -> bool:
 
 def shown(resolved: str) -> str:
     """The location without credentials or options."""
-    if is_served(resolved) or not is_remote(resolved):
+    if is_served(resolved) or not is_url(resolved):
         return resolved
     from . import address
 
@@ -68,7 +69,7 @@ def shown(resolved: str) -> str:
 
 def portable(resolved: str) -> str | None:
     """The location as shared settings name it, with no credentials. None for the default board."""
-    if is_remote(resolved):
+    if is_url(resolved):
         return shown(resolved)
     path, default = Path(resolved), discover(here())
     if path == default:
@@ -84,7 +85,7 @@ def portable(resolved: str) -> str | None:
 def home() -> Path:
     """Where this host keeps the global board, and keys and read models for NATS boards."""
     if chosen := os.environ.get("BLACKBOARD_HOME"):
-        return Path(chosen).expanduser().absolute()
+        return expand_home(chosen).absolute()
     from platformdirs import user_data_path
 
     return user_data_path("blackboard")
@@ -99,7 +100,7 @@ def open_log(
     clock: Callable[[], int] | None = None,
 ) -> Log:
     """Open the log there. `clock` replaces the embedded log's own, and gives microseconds."""
-    if is_remote(resolved):
+    if is_url(resolved):
         from . import address
         from .jetstream.log import JetStreamLog
 
@@ -133,7 +134,7 @@ def _explicit(location: str | os.PathLike[str]) -> str:
     # pathlib turns "nats://host" into "nats:/host", which would pass for a folder.
     if re.match(r"\s*(nats|tls|https?):", text, re.IGNORECASE):
         raise Invalid("The board's URL is malformed.", _HINT)
-    path = Path(text).expanduser()
+    path = expand_home(text)
     return str((path if path.is_absolute() else here() / path).resolve())
 
 

@@ -58,11 +58,5 @@ def _exclude(file: Path, path: Path) -> None:
 
 def _ignored(root: Path, path: Path) -> bool:
     """False if a rule such as `!*/` outranks ours, or if git tracks a file of the board."""
-    import subprocess
-
-    asking = ["git", "-c", "core.fsmonitor=false", "check-ignore", "-q", f"./{path}"]
-    names = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-    answer = subprocess.run(
-        asking, cwd=root, env=names, stdin=subprocess.DEVNULL, capture_output=True, check=False
-    )
-    return answer.returncode == 0
+    settings = ("--no-literal-pathspecs", "-c", "core.fsmonitor=false")
+    return checkout.git_bytes(root, *settings, "check-ignore", "-q", f"./{path}") is not None

@@ -1,14 +1,13 @@
 """Checking a board or an export from nothing: every signature, guard, digest and content."""
 
-import os
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 from typing import Annotated, BinaryIO
 
 from pydantic import Field, StringConstraints
 
+from blackboard.common.checkout import expand_home
 from blackboard.common.errors import Corrupt
 from blackboard.kernel.index import snapshot_signers, snapshots
 from blackboard.kernel.index.replay import (
@@ -140,8 +139,7 @@ def _replace_index(replica: Replica, seen: View) -> None:
 def verify_export(file: Location, *, digest: str | None = None) -> Verification:
     """Check an export with no board or server, and against a digest kept elsewhere if given."""
     digest = VerificationVerbs.verify.checked({"digest": digest})["digest"]
-    path = Path(os.path.expanduser(file))  # noqa: PTH111 - Path's raises for an unknown user
-    with export_file.open_export(path) as source:
+    with export_file.open_export(expand_home(file)) as source:
         return verify_lines(source, digest)
 
 

@@ -156,6 +156,14 @@ def test_copy_and_doctor_are_not_confused_by_the_stub(repo, tmp_path):
     assert Path(".blackboard/.git").exists() and not (tmp_path / "copy/.git").exists()
 
 
+def test_a_board_that_is_made_within_a_git_hook_gets_its_stub(repo, tmp_path, monkeypatch):
+    (tmp_path / "index").write_text("Another repository's")
+    monkeypatch.setenv("GIT_INDEX_FILE", str(tmp_path / "index"))
+    monkeypatch.setenv("GIT_LITERAL_PATHSPECS", "1")
+    Board.open(create=True).close()
+    assert (repo / ".blackboard/.git").exists()
+
+
 def test_a_folder_that_git_must_see_gets_no_stub(repo):
     (repo / ".gitignore").write_text("!*/\n")
     for place in (".blackboard", "src"):

@@ -118,7 +118,7 @@ def test_a_closed_log_fails_each_of_the_entries(log):
 def test_a_new_log_is_empty(log, other, location):
     assert log.head() == Head(0, 0)
     assert (other.instance, other.location) == (log.instance, locate.shown(location))
-    assert log.remote == locate.is_remote(location)
+    assert log.remote == locate.is_url(location)
 
 
 @pytest.mark.parametrize("count", [0, 1, 10, 11, 1000, 1001])

@@ -122,7 +122,7 @@ def is_whole(location, written):
     ],
 )
 def test_a_trimmer_may_be_killed_or_overtaken_at_any_step(location, sign, earlier, quick_fences):
-    if sign == "SIGSTOP" and not locate.is_remote(location):
+    if sign == "SIGSTOP" and not locate.is_url(location):
         pytest.skip("The embedded log's steps exclude each other.")
     for stop in itertools.count(1):
         place = f"{location}-{stop}"
@@ -180,7 +180,7 @@ def test_writers_race_with_trims_and_each_entry_is_found_once(location, rounds):
     with opened(location, create=True):
         resent = race(location, location, rounds)
     # A writer that stalls through a whole trim cannot learn its entry's time, and sends it again.
-    assert resent <= (rounds if locate.is_remote(location) else 0)
+    assert resent <= (rounds if locate.is_url(location) else 0)
 
 
 @pytest.mark.slow

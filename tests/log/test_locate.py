@@ -96,7 +96,7 @@ def test_home_is_chosen_or_the_platforms(tmp_path, monkeypatch):
 )
 def test_a_url_is_shown_without_its_secrets(url, shown, login):
     assert locate.resolve(url) == url
-    assert locate.is_remote(url)
+    assert locate.is_url(url)
     assert (locate.shown(url), address.parse(url).login) == (shown, login)
 
 

@@ -31,7 +31,7 @@ def follow(words, location, folder):
 
 
 def lose(location):
-    if not locate.is_remote(location):
+    if not locate.is_url(location):
         shutil.rmtree(location)
         return
     server, _, name = location.rpartition("/")

@@ -103,7 +103,7 @@ def scratch_board(real: Session, since: View, into: Location | None) -> Iterator
 
 
 def _kept(into: Location, real: Session) -> Path:
-    if locate.is_remote(resolved := locate.resolve(into)):
+    if locate.is_url(resolved := locate.resolve(into)):
         raise Invalid("A scratch board is always embedded.", "Give `into` a folder.")
     folder = Path(resolved)
     if folder.is_relative_to(real.replica.log.location):

@@ -1,15 +1,14 @@
 """Values from the command line, from `@file`, and from standard input."""
 
 import json
-import os
 import re
 import sys
-from pathlib import Path
 from typing import Any
 
 import click
 
 from blackboard.common import textfiles
+from blackboard.common.checkout import expand_home
 from blackboard.common.errors import Invalid
 
 MAX_INPUT_BYTES = 64 * 2**20
@@ -53,8 +52,7 @@ def read_json(word: str, name: str, *, or_text: bool = False) -> Any:
 
 
 def _file(name: str) -> str:
-    path = Path(os.path.expanduser(name))  # noqa: PTH111 (Path's raises for an unknown user)
-    return textfiles.read(path, MAX_INPUT_BYTES, f"Check the path. {_AS_TEXT}")
+    return textfiles.read(expand_home(name), MAX_INPUT_BYTES, f"Check the path. {_AS_TEXT}")
 
 
 def _standard_input() -> str:

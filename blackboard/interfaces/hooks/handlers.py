@@ -5,7 +5,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from blackboard.common.errors import Conflict, NotFound
+from blackboard.common.checkout import expand_home
+from blackboard.common.errors import Conflict, Invalid, NotFound
 from blackboard.features.runs.verbs import title_from_prompt
 from blackboard.features.tasks.model.tasks import Task, titled
 from blackboard.features.turns.verbs.turns import record_opening
@@ -116,7 +117,10 @@ def _outcome(said: str) -> str:
 
 
 def _transcript(talk: Conversation) -> Path | None:
-    path = talk.folder / Path(talk.event.transcript).expanduser()
+    try:
+        path = talk.folder / expand_home(talk.event.transcript)
+    except Invalid:
+        return None
     return path if path.is_file() else None
 
 

@@ -32,7 +32,7 @@ def expects_board(location: str | None) -> bool:
     """
     with suppress(Invalid):
         resolved = locate.resolve(location)
-        if locate.is_remote(resolved) or Path(resolved, "log.db").exists():
+        if locate.is_url(resolved) or Path(resolved, "log.db").exists():
             return False
         wanted = locate.portable(resolved)
         return (wanted is None or wanted.startswith(locate.PROJECT)) and names_board(resolved)

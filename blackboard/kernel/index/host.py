@@ -11,6 +11,7 @@ from functools import partial
 from hashlib import sha256
 from pathlib import Path
 
+from blackboard.common.checkout import expand_home
 from blackboard.common.errors import Corrupt, NotFound, Unavailable
 from blackboard.log import locate
 from blackboard.log.contract import Log
@@ -25,15 +26,15 @@ _SEEN = "seen-"
 
 
 def derived_folder(resolved: str) -> Path:
-    if not locate.is_remote(resolved):
+    if not locate.is_url(resolved):
         return Path(resolved) / "derived"
     return locate.home() / "derived" / sha256(locate.shown(resolved).encode()).hexdigest()[:16]
 
 
 def keyring(resolved: str, folder: str | os.PathLike[str] | None = None) -> Keyring:
     if chosen := folder or os.environ.get("BLACKBOARD_KEYS"):
-        return Keyring(Path(chosen).expanduser().absolute())
-    return Keyring((locate.home() if locate.is_remote(resolved) else Path(resolved)) / "keys")
+        return Keyring(expand_home(chosen).absolute())
+    return Keyring((locate.home() if locate.is_url(resolved) else Path(resolved)) / "keys")
 
 
 def open_replica(resolved: str, open_log: Callable[[bool], Log], *, create: bool) -> Replica:

@@ -43,7 +43,7 @@ def open_writer(
         )
 
     machine = (lambda: to_micros(clock())) if clock else machine_time
-    if shared := None if locate.is_remote(resolved) else SharedClock.reader(Path(resolved)):
+    if shared := None if locate.is_url(resolved) else SharedClock.reader(Path(resolved)):
         # A replay is under way on this board.
         machine, keys = machine if clock else shared, Path(resolved, "keys")
     running = RunningClock(
@@ -65,7 +65,7 @@ def open_writer(
         writer.environment = {"BLACKBOARD": resolved}
         if keys:
             writer.environment["BLACKBOARD_KEYS"] = str(keyring.folder)
-        if locate.is_remote(resolved):
+        if locate.is_url(resolved):
             writer.environment["BLACKBOARD_HOME"] = str(locate.home())
     return writer
 

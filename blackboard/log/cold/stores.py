@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 from typing import Protocol
 
+from blackboard.common.checkout import expand_home
 from blackboard.common.errors import BlackboardError, Invalid
 from blackboard.log import disk
 from blackboard.log.blobs import FolderBlobs
@@ -35,11 +36,10 @@ def resolved(given: str | os.PathLike[str], board: str) -> str:
     if not address.strip() or "://" in address or "\0" in address:
         raise Invalid("Cold storage cannot be there.", "Give a folder, or s3://bucket/prefix.")
     try:
-        folder = Path(address).expanduser().resolve()
+        folder = expand_home(address).resolve()
     except RuntimeError:
         raise Invalid(
-            f"The path {address} names an unknown user's home folder, or its links form a loop.",
-            "Give the folder's full path.",
+            f"The links in {address} form a loop.", "Give the folder's full path."
         ) from None
     if folder.is_relative_to(board):
         raise Invalid("Cold storage cannot be inside the board's folder.", "Name another place.")

@@ -8,6 +8,7 @@ from typing import Any
 
 from nats.aio.client import RawCredentials
 
+from blackboard.common.checkout import expand_home
 from blackboard.common.errors import Invalid
 from blackboard.common.textfiles import decode, with_line_feeds
 from blackboard.log.address import OPTIONS, Address
@@ -25,7 +26,7 @@ def connect_options(address: Address) -> dict[str, Any]:
         login = {key: text for key, name in names.items() if (text := os.environ.get(name))}
         options = _identity(login, ambient)
     files = ambient | address.files
-    tls = {key: Path(path).expanduser() for key, path in files.items() if key.startswith("tls")}
+    tls = {key: expand_home(path) for key, path in files.items() if key.startswith("tls")}
     if tls or address.scheme == "tls":
         options["tls"] = _tls_context(tls)
     return options
@@ -38,9 +39,9 @@ def _identity(login: dict[str, str], files: dict[str, str]) -> dict[str, Any]:
             raise Invalid(
                 f"{path} is not a NATS credentials file.", "It must hold a user's JWT and seed."
             )
-        # nats-py reads a path again at each reconnection, but only if it is saved plainly.
-        plainly = (file := Path(path).expanduser()).read_bytes() == text.encode()
-        return {**login, "user_credentials": str(file) if plainly else RawCredentials(text)}
+        # nats-py reads a path afresh at each connection, but knows only UTF-8 and line feeds.
+        is_plain = (file := expand_home(path)).read_bytes() == text.encode()
+        return {**login, "user_credentials": str(file) if is_plain else RawCredentials(text)}
     if path := files.get("nkey"):
         seed = _SEED.search(_read(path))
         if seed is None:
@@ -51,8 +52,8 @@ def _identity(login: dict[str, str], files: dict[str, str]) -> dict[str, Any]:
 
 def _read(path: str) -> str:
     try:
-        return with_line_feeds(decode(Path(path).expanduser().read_bytes(), "", lenient=True))
-    except (OSError, ValueError) as error:
+        return with_line_feeds(decode(expand_home(path).read_bytes(), "", lenient=True))
+    except (OSError, ValueError, Invalid) as error:
         cause = getattr(error, "strerror", "its path is malformed")
         # The value stays out of the message: people put the secret itself here by mistake.
         raise Invalid(

@@ -9,6 +9,7 @@ from typing import Annotated, Any, BinaryIO
 
 from pydantic import Field, SkipValidation
 
+from blackboard.common.checkout import expand_home
 from blackboard.common.errors import Conflict, Corrupt, Invalid
 from blackboard.common.file_kinds import START_CHARS, wrong_door
 from blackboard.kernel.index.view import View
@@ -226,7 +227,7 @@ def _described(location: str, view: View) -> Copy:
 
 def _path(file: object) -> Path:
     try:
-        path = Path(file).expanduser()  # type: ignore[arg-type]
+        path = expand_home(file)  # type: ignore[arg-type]
         # A pipe's name, such as /dev/stdin, leads nowhere once it is resolved.
         return path if path.is_fifo() else path.resolve()
     except (TypeError, ValueError, RuntimeError) as error:

@@ -52,7 +52,7 @@ class Place:
         self._pointer = locate.home() / "mirrors" / name
         """Holds a single file's absolute path. The first release knows only this."""
         self.lock = self._pointer.with_suffix(".lock")
-        embedded = not locate.is_remote(location)
+        embedded = not locate.is_url(location)
         self._own = Path(location, "mirror") if embedded else self._pointer.with_suffix(".d")
         self._is_global = location == locate.resolve(locate.GLOBAL)
         self._home = _project_of_board(Path(location)) if embedded else None

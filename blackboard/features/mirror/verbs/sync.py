@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from blackboard.common.checkout import working_folder
+from blackboard.common.checkout import expand_home, working_folder
 from blackboard.common.errors import Denied, Invalid
 from blackboard.features.mirror import queries
 from blackboard.features.mirror.model.outcome import MirrorSync
@@ -98,7 +98,7 @@ def rival_decisions(board: Verbs) -> list[str]:
 def _named(file: Path | str) -> tuple[Path, bool]:
     if "\0" in str(file) or not str(file).strip():
         raise Invalid("`file` is empty or holds a NUL.", _HINT)
-    path = ((working_folder() or Path()) / Path(file).expanduser()).resolve()
+    path = ((working_folder() or Path()) / expand_home(file)).resolve()
     is_folder = str(file).endswith("/") or path.is_dir()
     if is_folder and path.exists() and not path.is_dir():
         raise Invalid(f"{path} is a file, not a folder.", _HINT)

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from functools import lru_cache
 from importlib.util import find_spec
 from itertools import groupby
-from pathlib import Path
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from blackboard.common.caching import cached_property
+from blackboard.common.checkout import expand_home
 from blackboard.common.errors import Invalid, Unavailable
 from blackboard.features.memory.model.search_terms import STOP_WORDS
 
@@ -61,7 +61,7 @@ class OnnxEmbedder:
 
     def __init__(self, model: str) -> None:
         self._model = model
-        self._folder = Path(model).expanduser()
+        self._folder = expand_home(model)
         self._may_download = False
 
     @cached_property

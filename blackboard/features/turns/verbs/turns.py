@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field, PlainValidator
 
-from blackboard.common.checkout import working_folder
+from blackboard.common.checkout import expand_home, working_folder
 from blackboard.common.delivery import caution
 from blackboard.common.errors import Denied
 from blackboard.features.turns import model, queries
@@ -38,7 +38,7 @@ def _path(value: object) -> Path:
     if not isinstance(value, str | os.PathLike) or not os.fspath(value):
         raise ValueError("must be a path")
     try:
-        return ((working_folder() or Path()) / Path(value).expanduser()).resolve()
+        return ((working_folder() or Path()) / expand_home(value)).resolve()
     except (OSError, RuntimeError) as error:
         raise ValueError(f"must be a usable path: {error}") from None
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from blackboard.common.checkout import repository, working_folder, worktree
+from blackboard.common.checkout import expand_home, repository, working_folder, worktree
 from blackboard.common.errors import Conflict, Corrupt, Invalid, NotFound
 from blackboard.features.turns.model import Rewind, Turn
 from blackboard.kernel.index.view import View
@@ -28,7 +28,7 @@ class SnapshotManager:
     def __init__(self, root: Path) -> None:
         self.store = SnapshotStore(root)
         private = [root.parent, locate.home(), os.environ.get("BLACKBOARD_KEYS")]
-        self._private = {str(Path(path).expanduser().resolve()) for path in private if path}
+        self._private = {str(expand_home(path).resolve()) for path in private if path}
 
     def take(self, folder: Path | None, transcript: Path | None) -> tuple[TurnSnapshot, list[str]]:
         """Take a snapshot, which the caller must save. Also returns what was skipped, and why."""
