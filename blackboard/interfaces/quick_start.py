@@ -8,13 +8,15 @@ import gc
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 
 _POSTPONED = {
     "msgspec": ["msgspec.inspect"],
-    "nats": ["nats.js", "aiohttp", "multidict"],  # its JetStream client, and WebSockets
+    # The log uses neither nats-py's JetStream client nor its WebSockets.
+    "nats": ["nats.js", "aiohttp", "multidict", "importlib.metadata"],
     "pydantic.plugin._loader": ["importlib.metadata"],
 }
 """For a library's module, the slow modules that it imports and that a command seldom needs."""
@@ -41,7 +43,11 @@ class _Loader(SourceFileLoader):
     """Gives a library stand-ins for its slow imports. Any later import gets the real module."""
 
     def exec_module(self, module: ModuleType) -> None:
-        stand_ins = [_StandIn(name) for name in _POSTPONED[self.name] if name not in sys.modules]
+        stand_ins = [
+            _Metadata(name) if name == "importlib.metadata" else _StandIn(name)
+            for name in _POSTPONED[self.name]
+            if name not in sys.modules
+        ]
         for each in stand_ins:
             sys.modules[each.__name__] = each
             package, _, child = each.__name__.rpartition(".")
@@ -67,10 +73,26 @@ class _StandIn(ModuleType):
     def __getattr__(self, name: str) -> object:
         if name.startswith("__"):
             raise AttributeError(name)
-        if name == "entry_points":  # pydantic imports it by name, and then never calls it
-            return lambda **selection: self._real().entry_points(**selection)
         return getattr(self._real(), name)
 
     def _real(self) -> ModuleType:
         self.withdraw()
         return import_module(self.__name__)
+
+
+class _Metadata(_StandIn):
+    """Stands in for `importlib.metadata`, from which libraries import two functions by name."""
+
+    def entry_points(self, **selection: str) -> object:
+        """With its plug-ins turned off, pydantic never calls this."""
+        return self._real().entry_points(**selection)
+
+    def version(self, package: str) -> object:
+        """nats-py asks for its own version, which is in the name of its metadata's folder."""
+        prefix, suffix = f"{package.replace('-', '_')}-", ".dist-info"
+        for folder in sys.path:
+            with suppress(OSError):
+                for name in os.listdir(folder):  # noqa: PTH208
+                    if name.startswith(prefix) and name.endswith(suffix):
+                        return name.removeprefix(prefix).removesuffix(suffix)
+        return self._real().version(package)

@@ -47,11 +47,12 @@ del os.environ["PYDANTIC_DISABLE_PLUGINS"]
 plugins.get_plugins()
 print(msgspec.json.schema(int), nats.js.api.Header.STATUS.value)
 from nats.js.errors import NotFoundError
+from importlib.metadata import version
 print(nats.js.errors.NotFoundError is NotFoundError)
+print(nats.aio.client.__version__ == version("nats-py"))
 """
-    needed = ["importlib.metadata"] if "://" in str(location) else []  # for nats-py's version
-    said = cold(code, "status", "--board", location)[-3:]
-    assert said == [str(needed), "{'type': 'integer'} Status", "True"]
+    said = cold(code, "status", "--board", location)[-4:]
+    assert said == ["[]", "{'type': 'integer'} Status", "True", "True"]
 
 
 @pytest.mark.parametrize(("command", "is_tuned"), [("status", True), ("run", False), ("x", False)])
