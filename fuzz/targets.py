@@ -16,6 +16,7 @@ from blackboard.features.lessons.cli import read_drawers
 from blackboard.features.tasks.cli.exports import read_export
 from blackboard.interfaces.files.observation_file import ObservationFile
 from blackboard.kernel.catalog import KINDS
+from blackboard.kernel.index import scans
 from blackboard.kernel.index.replay import replaying
 from blackboard.log import frames
 from blackboard.log.contract import FREE_LANE
@@ -75,7 +76,7 @@ def commits(data, folder):
         for each in view.events_at(range(1, view.position + 1)):
             each.model_dump_json()
         for kind in KINDS.values():
-            view.records_at(kind, [row["position"] for row in view.version_rows(kind, 0)])
+            view.records_at(kind, [row["position"] for row in scans.version_rows(view, kind, 0)])
 
 
 def exports(data, folder):

@@ -17,6 +17,7 @@ import msgspec
 
 from blackboard.common.caching import cached_property
 from blackboard.kernel import installed
+from blackboard.kernel.index import scans
 from blackboard.kernel.index.revision import plug_ins_revision
 from blackboard.kernel.index.tables import OPEN, Progress
 from blackboard.kernel.index.trimming.base import LAYOUT
@@ -197,7 +198,7 @@ class ColdFiles:
 
     @cached_property
     def _trouble(self) -> Sequence[list[int]]:
-        return [*map(sorted, self._view.trouble(OPEN))]
+        return [*map(sorted, scans.trouble(self._view, OPEN))]
 
     @cached_property
     def _first_of_a_plug_in(self) -> int:

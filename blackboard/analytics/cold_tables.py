@@ -141,7 +141,7 @@ class ColdTables:
 
     @cached_property
     def _current_store(self) -> Store:
-        return open_store(marker.markers(self._view)[-1][1].cold, self._replica.log.instance)
+        return open_store(marker.last_trim(self._view).cold, self._replica.log.instance)
 
     def _files_in(self, store: Store) -> ColdFiles:
         cache = self._scratch if self._to else self._folder / "cold"

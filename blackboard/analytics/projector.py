@@ -18,6 +18,7 @@ from pydantic import TypeAdapter
 from blackboard.common import tracing
 from blackboard.common.caching import cached_property
 from blackboard.kernel import installed
+from blackboard.kernel.index import scans
 from blackboard.kernel.index.view import View
 from blackboard.kernel.manifest import StockFeature, load
 from blackboard.kernel.model.records import Event
@@ -240,8 +241,8 @@ class Projector:
             folder, state = self.segments(table).folder, partial(self._fold_state, table)
             return folds.rows(table, origin, folder, self.view, after, self.floor, state)
         if origin is Event:
-            return self.view.event_rows(after)
-        rows = self.view.version_rows(origin, after)
+            return scans.event_rows(self.view, after)
+        rows = scans.version_rows(self.view, origin, after)
         for feature in installed.stock():
             if isinstance(feature, StockFeature) and origin._KIND in feature.sql_rows:
                 shape = load(feature, feature.sql_rows[origin._KIND])

@@ -12,6 +12,8 @@ from contextvars import ContextVar
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from . import setting
+
 if TYPE_CHECKING:
     from opentelemetry.metrics import Meter
     from opentelemetry.trace import Tracer
@@ -22,14 +24,9 @@ _OFF = nullcontext()
 _carried_parent = ContextVar[str | None]("traceparent", default=None)
 
 
-@contextmanager
-def continuing(parent: str | None) -> Iterator[None]:
+def continuing(parent: str | None) -> AbstractContextManager[None]:
     """Carry another process's trace into commits, even if this one records no spans."""
-    token = _carried_parent.set(parent)
-    try:
-        yield
-    finally:
-        _carried_parent.reset(token)
+    return setting(_carried_parent, parent)
 
 
 def span(

@@ -103,7 +103,7 @@ def _finish_in_cold(session: Session) -> list[str]:
     replica = session.replica
     if not is_in_trimmed(replica):  # a trim that is still running applies the erasure itself
         return []
-    cold = marker.markers(session.view())[-1][1].cold
+    cold = marker.last_trim(session.view()).cold
     for name in dict.fromkeys((session.author.agent, OWNER)):
         try:
             trim(replace(session, author=Author(name)), replica.progress.floor, cold)

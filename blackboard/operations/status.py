@@ -4,6 +4,7 @@ from datetime import datetime
 
 from pydantic import Field
 
+from blackboard.kernel.index import scans
 from blackboard.kernel.index.replica import Replica
 from blackboard.kernel.model.access import AccessSettings
 from blackboard.kernel.model.frozen import Frozen
@@ -52,7 +53,7 @@ class StatusVerbs(Verbs):
         view, replica = session.view(), session.replica
         last = view.commit_at(view.position) if view.position else None
         settings = view.occupant(AccessSettings, "")
-        unreadable, damaged = view.trouble(MOST_POSITIONS)
+        unreadable, damaged = scans.trouble(view, MOST_POSITIONS)
         floor = view.floor()
         [(aside,)] = view.query(
             "SELECT count(*) FROM set_aside WHERE position <= ? AND sequence > ?",
@@ -80,4 +81,4 @@ class StatusVerbs(Verbs):
 def _cold_storage(replica: Replica) -> str:
     from blackboard.kernel.index.trimming import marker
 
-    return marker.markers(replica.current())[-1][1].cold
+    return marker.last_trim(replica.current()).cold

@@ -9,7 +9,7 @@ from pydantic import Field, StringConstraints
 
 from blackboard.common.checkout import expand_home
 from blackboard.common.errors import Corrupt
-from blackboard.kernel.index import snapshot_signers, snapshots
+from blackboard.kernel.index import scans, snapshot_signers, snapshots
 from blackboard.kernel.index.replay import (
     Replay,
     as_a_new_host,
@@ -216,7 +216,7 @@ def _base_faults(replica: Replica, replay: Replay) -> Iterator[str]:
 def _faults(view: View, digest: str | None) -> list[str]:
     problems = [
         f"At position {position} the content is missing or altered, and was never erased."
-        for position in view.trouble(_MOST_PROBLEMS)[1]
+        for position in scans.trouble(view, _MOST_PROBLEMS)[1]
     ]
     if digest and not view.query("SELECT 1 FROM commits WHERE digest = ?", [bytes.fromhex(digest)]):
         problems.append(

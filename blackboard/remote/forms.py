@@ -63,12 +63,13 @@ def update_state(
     default: Any = None,
     idempotency_key: str | None = None,
 ) -> Any:
-    from blackboard.features.state.verbs import _checked
+    from blackboard.features.state.verbs import checked_value
 
     def attempt() -> Any:
         found = replace_value(session, name, default, None, idempotency_key)
         if isinstance(found, tuple):
-            change = json.loads(json.dumps(found[0])), _checked(fn(found[0]))  # `fn` may alter it
+            seen = json.loads(json.dumps(found[0]))  # a copy, since `fn` may alter its argument
+            change = seen, checked_value(fn(found[0]))
             found = replace_value(session, name, default, change, idempotency_key)
         if isinstance(found, tuple):
             raise _Unseen

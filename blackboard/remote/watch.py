@@ -6,7 +6,7 @@ from typing import Any
 
 from blackboard.common.errors import BlackboardError
 from blackboard.features.history.verbs.events import EventVerbs
-from blackboard.features.history.verbs.watch import Watch, _Arrival, _Batch
+from blackboard.features.history.verbs.watch import Arrival, Batch, Watch
 from blackboard.kernel.model.records import Event
 from blackboard.kernel.model.values import Duration, Name, Pattern, Patterns, Position
 from blackboard.kernel.write.internal import internal
@@ -22,9 +22,9 @@ def arrivals(
     types: Patterns = (),
     by: Name | None = None,
     timeout: Duration | None = None,
-) -> _Batch | None:
+) -> Batch | None:
     watching = EventVerbs(session).watch(topic, after=after, types=types, by=by, timeout=timeout)
-    return later(_Arrival(watching))
+    return later(Arrival(watching))
 
 
 class RemoteWatch(Watch):

@@ -19,6 +19,7 @@ from unittest import mock
 
 from blackboard import Board
 from blackboard.kernel.catalog import KINDS
+from blackboard.kernel.index import scans
 from blackboard.log.cold import stores
 
 FOLDER = Path(__file__).with_name("boards")
@@ -73,7 +74,7 @@ def read_index(board):
     """Every record in the index. An event can begin records of several kinds."""
     view, found = board._session.view(), {}
     for name, kind in KINDS.items():
-        origins = sorted({row["position"] for row in view.version_rows(kind, 0)})
+        origins = sorted({row["position"] for row in scans.version_rows(view, kind, 0)})
         for each in view.records_at(kind, origins):
             found[f"{name} {each.id}"] = each._as_of(view.now).model_dump(mode="json")
     return found

@@ -5,6 +5,7 @@ from graphs.specimens import write_graph
 from blackboard import Board, Team
 from blackboard.features.agenda.model import webhooks
 from blackboard.kernel.catalog import KINDS
+from blackboard.kernel.index import scans
 from blackboard.kernel.write.session import command
 
 
@@ -98,7 +99,7 @@ def records(board):
     view = board._session.view()
     found = []
     for kind in KINDS.values():
-        origins = sorted({row["position"] for row in view.version_rows(kind, 0)})
+        origins = sorted({row["position"] for row in scans.version_rows(view, kind, 0)})
         found += [each._as_of(view.now) for each in view.records_at(kind, origins)]
     return [each.model_dump_json() for each in found]
 

@@ -18,6 +18,7 @@ from blackboard.features.agenda.model.subscriptions import Subscription, Subscri
 from blackboard.features.agenda.queries.pending import unhandled
 from blackboard.features.agenda.queries.tracker import TriggerTracker
 from blackboard.kernel.catalog import TYPES
+from blackboard.kernel.index import scans
 from blackboard.kernel.index.view import View
 from blackboard.kernel.model.records import Event
 
@@ -33,7 +34,7 @@ Commit = list[Event]
 
 
 def commits_of(view: View, after: int) -> Iterator[Commit]:
-    for _, rows in groupby(view.event_rows(after), itemgetter("commit_position")):
+    for _, rows in groupby(scans.event_rows(view, after), itemgetter("commit_position")):
         yield [*map(Event.model_validate, rows)]
 
 

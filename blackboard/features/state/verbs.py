@@ -77,7 +77,7 @@ class StateVerbs(Verbs):
                     return write(_only_a_repeat)
             current = context.read().occupant(StateValue, name)
             old = current.value if current and not current.erased else copy.deepcopy(default)
-            value, version = _checked(fn(old)), current.version if current else 0
+            value, version = checked_value(fn(old)), current.version if current else 0
             return write(
                 lambda state, **_: model.put(state, name=name, value=value, expect=version)
             )
@@ -100,7 +100,7 @@ def _only_a_repeat(state: State, **request: Any) -> Proposal:
     raise VersionMoved("This key has not been used.")
 
 
-def _checked(value: object) -> Any:
+def checked_value(value: object) -> Any:
     try:
         return values.plain_json(value)
     except ValueError as fault:

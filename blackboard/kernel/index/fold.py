@@ -199,7 +199,7 @@ class Fold:
         if type(payload) is access.BoardTrimmed and progress.access_at == last:
             from .trimming import marker
 
-            if marker.counts(envelope):
+            if marker.is_marker(envelope):
                 marker.fold(self._view, payload, progress, None if commit.copy else self._log)
                 self.memo.clear()
         fields = first, last, entry.sequence, progress.time, progress.digest, envelope.fingerprint

@@ -62,7 +62,7 @@ class Purge:
             from .trimming import whole
 
             self._try(whole.folder_of(index.parent), partial(whole.sweep, self._replica, progress))
-        derived = partial(purge_derived, index, sidecars(index.parent, progress), view)
+        derived = partial(_purge_derived, index, sidecars(index.parent, progress), view)
         self._once(f"purged-{swept_at}", index.parent, derived)
         if log:
             file = f"{log.location}/log.db"
@@ -181,7 +181,7 @@ def _salvage(current: Path, view: View) -> None:
             _logger.warning("The search files were not kept, and will be made again: %s", error)
 
 
-def purge_derived(index: Path, current: Path, view: View) -> None:
+def _purge_derived(index: Path, current: Path, view: View) -> None:
     """Delete all that lies beside the index, but for the `current` sidecars."""
     _salvage(current, view)
     for path in {*index.parent.iterdir(), *current.parent.glob("*")} - {current, current.parent}:

@@ -11,7 +11,7 @@ from blackboard.log.contract import Blobs, Entry, Log
 
 from .fold import Fold
 from .replica import Replica, batches
-from .tables import Damaged, Progress, Tables, scratch
+from .tables import Damaged, Progress, Tables
 from .view import View
 
 _BATCH = 2000
@@ -58,6 +58,8 @@ class Replay:
 def replaying(
     blobs: Blobs | None, within: Path | None = None, shrinks_with: Log | None = None
 ) -> Iterator[Replay]:
+    from .scratch import scratch  # a new host loads this module even if it replays nothing
+
     with scratch(within) as tables:
         yield Replay(tables, blobs, shrinks_with)
 

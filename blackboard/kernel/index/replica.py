@@ -20,7 +20,7 @@ from blackboard.log.lock import HostLock
 from .fold import WITNESS, Fold, Own
 from .memo import MemoView
 from .revision import index_name
-from .tables import Damaged, Progress, Tables, altered, scratch
+from .tables import Damaged, Progress, Tables, altered
 from .view import View
 
 if TYPE_CHECKING:
@@ -153,6 +153,7 @@ class Replica:
 
     def _start_from_base(self) -> None:
         """Take the base that stands for the entries which a trim has cut from the log."""
+        from .scratch import scratch
         from .trimming import base_rows
 
         try:

@@ -10,6 +10,7 @@ from blackboard.kernel.model.patterns import literal_prefix, matches
 from blackboard.kernel.model.records import Event
 from blackboard.kernel.model.rules import R
 
+from .recent import FACTS
 from .tables import COMMONEST_TYPE
 from .view import FILED, View
 
@@ -185,7 +186,10 @@ def matching(column: str, patterns: Sequence[str], args: list[Any]) -> str:
 
 
 def field(name: str) -> str:
-    """A field that the first event gave and a later one may have changed."""
-    facts = "(SELECT CAST(facts AS TEXT) FROM events WHERE position = origin)"
-    path = f"'$.{name}'"
-    return f"coalesce(json_extract(CAST(changes AS TEXT), {path}), json_extract({facts}, {path}))"
+    """SQL over `versions` for a record's field: the last change to it, or else its first value.
+
+    A change to null counts as a change.
+    """
+    changed = f"CAST(changes AS TEXT), '$.{name}'"
+    first = f"CASE WHEN json_type({changed}) IS NULL THEN json_extract({FACTS}, '$.{name}') END"
+    return f"coalesce(json_extract({changed}), {first})"

@@ -15,12 +15,11 @@ from typing import TypeVar
 from blackboard.common import forks
 from blackboard.common.errors import Unavailable
 from blackboard.kernel.model.patterns import matches
-from blackboard.log.database import Database
+from blackboard.log.database import BUSY_SECONDS, Database
 
 from .purge import sidecars
 from .replica import Replica
 from .revision import revision_with
-from .tables import BUSY_SECONDS
 
 T = TypeVar("T")
 _ATTEMPTS = 4

@@ -6,8 +6,8 @@ progress commit together. The file is never synced for a write's sake; deleting 
 
 import os
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, NoReturn, TypeVar
 from zlib import crc32
@@ -18,8 +18,7 @@ from blackboard.common import forks
 from blackboard.common.errors import BlackboardError, Corrupt, Invalid, Unavailable
 from blackboard.kernel.model.patterns import matches
 from blackboard.log import disk
-from blackboard.log.database import BUSY_SECONDS as BUSY_SECONDS
-from blackboard.log.database import Database, Remembered, reading
+from blackboard.log.database import BUSY_SECONDS, Database, Remembered, reading
 from blackboard.log.frames import FIRST_DIGEST
 
 from . import inserts
@@ -344,26 +343,6 @@ def progress_of(index: Path) -> Progress | None:
         for (body,) in db.execute("SELECT body FROM progress"):
             return _decode_progress(body.removeprefix(_TRIMMED))
     return None
-
-
-@contextmanager
-def scratch(within: Path | None) -> Iterator[Tables]:
-    """An empty, private index. Beside a real one, a purge sweeps up what a killed process left."""
-    from tempfile import TemporaryDirectory
-
-    with TemporaryDirectory(prefix="replay-", dir=within, ignore_cleanup_errors=True) as folder:
-        tables = Tables(Path(folder) / "index.db")
-        tables.path.touch()
-        try:
-            tables.open()
-            yield tables
-        except Unavailable as error:
-            if tables.path.exists():
-                raise
-            # SQLite reports an I/O error if an erasure deletes the file while it is being opened.
-            raise Damaged(f"{tables.path} was deleted while in use.", "Try again.") from error
-        finally:
-            tables.close()
 
 
 def altered() -> Damaged:

@@ -25,8 +25,6 @@ _BY_OLD_ID = f"""SELECT id, origin FROM links INDEXED BY links_by_target
     CROSS JOIN events ON position = origin
     WHERE relation = '{OLD_ID}' AND target = ? AND origin <= ? LIMIT 100"""
 _BATCH = 1000
-_BATCH_BYTES = 8 * 2**20
-_SIZE = "coalesce(length(e.content), 0)"
 LATEST = f"""FROM {rows.EVENTS} CROSS JOIN versions v
     ON v.origin = e.position AND v.kind = ?1 AND v.valid_from = (
     SELECT max(valid_from) FROM versions INDEXED BY versions_by_origin
@@ -329,53 +327,6 @@ class View:
             yield from map(Accepted._make, batch)
             last = batch[-1][1]
 
-    def trouble(self, most: int) -> tuple[list[int], list[int]]:
-        """The first unreadable positions, and the first whose content is missing but was never
-        erased.
-        """
-        found = self.query(
-            "SELECT position, readable, fate FROM events INDEXED BY events_in_trouble"
-            f" WHERE (fate = {MISSING} OR NOT readable) AND position <= ?",
-            [self.position],
-        )
-        unreadable = [position for position, readable, _ in found if not readable]
-        return unreadable[:most], [position for position, _, f in found if f == MISSING][:most]
-
-    def event_rows(self, after: int) -> Iterator[dict[str, Any]]:
-        """Every later event as an `Event`'s fields and `commit_position`, a batch at a time."""
-        while batch := self.read(
-            lambda row: {**rows.event_fields(row[1:]), "commit_position": row[0]},
-            f"SELECT {_SIZE}, e.last, {rows.EVENT} FROM {rows.EVENTS}"
-            f" WHERE e.position > ? AND e.position <= ? ORDER BY e.position LIMIT {_BATCH}",
-            (after, self.position),
-            _BATCH_BYTES,
-        ):
-            after = batch[-1]["position"]
-            yield from batch
-
-    def version_rows(
-        self, kind: type[Record], after: int, origin: int | None = None
-    ) -> Iterator[dict[str, Any]]:
-        """Every later version of this kind: its stored fields, `valid_from` and `replaces`.
-
-        Fields at their defaults are absent. `replaces` is the `valid_from` of the version before.
-        With `origin`, only the versions of the record that began there.
-        """
-        last = (after, OPEN)
-        only = "" if origin is None else f" AND v.origin = {origin}"
-        by = only and " INDEXED BY versions_by_origin"
-        while batch := self.read(
-            _version_fields,
-            f"SELECT {_SIZE}, {rows.RECORD}, v.valid_from, v.replaces FROM versions v{by}"
-            " CROSS JOIN events e ON e.position = v.origin CROSS JOIN commits c ON c.last = e.last"
-            " WHERE v.kind = ? AND (v.valid_from, v.origin) > (?, ?) AND v.valid_from <= ?"
-            f"{only} ORDER BY v.valid_from, v.origin LIMIT {_BATCH}",
-            (kind._KIND, *last, self.position),
-            _BATCH_BYTES,
-        ):
-            last = (batch[-1]["valid_from"], batch[-1]["position"])
-            yield from batch
-
     def _records(self, kind: type[R], sql: str, *args: object) -> list[R]:
         return self.read(partial(rows.record, kind), sql, (kind._KIND, self.position, *args))
 
@@ -395,12 +346,6 @@ def _payload(row: Sequence[Any]) -> Payload:
     if row[7] == MISSING:
         raise _lost(row[0], row[1])
     return TYPES[row[10]].model_validate(rows.stored(row))
-
-
-def _version_fields(row: Sequence[Any]) -> dict[str, Any]:
-    fields = rows.record_fields(row)
-    fields["valid_from"], fields["replaces"] = row[-2], row[-1]
-    return fields
 
 
 def _json(positions: Sequence[int]) -> str:

@@ -245,7 +245,7 @@ class Attempt:
         if self.writer.replica.progress.floor and self._is_cold(view, accepted):
             return InCold.repeat(self.author.agent, self._key, self.command)
         if accepted and accepted.fingerprint != own:
-            check_repeat(view, accepted, self.command)
+            _check_repeat(view, accepted, self.command)
         return accepted
 
     def _is_cold(self, view: View, accepted: Accepted | None) -> bool:
@@ -290,7 +290,7 @@ class InCold(Accepted):
         accepted = view.commit_by_key(agent, key)
         assert accepted is not None
         if accepted.fingerprint or command.idempotency_key:
-            check_repeat(view, accepted, command)
+            _check_repeat(view, accepted, command)
         made = InCold(*accepted)
         made.view = view.at(accepted.last)
         return made
@@ -300,7 +300,7 @@ def _chain_stream(event: Event) -> str:
     return chain_stream(event.root or event.id)
 
 
-def check_repeat(view: View, accepted: Accepted, command: Command) -> None:
+def _check_repeat(view: View, accepted: Accepted, command: Command) -> None:
     """Refuse a command that uses an accepted commit's key for another request."""
     stored = view.query(
         "SELECT fate, content FROM events WHERE position BETWEEN ? AND ?",

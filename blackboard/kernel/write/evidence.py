@@ -2,11 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 
+from blackboard.common import setting
 from blackboard.common.checkout import ask_git, working_folder, worktree
 from blackboard.common.delivery import caution, preparing
 from blackboard.common.errors import BlackboardError, NotFound
@@ -30,14 +31,9 @@ Found = Mapping[str, tuple[str, list[str]]]
 _told = ContextVar[Found | None]("evidence", default=None)
 
 
-@contextmanager
-def told(found: Found) -> Iterator[None]:
+def told(found: Found) -> AbstractContextManager[None]:
     """Say what a caller on another host has found with `looked_up`."""
-    token = _told.set(found)
-    try:
-        yield
-    finally:
-        _told.reset(token)
+    return setting(_told, found)
 
 
 def looked_up(refs: Sequence[str]) -> Found:

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
 from .session import Session
-from .verbs import Topics, Verb
+from .verbs import Topics, Verb, giving_back
 
 F = TypeVar("F")
 P = ParamSpec("P")
@@ -33,12 +33,14 @@ class Internal(Generic[F, P, T]):
 
     def __call__(self, first: F, /, *args: P.args, **kwargs: P.kwargs) -> T:
         result = self._body(first, args, kwargs)
-        return result.result(self._giving_back(first, kwargs)) if self.verb.defers else result  # type: ignore[no-any-return]
+        if self.verb.defers:
+            result = result.result(giving_back(self.verb, first, kwargs))
+        return result  # type: ignore[no-any-return]
 
     async def aio(self, first: F, /, *args: P.args, **kwargs: P.kwargs) -> T:
         from .calls import begin
 
-        give_back = self._giving_back(first, kwargs)
+        give_back: Callable[[T], object] | None = giving_back(self.verb, first, kwargs)
         if self.verb.defers:
             return await self._body(first, args, kwargs).aio(give_back)  # type: ignore[no-any-return]
         return await begin(_session(first), partial(self, first, *args, **kwargs), give_back).aio()
@@ -55,12 +57,6 @@ class Internal(Generic[F, P, T]):
         if session.remote:
             return session.send(self.name, self.verb, self.verb.named(args, kwargs))
         return self.verb.function(first, *args, **kwargs)
-
-    def _giving_back(self, first: F, kwargs: dict[str, Any]) -> Callable[[T], object] | None:
-        give_back = self.verb.give_back
-        if give_back is None or kwargs.get("idempotency_key") is not None:
-            return None
-        return lambda taken: taken is None or give_back(first, taken)
 
 
 class BoundInternal(Generic[P, T]):

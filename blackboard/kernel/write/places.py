@@ -1,9 +1,9 @@
 """Where in a repository a write is made."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 
+from blackboard.common import setting
 from blackboard.common.checkout import checkout
 from blackboard.kernel.model.place import Place
 from blackboard.kernel.model.quoting import escaped
@@ -11,14 +11,9 @@ from blackboard.kernel.model.quoting import escaped
 _told = ContextVar[Place | None]("place", default=None)
 
 
-@contextmanager
-def told(place: Place) -> Iterator[None]:
+def told(place: Place) -> AbstractContextManager[None]:
     """Say where a caller on another host works."""
-    token = _told.set(place)
-    try:
-        yield
-    finally:
-        _told.reset(token)
+    return setting(_told, place)
 
 
 def caller_place(branch: str | None = None, commit: str | None = None) -> Place:

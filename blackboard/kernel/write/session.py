@@ -1,13 +1,14 @@
 """What a verb works through: a replica, an author, and perhaps a moment in the past."""
 
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, ClassVar
 
+from blackboard.common import setting
 from blackboard.common.errors import Denied, Invalid
 from blackboard.kernel.index.fold import just_made
 from blackboard.kernel.index.memo import MemoView
@@ -26,24 +27,14 @@ _CARRIED: ContextVar[tuple[list[Carried], ...]] = ContextVar("blackboard_carried
 """Innermost last. Each list is emptied when its block ends, which any thread can do."""
 
 
-@contextmanager
-def caused_by(event_id: str | None) -> Iterator[None]:
+def caused_by(event_id: str | None) -> AbstractContextManager[None]:
     """Give a cause to whatever this thread or task writes meanwhile, through any `Board`."""
-    token = _CAUSE.set(event_id)
-    try:
-        yield
-    finally:
-        _CAUSE.reset(token)
+    return setting(_CAUSE, event_id)
 
 
-@contextmanager
-def sparing(location: str) -> Iterator[None]:
+def sparing(location: str) -> AbstractContextManager[None]:
     """Refuse whatever this thread or task would write to a board meanwhile."""
-    token = _SPARED.set(location)
-    try:
-        yield
-    finally:
-        _SPARED.reset(token)
+    return setting(_SPARED, location)
 
 
 def carry(id: str) -> Callable[[], None]:

@@ -162,6 +162,19 @@ def refusal(name: str, error: ValidationError) -> Invalid:
     return Invalid(f"`{name}` {fault}.", "Correct it and try again.")
 
 
+def giving_back(
+    verb: Verb[..., T], group: object, kwargs: Mapping[str, Any]
+) -> "GiveBack[T] | None":
+    """The function that gives back what a call takes, in case its caller leaves.
+
+    What is taken under an idempotency key stays taken, so that a repeat of the call gets it.
+    """
+    give_back = verb.give_back
+    if give_back is None or kwargs.get("idempotency_key") is not None:
+        return None
+    return lambda taken: taken is None or give_back(group, taken)
+
+
 class BoundVerb(Generic[P, T]):
     __slots__ = ("_group", "_verb")
 
@@ -171,7 +184,9 @@ class BoundVerb(Generic[P, T]):
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> T:
         with tracing.span(f"blackboard.{self._verb.name}"):
             result = self._body(args, kwargs)
-            return result.result(self._giving_back(kwargs)) if self._verb.defers else result  # type: ignore[no-any-return]
+            if self._verb.defers:
+                result = result.result(giving_back(self._verb, self._group, kwargs))
+            return result  # type: ignore[no-any-return]
 
     async def aio(self, *args: P.args, **kwargs: P.kwargs) -> T:
         """The same call, awaited.
@@ -188,7 +203,7 @@ class BoundVerb(Generic[P, T]):
                     session, lambda asking: BoundVerb(verb, verb._owner(asking))._body(args, kwargs)
                 )
                 return made
-        give_back = self._giving_back(kwargs)
+        give_back = giving_back(verb, self._group, kwargs)
         if not verb.defers:
             work = partial(self, *args, **kwargs)
             return await begin(session, work, give_back, [*args, *kwargs.values()]).aio()
@@ -200,7 +215,7 @@ class BoundVerb(Generic[P, T]):
         """Start giving back what the plain form took, for an interface whose caller has gone."""
         from .calls import threads_of
 
-        if give_back := self._giving_back(kwargs):
+        if give_back := giving_back(self._verb, self._group, kwargs):
             threads_of(self._group._session).returns.submit(partial(give_back, result))
 
     def _body(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -218,13 +233,6 @@ class BoundVerb(Generic[P, T]):
             if verb.writes or verb.local:
                 raise
             return function(group, **arguments)
-
-    def _giving_back(self, kwargs: Mapping[str, Any]) -> "GiveBack[T] | None":
-        """What is taken under an idempotency key stays taken, for a repeat of the call to get."""
-        give_back = self._verb.give_back
-        if give_back is None or kwargs.get("idempotency_key") is not None:
-            return None
-        return lambda taken: taken is None or give_back(self._group, taken)
 
     @property
     def __doc__(self) -> str | None:  # type: ignore[override]

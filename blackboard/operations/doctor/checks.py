@@ -17,7 +17,7 @@ from pydantic import Field
 
 from blackboard.common.errors import BlackboardError, Corrupt, NotFound, Unavailable
 from blackboard.kernel import installed
-from blackboard.kernel.index import host
+from blackboard.kernel.index import host, scans
 from blackboard.kernel.index.replay import as_a_new_host, replayed_beside
 from blackboard.kernel.index.replica import LOSS_HINT, Replica
 from blackboard.kernel.index.revision import index_name
@@ -169,7 +169,7 @@ def _compare(replica: Replica) -> list[int]:
     try:
         with as_a_new_host(replica, replica.progress.sequence) as replay:
             seen, differs_at = replayed_beside(replica, replay)
-            lost, truth = replay.view.trouble(seen.position)[1], replay.progress
+            lost, truth = scans.trouble(replay.view, seen.position)[1], replay.progress
     except (Damaged, Unavailable) as error:
         replica.current()
         if replica.progress.swept_at == swept_at and not isinstance(error, Cut):
@@ -184,7 +184,7 @@ def _compare(replica: Replica) -> list[int]:
         raise Corrupt(
             f"At position {differs_at} the log is not what this host has seen.", LOSS_HINT
         )
-    if set(lost) <= set(view.trouble(view.position)[1]):
+    if set(lost) <= set(scans.trouble(view, view.position)[1]):
         replica.rebuild()
     return lost
 

@@ -13,7 +13,7 @@ from .findings import DoctorFinding, note, problem
 def cold_findings(replica: Replica) -> Iterator[DoctorFinding]:
     if not replica.progress.floor:
         return
-    header, (_, last) = base.current(replica.log), marker.markers(replica.current())[-1]
+    header, last = base.current(replica.log), marker.last_trim(replica.current())
     if header is None or header.name != last.name:
         yield note(
             "trim",

@@ -144,7 +144,7 @@ def _is_finished(session: Session, cold: str) -> bool:
     replica = session.replica
     if not replica.progress.floor:
         return True
-    header, (_, last) = base.current(replica.log), marker.markers(session.view())[-1]
+    header, last = base.current(replica.log), marker.last_trim(session.view())
     if header is None or (header.name, header.cold) != (last.name, cold):
         return False
     is_clean = header.reached.erased_at == replica.progress.erased_at

@@ -21,7 +21,7 @@ from blackboard.log.contract import Cut
 _BATCH = 200
 
 
-class _Batch(NamedTuple):
+class Batch(NamedTuple):
     """Every wanted event with `after < position <= through`, as read at the position `read_at`."""
 
     after: int
@@ -30,8 +30,8 @@ class _Batch(NamedTuple):
     events: list[Event]
 
 
-_TRIMMED = _Batch(0, 0, 0, [])
-"""What `_Arrival.look` returns if the next events may be in cold storage."""
+_TRIMMED = Batch(0, 0, 0, [])
+"""What `Arrival.look` returns if the next events may be in cold storage."""
 
 
 class Watch:
@@ -50,7 +50,7 @@ class Watch:
         self._read_at = 0
         self._ready: deque[Event] = deque()
         self._closed = False
-        self._waits: set[_Arrival] = set()
+        self._waits: set[Arrival] = set()
         self._lock = RLock()
 
     def __iter__(self) -> Self:
@@ -90,9 +90,9 @@ class Watch:
             listener_of(self._session.writer.replica).leave(wait)
 
     @contextmanager
-    def _waiting(self) -> "Iterator[_Arrival]":
+    def _waiting(self) -> "Iterator[Arrival]":
         """Register a wait. If the watch or its board is closed meanwhile, no error is raised."""
-        self._waits.add(wait := _Arrival(self))
+        self._waits.add(wait := Arrival(self))
         try:
             yield wait
         except (BlackboardError, CancelledError):
@@ -102,7 +102,7 @@ class Watch:
         finally:
             self._waits.remove(wait)
 
-    def _keep(self, batch: _Batch | None) -> bool:
+    def _keep(self, batch: Batch | None) -> bool:
         if batch:
             with self._lock:  # two consumers may have been given the same events
                 self._ready.extend(each for each in batch.events if each.position > self._after)
@@ -126,7 +126,7 @@ class Watch:
         return event
 
 
-class _Arrival(Wait[_Batch | None]):
+class Arrival(Wait[Batch | None]):
     """A wait for a watch's next events. Cancelling it loses no event."""
 
     otherwise = None
@@ -136,36 +136,36 @@ class _Arrival(Wait[_Batch | None]):
         self._watch = watch
         self._began = self._after = watch._after
 
-    def result(self, give_back: "GiveBack[_Batch | None] | None" = None) -> _Batch | None:
+    def result(self, give_back: "GiveBack[Batch | None] | None" = None) -> Batch | None:
         batch = super().result(give_back)
         return self._from_cold() if batch is _TRIMMED else batch
 
-    async def aio(self, give_back: "GiveBack[_Batch | None] | None" = None) -> _Batch | None:
+    async def aio(self, give_back: "GiveBack[Batch | None] | None" = None) -> Batch | None:
         batch = await super().aio(give_back)
         return (
             await begin(self.session, self._from_cold, None).aio() if batch is _TRIMMED else batch
         )
 
-    def _from_cold(self) -> _Batch:
+    def _from_cold(self) -> Batch:
         """This can take minutes, so it is never done by the listener, which all waits share."""
         return self._read(with_cold(self.session).view(), self._after)
 
-    def _read(self, view: View, after: int) -> _Batch:
+    def _read(self, view: View, after: int) -> Batch:
         events = self._watch._select(view, after).first(_BATCH)
         through = events[-1].position if len(events) == _BATCH else view.position
-        return _Batch(after, through, view.position, events)
+        return Batch(after, through, view.position, events)
 
-    def look_alone(self) -> _Batch | Again | None:
+    def look_alone(self) -> Batch | Again | None:
         if self._watch._closed:
             return None
         caught_up = self._after == self._watch._read_at
         return Again.LATER if caught_up and self.timeout != 0 else super().look_alone()
 
-    def look(self, view: View, shared: Shared) -> _Batch | Again | None:
+    def look(self, view: View, shared: Shared) -> Batch | Again | None:
         if self._watch._closed:
             return None
         after = self._after = max(self._after, self.quiet_through)
-        read = shared.setdefault("batches", list[_Batch]())
+        read = shared.setdefault("batches", list[Batch]())
         for batch in read:
             if batch.after <= after and (after < batch.through or batch.through == view.position):
                 break
@@ -182,7 +182,7 @@ class _Arrival(Wait[_Batch | None]):
             return batch  # type: ignore[no-any-return]
         self._after = max(after, view.position)
         if self._began < shared["floor"]:  # an empty batch moves a thin client past the trim
-            return _Batch(self._began, self._after, view.position, [])
+            return Batch(self._began, self._after, view.position, [])
         with self._watch._lock:
             self._watch._after = max(self._watch._after, self._after)
         return Again.LATER

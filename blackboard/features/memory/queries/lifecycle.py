@@ -18,7 +18,7 @@ from blackboard.features.memory.model.lifecycle import (
 )
 from blackboard.features.memory.model.provenance import Receipt
 from blackboard.features.observations.model import Observation
-from blackboard.kernel.index import selections
+from blackboard.kernel.index import scans, selections
 from blackboard.kernel.index.selections import Selection
 from blackboard.kernel.index.view import View
 from blackboard.kernel.model.times import from_micros
@@ -64,11 +64,11 @@ class ImportanceScorer:
             if relation != "contradicts":
                 self._users[id].add(origin)
                 self._touch(id, from_micros(time))
-        for row in view.version_rows(Receipt, 0):
+        for row in scans.version_rows(view, Receipt, 0):
             for id in row.get("shown", ()):
                 self._users[id].add(row["run"])
                 self._touch(id, row["recorded_at"])
-        for row in view.version_rows(MemoryChange, 0):
+        for row in scans.version_rows(view, MemoryChange, 0):
             if row["action"] in ("restore", "demote"):
                 self._reprieved.add(row["memory"])
                 self._touch(row["memory"], row["recorded_at"])

@@ -30,7 +30,7 @@ from blackboard.features.memory.queries.lifecycle import (
     protecting_decision,
 )
 from blackboard.features.observations.model import Observation
-from blackboard.kernel.index import selections
+from blackboard.kernel.index import scans, selections
 from blackboard.kernel.index.view import View
 from blackboard.kernel.model.quoting import quoted
 from blackboard.kernel.model.rules import Proposal, require
@@ -197,7 +197,7 @@ class MemoryVerbs(Verbs):
             blackboard memory undo 9c41d07be2a35f6810d4c7e9
         """
         view = self._session.view()
-        rows = list(view.version_rows(MemoryChange, 0))
+        rows = list(scans.version_rows(view, MemoryChange, 0))
         curation = _pass_named(curation, {row.get("curation") or "" for row in rows})
         done = Page(selections.slot(view, MemoryChange, curation), 0, None)
         if idempotency_key:  # a repeated call must make the same request as the first

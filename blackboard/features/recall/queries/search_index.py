@@ -17,6 +17,7 @@ from blackboard.features.memory.model.lifecycle import PUT_AWAY, as_seen
 from blackboard.features.recall.model import memories
 from blackboard.features.recall.model.scores import Memory
 from blackboard.kernel.catalog import KINDS
+from blackboard.kernel.index import scans
 from blackboard.kernel.index.sidecar import transaction, truncate_wal
 from blackboard.kernel.index.view import View
 from blackboard.kernel.model.records import Record
@@ -101,7 +102,7 @@ def index_again(db: sqlite3.Connection, view: View, records: Iterable[tuple[str,
     last = reached(db)
     with closing(_IndexBatch(db, view)) as batch:
         for kind, origin in records:
-            for fields in view.version_rows(KINDS[kind], origin - 1, origin):
+            for fields in scans.version_rows(view, KINDS[kind], origin - 1, origin):
                 if fields["valid_from"] <= last:
                     batch.add(kind, fields)
         batch.flush()
@@ -117,7 +118,10 @@ def reached(db: sqlite3.Connection) -> int:
 
 
 def _versions(view: View, after: int) -> Iterator[tuple[dict[str, Any], str]]:
-    each = (zip(view.version_rows(KINDS[kind], after), repeat(kind)) for kind in memories.SEARCHED)
+    each = (
+        zip(scans.version_rows(view, KINDS[kind], after), repeat(kind))
+        for kind in memories.SEARCHED
+    )
     return heapq.merge(*each, key=lambda version: version[0]["valid_from"])
 
 

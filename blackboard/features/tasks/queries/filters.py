@@ -5,7 +5,6 @@ from typing import Any
 
 from blackboard.features.tasks.model.tasks import READY
 from blackboard.kernel.index import tables
-from blackboard.kernel.index.recent import FACTS
 from blackboard.kernel.index.selections import field
 from blackboard.kernel.index.view import View
 
@@ -26,10 +25,7 @@ LOOKED_UP = """WITH looked_up AS (SELECT versions.* FROM (
 
 Fill in a query, such as `LABELLED`, that gives those events' positions in a column called `given`.
 """
-PARENT = f"""CASE WHEN json_type(CAST(changes AS TEXT), '$.parent') IS NULL
-    THEN json_extract({FACTS}, '$.parent')
-    ELSE json_extract(CAST(changes AS TEXT), '$.parent') END"""
-"""A task's parent. `field` would give the first parent of a task that an import left with none."""
+PARENT = field("parent")
 
 
 def with_labels(labels: Sequence[str], args: list[Any]) -> str:

@@ -42,7 +42,7 @@ _STAYING = {
 }
 
 
-def counts(envelope: Envelope) -> bool:
+def is_marker(envelope: Envelope) -> bool:
     """Whether a commit with `board.trimmed` is a marker.
 
     A marker begins with `reader.required`, at which the first release stops reading.
@@ -61,6 +61,11 @@ def markers(view: View) -> list[tuple[int, BoardTrimmed]]:
     )
     read = [(sequence, view.payload_at(position)) for sequence, position in found]
     return [(sequence, each) for sequence, each in read if isinstance(each, BoardTrimmed)]
+
+
+def last_trim(view: View) -> BoardTrimmed:
+    """The latest trim of a board that has had one."""
+    return markers(view)[-1][1]
 
 
 def publish_kept(log: Log, store: Store, name: str, positions: Iterable[int]) -> str:
