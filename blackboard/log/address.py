@@ -43,7 +43,7 @@ class Address:
     """The room to reserve for the log and the blobs together."""
 
     def __str__(self) -> str:
-        """What tells this board from every other, and so includes its domain."""
+        """The URL without credentials. It keeps the domain, which tells two boards apart."""
         domain = f"?domain={self.domain}" if self.domain else ""
         return f"{self.scheme}://{','.join(self.hosts)}/{self.name}{domain}"
 

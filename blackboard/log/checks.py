@@ -10,6 +10,7 @@ BLOB_NAME = re.compile(r"[a-z0-9-]{1,200}")
 
 
 def objection(append: Append, max_bytes: int) -> Invalid | None:
+    """Why a log cannot take this append. None if it can."""
     data, lane, expected = append
     if len(data) > max_bytes:
         return Invalid(
@@ -74,6 +75,7 @@ class ColdAway(Unavailable):
 
 
 def reworded(error: Unavailable, message: str, hint: str) -> Unavailable:
+    """The error with new words. A `ColdAway` stays one, so that no caller waits for it."""
     return (ColdAway if isinstance(error, ColdAway) else Unavailable)(message, hint)
 
 

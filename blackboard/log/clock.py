@@ -40,7 +40,7 @@ def check_server(server_time: int, board_time: int, location: str) -> None:
 
 
 class RunningClock:
-    """Gives microseconds, as `machine` does."""
+    """The machine's time in microseconds, or the board's own while the machine is behind it."""
 
     def __init__(self, machine: Callable[[], int], note: Path) -> None:
         self.board_time: Callable[[], int] = lambda: 0
@@ -111,7 +111,7 @@ class SharedClock:
 
     @classmethod
     def reader(cls, folder: Path) -> Callable[[], int] | None:
-        """What reads the folder's clock, if it has one."""
+        """A function that reads the folder's clock. None if the folder has no clock."""
         path = os.fspath(folder / cls._FILE)
 
         def read() -> int:

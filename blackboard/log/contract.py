@@ -36,7 +36,7 @@ class Start(NamedTuple):
     """Where a log begins. Zero and nothing for one that has never been cut."""
 
     sequence: int = 0
-    """The entries through this one are gone."""
+    """The entries up to and including this one are gone."""
     note: str = ""
     """What `cut` was given: a few hundred characters of ASCII at most."""
 

@@ -1,7 +1,7 @@
 """Cutting the embedded log: the tables that a cut makes, and the removal of what it leaves.
 
-One transaction copies the entries that stay to `kept_events`, and sets the old table aside. So it
-costs what stays, however much goes. `stored_events` then holds only the front, for releases that
+One transaction copies the entries that stay to `kept_events`, and sets the old table aside. So its
+cost depends only on what stays. `stored_events` then holds only the front, for releases that
 know nothing of cuts, and refuses their writes. The front's `originator_version` is negative, which
 is how a process that has the log open learns of the cut, at no cost before it.
 """
@@ -12,8 +12,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from blackboard.log.contract import FREE_LANE
+from blackboard.log.database import KEPT_TABLE, WHOLE_TABLE
 
-WHOLE, KEPT = "stored_events", "kept_events"
 _SET_ASIDE = "SELECT name FROM sqlite_master WHERE type = 'table' AND name GLOB 'cut_events_*'"
 _REFUSE = "SELECT RAISE(ABORT, 'it has been trimmed, and needs a newer agent-blackboard')"
 _ROWS_AT_ONCE = 100
@@ -29,7 +29,7 @@ class Marks(NamedTuple):
 
     @property
     def table(self) -> str:
-        return KEPT if self.start else WHOLE
+        return KEPT_TABLE if self.start else WHOLE_TABLE
 
 
 def marks(db: sqlite3.Connection) -> Marks:
@@ -43,7 +43,7 @@ def last(db: sqlite3.Connection, table: str) -> int:
 
 
 def roll(db: sqlite3.Connection) -> int:
-    """Call it within a transaction."""
+    """Mark the last entry as a place to cut, and give its sequence. Call it in a transaction."""
     before = marks(db)
     through = last(db, before.table)
     if through and not before.rolled:
@@ -60,23 +60,24 @@ def cut(db: sqlite3.Connection, through: int, note: str) -> None:
     db.execute(f"ALTER TABLE {marks(db).table} RENAME TO {old}")
     # VACUUM is free to renumber rows, unless their rowid is a column.
     db.execute(
-        f"CREATE TABLE {KEPT} (originator_id TEXT, originator_version INTEGER PRIMARY KEY, "
+        f"CREATE TABLE {KEPT_TABLE} (originator_id TEXT, originator_version INTEGER PRIMARY KEY, "
         "topic TEXT, state BLOB, UNIQUE (originator_id, originator_version))"
     )
-    db.execute(f"INSERT INTO {KEPT} SELECT * FROM {old} WHERE rowid > ?", (through,))
+    db.execute(f"INSERT INTO {KEPT_TABLE} SELECT * FROM {old} WHERE rowid > ?", (through,))
     db.execute("UPDATE cuts SET start = ?, note = ?", (through, note))
 
 
 def put_front(db: sqlite3.Connection, front: Sequence[bytes], now: int) -> None:
-    db.execute(f"DROP TABLE IF EXISTS {WHOLE}")
+    db.execute(f"DROP TABLE IF EXISTS {WHOLE_TABLE}")
     db.execute(
-        f"CREATE TABLE {WHOLE} "
+        f"CREATE TABLE {WHOLE_TABLE} "
         "(originator_id TEXT, originator_version INTEGER, topic TEXT, state BLOB)"
     )
     rows = [(FREE_LANE, -place, str(now), data) for place, data in enumerate(front, 1)]
-    db.executemany(f"INSERT INTO {WHOLE} VALUES (?,?,?,?)", rows)
+    db.executemany(f"INSERT INTO {WHOLE_TABLE} VALUES (?,?,?,?)", rows)
     for change in ("insert", "update"):
-        db.execute(f"CREATE TRIGGER no_{change} BEFORE {change} ON {WHOLE} BEGIN {_REFUSE}; END")
+        trigger = f"no_{change} BEFORE {change} ON {WHOLE_TABLE}"
+        db.execute(f"CREATE TRIGGER {trigger} BEGIN {_REFUSE}; END")
 
 
 def is_swept(db: sqlite3.Connection) -> bool:

@@ -30,6 +30,11 @@ from blackboard.log.disk import Detached
 BUSY_SECONDS = 30
 READER_SECONDS = 2.0
 """How long an erasure waits for readers to leave a WAL, before it says that content remains."""
+WHOLE_TABLE, KEPT_TABLE = "stored_events", "kept_events"
+"""Where the embedded log keeps its entries, before and after its first cut.
+
+They are named here because `recorder` and `cuts` are loaded only when they are needed.
+"""
 Mode = Literal["ro", "rw", "rwc"]
 T = TypeVar("T")
 
@@ -75,7 +80,7 @@ class Database:
         return b"" if memory is None else os.pread(memory, _HEADER_BYTES, 0)
 
     def is_readable(self) -> bool:
-        """Neither dropped, nor failing `check_memory`."""
+        """Whether it is open, and its shared memory is whole."""
         return bool((file := self._file) and file.connections and not file.has_shrunk())
 
     def check_memory(self) -> None:
@@ -175,6 +180,7 @@ class _File:
         """How many connections are being opened. The collector may close the others meanwhile."""
         self._descriptors = [descriptor]
         self.guarded = False
+        """Whether we hold the "in use" locks on our own descriptors. Some systems cannot."""
         self._wal, self._wal_identity = "", (0, 0)
         self.memory: int | None = None
         """A descriptor of its shared memory, the `-shm` file."""
@@ -182,7 +188,7 @@ class _File:
 
     @staticmethod
     def at(path: Path, mode: Mode) -> "_File":
-        """The file, with one more opener."""
+        """Find or make this process's record of the file, and count the caller in `openers`."""
         file = None
         with suppress(FileNotFoundError):
             file = _files.get(_identity(path.stat()))
@@ -232,7 +238,7 @@ class _File:
         if self.memory is None:
             return False
         try:
-            wal = os.stat(self._wal)  # noqa: PTH116  on every call
+            wal = os.stat(self._wal)  # noqa: PTH116 - every write pays for this
         except (FileNotFoundError, NotADirectoryError):
             return True
         unlinked = not os.fstat(self.memory).st_nlink

@@ -1,4 +1,4 @@
-"""Ed25519 keys, a file each. Whoever can read one can act as it."""
+"""Ed25519 keys, each in a file. Whoever can read an agent's key can act as that agent."""
 
 import os
 import re
@@ -70,7 +70,7 @@ class Keyring:
             _create(other.folder / as_board / path.name, path.read_bytes())
 
     def share_all(self, board: str, other: "Keyring") -> None:
-        """The same, with the tokens and webhooks' secrets that are kept beside the keys."""
+        """Like `share`, with the tokens and webhooks' secrets that are kept beside the keys."""
         for path in (self.folder / board).rglob("*"):
             with suppress(FileNotFoundError, IsADirectoryError):
                 if not (copy := other.folder / path.relative_to(self.folder)).exists():

@@ -18,7 +18,7 @@ FOLDER = BOARD_FOLDER
 GLOBAL = "@global"
 """The location of the user's own board, which belongs to no project."""
 PROJECT = "@project/"
-"""Begins a path from the folder that holds the default board, so it is the same in any clone."""
+"""The prefix of a path from the default board's parent folder, which suits every clone."""
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://")
 _HINT = "Give a folder, or a URL such as nats://127.0.0.1:4222/NAME or https://host:8000."
@@ -139,7 +139,7 @@ def _explicit(location: str | os.PathLike[str]) -> str:
 
 
 def _server(text: str) -> str:
-    """No message quotes the address, in case a token was put in it."""
+    """Check a server's address. No error quotes it, in case a token was put in it."""
     from urllib.parse import urlsplit
 
     hint = "Give one such as https://host:8000, and its token as BLACKBOARD_TOKEN or `token`."

@@ -12,6 +12,7 @@ from eventsourcing.persistence import StoredEvent
 from eventsourcing.sqlite import SQLiteApplicationRecorder, SQLiteCursor, SQLiteDatastore
 
 from blackboard.log.contract import FREE_LANE, Append, Entry, Stale
+from blackboard.log.database import KEPT_TABLE, WHOLE_TABLE
 
 _END = "SELECT originator_version FROM {0} WHERE rowid = (SELECT max(rowid) FROM {0})"
 _LANE_END = "SELECT max(originator_version) FROM {} WHERE originator_id = ?"
@@ -29,7 +30,7 @@ class Recorder(SQLiteApplicationRecorder):
         self._connection = connection
         self._sql = connection.cursor()
         self._cursor = SQLiteCursor(self._sql)
-        self._use("stored_events")
+        self._use(WHOLE_TABLE)
 
     def create_table(self) -> None:
         self._create_table(self._cursor)
@@ -66,6 +67,7 @@ class Recorder(SQLiteApplicationRecorder):
         return self._sql.execute(self._lane_end, (lane,)).fetchone()[0] or 0
 
     def _is_stale(self, expected: int | None, end: int) -> bool:
+        """A sequence from before the last roll counts as 0, both in `expected` and in the lane."""
         if expected == end:
             return False
         from blackboard.log import cuts
@@ -74,12 +76,12 @@ class Recorder(SQLiteApplicationRecorder):
 
     def _last(self) -> int:
         sequence: int = (self._sql.execute(self._end).fetchone() or (0,))[0]
-        if sequence >= 0:
+        if sequence >= 0:  # only the front of a log that has been cut is negative
             return sequence
         from blackboard.log import cuts
 
-        self._use(cuts.KEPT)
-        return cuts.last(self._connection, cuts.KEPT)
+        self._use(KEPT_TABLE)
+        return cuts.last(self._connection, KEPT_TABLE)
 
     def _use(self, table: str) -> None:
         self._end, self._lane_end = _END.format(table), _LANE_END.format(table)

@@ -30,7 +30,7 @@ from blackboard.log.contract import (
     Start,
     entry_or_raise,
 )
-from blackboard.log.database import BUSY_SECONDS, READER_SECONDS, Database, Remembered
+from blackboard.log.database import BUSY_SECONDS, READER_SECONDS, WHOLE_TABLE, Database, Remembered
 from blackboard.log.nudge import Waiters
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ class SQLiteLog:
         self._recorder: Recorder | None = None
         self._closed = False
         self._head = Remembered[Head]()
-        self._use("stored_events")
+        self._use(WHOLE_TABLE)
         file = folder / "log.db"
         self._file = str(file)
         with disk.explained(folder), ExitStack() as undo:
@@ -221,7 +221,7 @@ class SQLiteLog:
         self._waiters.close()
 
     def _record(self, appends: Sequence[Append]) -> list[Entry | Stale]:
-        """One transaction, and so one sync."""
+        """Store them all in one transaction, which needs only one sync."""
         try:
             with self._writing:
                 self._check()
@@ -280,7 +280,7 @@ class SQLiteLog:
         return error(self.location, sequence)
 
     def _check(self) -> None:
-        """SQLite would go on using a deleted file, and acknowledge writes that nobody can read."""
+        """Refuse a log that is closed or deleted: SQLite would go on writing to a deleted file."""
         if self._closed:
             raise checks.closed(self.location)
         try:

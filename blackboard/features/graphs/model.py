@@ -103,7 +103,7 @@ class GraphItem(Record, kind="graph_item"):
     expires_at: datetime | None = Field(default=None, description="When the store stops giving it")
 
     def _filing(self) -> tuple[str | None, float]:
-        return None, 0  # only `GraphItemTimed` leaves it in its slot, and that files it again
+        return None, 0  # any change unfiles it; `GraphItemTimed` files it again itself
 
 
 def _filed(kind: type[Record], event: Stamp, state: State, place: str) -> Iterator[Change]:
@@ -235,7 +235,7 @@ class GraphItemTimed(ItemEvent, type="graph.item_timed"):
 
     minutes: float = Field(ge=0, le=2 * MAX_MINUTES)
     renews: str | None = None
-    """The id of the version that was read. None gives its ttl to the one put just before this."""
+    """The id of the version that a read renews. None sets the ttl of the version just put."""
 
     def evolve(self, event: Stamp, state: State) -> Iterator[Change]:
         place = item_slot(self.namespace, self.name)

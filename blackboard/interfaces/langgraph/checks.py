@@ -32,7 +32,7 @@ def json_object(what: str, given: object) -> dict[str, Any]:
 
 
 def minutes(what: str, given: Any) -> float | None:
-    """A time that has already run out counts as 0."""
+    """Check a number of minutes. A negative one has already run out, and counts as 0."""
     if given is None:
         return None
     if isinstance(given, bool) or not isinstance(given, Real) or not given <= MAX_MINUTES:
@@ -78,7 +78,7 @@ def index_config(given: IndexConfig | None) -> IndexConfig | None:
         )
     if dims is not None and (not isinstance(dims, int) or dims < 1):
         raise Invalid(f"`dims` cannot be {dims!r}.", "Give the length of the model's vectors.")
-    # LangGraph's SQLite store reads them under the second name.
+    # LangGraph's SQLite store calls this setting `text_fields`.
     if fields := config.get("fields") or config.get("text_fields"):
         config["fields"] = paths("fields", fields)
     return cast(IndexConfig, config)

@@ -27,7 +27,7 @@ class Embedding:
     def __init__(self, index: IndexConfig | None) -> None:
         self.model: Any = ensure_embeddings(index["embed"]) if index else None
         self.name = _name(index["embed"]) if index else ""
-        # Threads and tasks take turns apart, since a plain call may be blocking a task's loop.
+        # Threads and tasks have separate locks, since a plain call may be blocking a task's loop.
         self._turn = RLock()
         self._turns = WeakValueDictionary[asyncio.AbstractEventLoop, asyncio.Lock]()
 

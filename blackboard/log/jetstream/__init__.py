@@ -1,1 +1,1 @@
-"""The log on NATS JetStream. `log.py` meets the contract, with the help of the rest."""
+"""The log on NATS JetStream. Start at `log.py`, which implements the `Log` contract."""

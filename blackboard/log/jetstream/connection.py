@@ -220,7 +220,7 @@ class Connection:
         failures = []
         seconds = DIAL_SECONDS / min(len(self._hosts), 1 if self._wire else 8)
         for host in list(self._hosts):
-            self._hosts[host] = extra = self._hosts.pop(host)  # it goes last next time
+            self._hosts[host] = extra = self._hosts.pop(host)  # the next dial tries this host last
             wire = Wire(self._domain, thrifty=thrifty)
             try:
                 async with asyncio.timeout(seconds):
@@ -237,7 +237,10 @@ class Connection:
         raise min(failures, key=lambda failure: type(failure) is Transient)
 
     def _learn_peers(self, wire: Wire) -> None:
-        """A cluster names its other members by address, while certificates name hosts."""
+        """Add the cluster's other members to the hosts to try.
+
+        The cluster names them by address, so their certificates are checked against our host name.
+        """
         last = next(reversed(self._hosts))
         name = self._hosts[last].get("tls_hostname") or last.rsplit(":", 1)[0].strip("[]")
         for peer in wire.client.discovered_servers:

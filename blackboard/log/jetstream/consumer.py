@@ -26,7 +26,6 @@ _PUSHED_MESSAGES = 32
 _NO_RESPONDERS = "503"
 _NONE_PENDING = ".0"
 """How a delivered message's reply subject ends if the consumer has no more."""
-TOO_MANY_CONSUMERS = 10026
 
 
 class _PullLimits(msgspec.Struct):
@@ -107,7 +106,7 @@ class Consumer:
     async def _pushed(self, wire: Wire, count: int) -> list[Msg]:
         """A leaf that shares its hub's system account and domain passes on no request to pull.
 
-        So each page is pushed by a consumer of its own, which stops because none is acknowledged.
+        So each page is pushed by a new consumer, which stops when a page awaits acknowledgement.
         """
         await self.delete(wire)
         self._name, count = _new_name(), min(count, _PUSHED_MESSAGES)

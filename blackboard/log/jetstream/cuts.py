@@ -19,15 +19,14 @@ from . import provision, refusals, stream
 from .directory import Directory, overtaken
 from .parts import Parts
 from .subjects import Subjects, listeners
-from .wire import Refusal, Reply, Wire
+from .wire import NameInUse, Refusal, Wire
 
 PATIENCE_SECONDS = 2.0
-"""How long a roll waits for another that is making a stream, before it takes that for killed."""
+"""How long a roll waits for another roll to make its stream, before assuming that it died."""
 
 _SMALL_BYTES = 2**16
 """The size of the directory and of the front, on a board whose streams have sizes."""
 _FENCE_BYTES = 1024
-_NO_ROOM = (10002, 10023, refusals.NO_STORAGE)
 _SHORTEST_AGE_NANOSECONDS = 10**9
 
 
@@ -37,62 +36,65 @@ async def roll(parts: Parts, wire: Wire) -> int:
     await parts.head(wire)
     if part is parts.present and not part.highest:
         return part.after
-    listed = await parts.follow(wire)
+    directory = await parts.follow(wire)
     if part is parts.present:
         config = (await stream.describe(wire, part.subjects.stream)).config
-        if not (listed and listed.ready):
-            listed = await _make_next(parts, wire, listed, config)
-        await _close(wire, subjects, listed.instance, part.token)
+        if not (directory and directory.ready):
+            directory = await _make_next(parts, wire, directory, config)
+        await _close(wire, subjects, directory.instance, part.token)
         await parts.finish_roll(wire)
-    if not listed or part is parts.present:
+    if not directory or part is parts.present:
         raise overtaken()
     if not part.token:
-        await _keep_subjects(wire, subjects, listed)
+        await _keep_subjects(wire, subjects, directory)
     return parts.present.after
 
 
 async def cut(
     parts: Parts, location: str, through: int, note: str, front: Sequence[bytes], wire: Wire
 ) -> None:
-    head, listed = await parts.head(wire), await parts.follow(wire)
+    head, directory = await parts.head(wire), await parts.follow(wire)
     if through > parts.kept[0].after:
         starts = [part.after for part in parts.kept]
-        if not (listed and front and through in starts and through < head.sequence):
+        if not (directory and front and through in starts and through < head.sequence):
             raise checks.uncuttable(location, through)
         place = starts.index(through)
-        gone = tuple(each.token for each in listed.parts[:place] if each.token)
-        changes = {"parts": listed.parts[place:], "spent": listed.spent + gone, "note": note}
-        listed = await _change(parts, wire, listed, **changes)
-    if listed:
-        await _delete_spent(parts, wire, listed)
-    if listed and listed.parts[0].after:
-        await _put_front(parts, wire, listed, front)
+        gone = tuple(each.token for each in directory.parts[:place] if each.token)
+        changes = {"parts": directory.parts[place:], "spent": directory.spent + gone, "note": note}
+        directory = await _change(parts, wire, directory, **changes)
+    if directory:
+        await _delete_spent(parts, wire, directory)
+    if directory and directory.parts[0].after:
+        await _put_front(parts, wire, directory, front)
         with suppress(Refusal):
-            await provision.enlarge_stream(wire, parts.present.subjects.stream, listed.max_bytes)
+            await provision.enlarge_stream(wire, parts.present.subjects.stream, directory.max_bytes)
 
 
 async def _make_next(
-    parts: Parts, wire: Wire, listed: Directory | None, config: dict[str, Any]
+    parts: Parts, wire: Wire, directory: Directory | None, config: dict[str, Any]
 ) -> Directory:
-    """Only the process that chose a token makes its stream, so a deleted one never comes back."""
+    """Choose the next part's token, make its stream, and mark it ready in the directory.
+
+    Only the process that chose a token makes its stream, so a deleted one never comes back.
+    """
     subjects, token = parts.subjects, os.urandom(6).hex()
-    listed = listed or await _make_directory(parts, wire, config)
+    directory = directory or await _make_directory(parts, wire, config)
     deadline = time.monotonic() + PATIENCE_SECONDS
-    while listed.next and time.monotonic() < deadline:
+    while directory.next and time.monotonic() < deadline:
         await asyncio.sleep(PATIENCE_SECONDS / 40)
-        if await parts.follow(wire) != listed:
+        if await parts.follow(wire) != directory:
             raise overtaken()
-    listed = await _change(
+    directory = await _change(
         parts,
         wire,
-        listed,
+        directory,
         next=token,
-        spent=listed.spent + ((listed.next,) if listed.next else ()),
-        max_bytes=max(listed.max_bytes, config["max_bytes"]),
+        spent=directory.spent + ((directory.next,) if directory.next else ()),
+        max_bytes=max(directory.max_bytes, config["max_bytes"]),
         site=subjects.site,
         transformed=subjects.transformed,
     )
-    listed = await _delete_spent(parts, wire, listed)
+    directory = await _delete_spent(parts, wire, directory)
     new = subjects.of_part(token)
     config = config | {
         "name": new.stream,
@@ -100,13 +102,13 @@ async def _make_next(
         "subject_transform": None,
         "republish": {"src": f"{new.stored}>", "dest": f"{new.echoed}>", "headers_only": True},
     }
-    await _create_within_room(wire, config, listed.max_bytes)
+    await _create_within_room(wire, config, directory.max_bytes)
     while (latest := await parts.follow(wire)) and latest.next == token:
         if ready := await latest.changed(wire, subjects, ready=True):
             await parts.adopt(ready)
             return ready
     if all(part.token != token for part in parts.kept):
-        await _delete(wire, new.stream)
+        await stream.delete(wire, new.stream)
     raise overtaken()
 
 
@@ -117,7 +119,7 @@ async def _create_within_room(wire: Wire, config: dict[str, Any], size: int) -> 
             await _create(wire, config | {"max_bytes": size})
             return
         except Refusal as refusal:
-            if refusal.number not in _NO_ROOM or size < 2 * _SMALL_BYTES:
+            if refusal.number not in refusals.NO_ROOM or size < 2 * _SMALL_BYTES:
                 raise
             size //= 2
 
@@ -131,7 +133,7 @@ async def _make_directory(parts: Parts, wire: Wire, like: dict[str, Any]) -> Dir
             "max_msgs_per_subject": 1,
             "max_msg_size": _SMALL_BYTES // 8 if like["max_bytes"] > 0 else -1,
         }
-        await _create(wire, _small(subjects.directory, instance, like) | own)
+        await _create(wire, _small_config(subjects.directory, instance, like) | own)
     elif provision.instance_of(found.config) != instance:
         raise Invalid(
             f"The stream {subjects.directory} was left by an earlier board of the same name.",
@@ -141,7 +143,10 @@ async def _make_directory(parts: Parts, wire: Wire, like: dict[str, Any]) -> Dir
 
 
 async def _close(wire: Wire, subjects: Subjects, instance: str, token: str) -> None:
-    """A release that knows nothing of cuts refuses the new description, and never sees a fence."""
+    """Make a part's stream stop listening to writers, and listen for its fence.
+
+    A release that knows nothing of cuts refuses the new description, and so never sees the fence.
+    """
     part = subjects.of_part(token)
     found = await stream.find(wire, part.stream)
     if not (found and provision.is_open(found.config)):
@@ -157,27 +162,29 @@ async def _close(wire: Wire, subjects: Subjects, instance: str, token: str) -> N
         "subject_transform": None,
         "max_bytes": size + _FENCE_BYTES if size > 0 else size,
     }
-    await _update(wire, config | closed)
+    await stream.update(wire, config | closed)
 
 
-async def _keep_subjects(wire: Wire, subjects: Subjects, listed: Directory) -> str:
-    """Have the directory listen among the subjects of a new board by this name. Gives the domain.
+async def _keep_subjects(wire: Wire, subjects: Subjects, directory: Directory) -> str:
+    """Reserve the first stream's subjects, by having the directory listen there. Gives the domain.
 
-    No two streams may share a subject. So nothing can open the first stream again, or found a
+    No two streams may share a subject. So nothing can open the first stream again, or create a
     board in the moment between its deletion and the front's creation.
     """
     domain = (await provision.account(wire)).domain or wire.domain
-    sites = {"", listed.site, domain, listed.instance[-8:]}
-    wanted = {f"{subjects.entries(site)}_kept.{listed.instance}" for site in sites}
+    sites = {"", directory.site, domain, directory.instance[-8:]}
+    wanted = {f"{subjects.entries(site)}_kept.{directory.instance}" for site in sites}
     config = (await stream.describe(wire, subjects.directory)).config
     if not wanted <= set(config["subjects"]):
-        await _update(wire, config | {"subjects": sorted({*config["subjects"], *wanted})})
+        await stream.update(wire, config | {"subjects": sorted({*config["subjects"], *wanted})})
     return domain
 
 
-async def _put_front(parts: Parts, wire: Wire, listed: Directory, front: Sequence[bytes]) -> None:
+async def _put_front(
+    parts: Parts, wire: Wire, directory: Directory, front: Sequence[bytes]
+) -> None:
     """Replace the first stream. The front is written once, and later cuts leave it."""
-    subjects, instance = parts.subjects, listed.instance
+    subjects, instance = parts.subjects, directory.instance
     name, subject = subjects.stream, subjects.trimmers("front", instance)
     found = await stream.find(wire, name)
     if found and provision.instance_of(found.config) != instance:
@@ -186,17 +193,18 @@ async def _put_front(parts: Parts, wire: Wire, listed: Directory, front: Sequenc
     if found and begun and found.config.description == provision.MARK + instance:
         return
     await _close(wire, subjects, instance, "")
-    domain = await _keep_subjects(wire, subjects, listed)
+    domain = await _keep_subjects(wire, subjects, directory)
     if found and not begun:
         if await listeners(wire, subjects.entries(domain), 1):
-            # Beside a namesake, a new board takes random subjects. Only the name can keep it out.
+            # Where a board of this name answers, a new one would take random subjects. Only the
+            # stream's name can prevent that, so keep the stream and let its messages expire.
             config = (await stream.describe(wire, name)).config
             ages = dict.fromkeys(("max_age", "duplicate_window"), _SHORTEST_AGE_NANOSECONDS)
-            await _update(wire, config | ages)
+            await stream.update(wire, config | ages)
             return
-        await _delete(wire, name)
+        await stream.delete(wire, name)
     like = (await stream.describe(wire, parts.present.subjects.stream)).config
-    config = _small(name, instance, like) | {
+    config = _small_config(name, instance, like) | {
         "subjects": [subject],
         "discard": "new",
         "max_msgs": len(front),
@@ -209,23 +217,26 @@ async def _put_front(parts: Parts, wire: Wire, listed: Directory, front: Sequenc
             await stream.put_after(wire, subject, data, place)
     if (await stream.info(wire, name)).state.last_seq < len(front):
         raise overtaken()
-    await _update(wire, config | {"description": provision.MARK + instance})
+    await stream.update(wire, config | {"description": provision.MARK + instance})
 
 
-async def _delete_spent(parts: Parts, wire: Wire, listed: Directory) -> Directory:
-    for token in {*listed.spent} - {"", listed.next, *(part.token for part in listed.parts)}:
-        await _delete(wire, parts.subjects.of_part(token).stream)
-    return await _change(parts, wire, listed, spent=()) if listed.spent else listed
+async def _delete_spent(parts: Parts, wire: Wire, directory: Directory) -> Directory:
+    in_use = {"", directory.next, *(part.token for part in directory.parts)}
+    for token in {*directory.spent} - in_use:
+        await stream.delete(wire, parts.subjects.of_part(token).stream)
+    return await _change(parts, wire, directory, spent=()) if directory.spent else directory
 
 
-async def _change(parts: Parts, wire: Wire, listed: Directory, /, **changes: object) -> Directory:
-    if not (new := await listed.changed(wire, parts.subjects, **changes)):
+async def _change(
+    parts: Parts, wire: Wire, directory: Directory, /, **changes: object
+) -> Directory:
+    if not (new := await directory.changed(wire, parts.subjects, **changes)):
         raise overtaken()
     await parts.adopt(new)
     return new
 
 
-def _small(name: str, instance: str, like: dict[str, Any]) -> dict[str, Any]:
+def _small_config(name: str, instance: str, like: dict[str, Any]) -> dict[str, Any]:
     return {
         "name": name,
         "description": provision.CLOSED_MARK + instance,
@@ -240,20 +251,6 @@ def _small(name: str, instance: str, like: dict[str, Any]) -> dict[str, Any]:
 
 async def _create(wire: Wire, config: dict[str, Any]) -> None:
     try:
-        await wire.api(f"STREAM.CREATE.{config['name']}", Reply, config)
-    except Refusal as refusal:
-        if refusal.number != provision.NAME_IN_USE:
-            raise
+        await stream.create(wire, config)
+    except NameInUse as refusal:
         raise overtaken() from refusal
-
-
-async def _update(wire: Wire, config: dict[str, Any]) -> None:
-    await wire.api(f"STREAM.UPDATE.{config['name']}", Reply, config)
-
-
-async def _delete(wire: Wire, name: str) -> None:
-    try:
-        await wire.api(f"STREAM.DELETE.{name}", Reply)
-    except Refusal as refusal:
-        if refusal.number != stream.NO_STREAM:
-            raise

@@ -2,8 +2,8 @@
 
 The list is the last message of a small stream, and is replaced only on condition that it is still
 the last. A stream's settings could not hold it, since a slow update would overwrite a newer one.
-Only a trimmer writes it. It names the next part before it closes the last, so that everybody else
-can work out from the fence where that one begins.
+Only a trimmer writes it. The trimmer names the next part before it closes the last, so that every
+other process can work out from the last part's fence where the next one begins.
 
 A part numbers its messages from 1, and the list says what to add. JetStream's own `first_seq` is
 not used: a 2.10.27 server empties such a stream when it restarts (nats-server pull request 6753).
@@ -15,10 +15,10 @@ import msgspec
 
 from . import stream
 from .subjects import Subjects
-from .wire import Refusal, Transient, Wire
+from .wire import NoStream, Transient, Wire
 
 
-class Listed(msgspec.Struct, frozen=True):
+class ListedPart(msgspec.Struct, frozen=True):
     token: str = ""
     """Random, so no two parts ever have the same name. The board's first stream has none."""
     after: int = 0
@@ -28,7 +28,7 @@ class Listed(msgspec.Struct, frozen=True):
 
 class Directory(msgspec.Struct, frozen=True):
     instance: str
-    parts: tuple[Listed, ...] = (Listed(),)
+    parts: tuple[ListedPart, ...] = (ListedPart(),)
     """Oldest first. Writers use the last, and the log starts after the first's `after`."""
     note: str = ""
     next: str = ""
@@ -46,11 +46,11 @@ class Directory(msgspec.Struct, frozen=True):
 
     def rolled(self, after: int, time: int) -> Self:
         """The list as it is understood once its last part has a fence after this entry."""
-        parts = (*self.parts, Listed(self.next, after, time))
+        parts = (*self.parts, ListedPart(self.next, after, time))
         return msgspec.structs.replace(self, parts=parts, next="", ready=False)
 
     @property
-    def age(self) -> tuple[int, bool]:
+    def recency(self) -> tuple[int, bool]:
         """Greater for a later list."""
         return self.version, not self.ready
 
@@ -62,13 +62,11 @@ class Directory(msgspec.Struct, frozen=True):
         return msgspec.structs.replace(new, version=version) if version else None
 
 
-async def read(wire: Wire, subjects: Subjects) -> Directory | None:
+async def read_directory(wire: Wire, subjects: Subjects) -> Directory | None:
     subject = subjects.trimmers("parts", "*")
     try:
         stored = await stream.get(wire, subjects.directory, last_by_subj=subject)
-    except Refusal as refusal:
-        if refusal.number != stream.NO_STREAM:
-            raise
+    except NoStream:
         return None
     if stored is None:
         return None

@@ -25,7 +25,7 @@ _MOST_TIMES = 4096
 
 
 class Echoes:
-    """Used on the connection's loop alone, but for `route_of` and `sequence_and_time`."""
+    """Only `route_of` and `sequence_and_time` may be called from outside the connection's loop."""
 
     def __init__(self, subjects: Subjects) -> None:
         self._subjects = subjects
@@ -34,18 +34,21 @@ class Echoes:
         self._recent: dict[str, Subscription | None] = {}
         """The routes of the latest writes, oldest first."""
         self._times: dict[int, int] = {}
-        """By sequence."""
+        """The times that echoes have given, by sequence."""
 
     def route_of(self, lane: str) -> str:
         """The end of the subject for a write to this lane."""
         return self._route if lane == FREE_LANE else lane
 
-    async def listen(self, wire: Wire, lane: str, among: int) -> None:
-        """Get ready for the echo of a write to this lane, which is sent `among` so many."""
+    async def listen(self, wire: Wire, lane: str, batch_size: int) -> None:
+        """Subscribe to the echo of a write to this lane, and drop the oldest subscription if full.
+
+        In a large batch, new lanes are passed over: they would only push each other out.
+        """
         if wire is not self._wire:
             self._wire, self._recent = wire, {}
         route, recent = self.route_of(lane), self._recent
-        worth_hearing = among <= _ROUTES // 2 or lane == FREE_LANE or route in recent
+        worth_hearing = batch_size <= _ROUTES // 2 or lane == FREE_LANE or route in recent
         listening = recent[route] = recent.pop(route, None)
         if worth_hearing and not listening and not wire.thrifty:
             subject = self._subjects.echoed + route
@@ -67,7 +70,7 @@ class Echoes:
         return self._times.get(sequence)
 
     async def hear(self, message: Msg) -> None:
-        """A process that waits on the log hears every echo, so its guarded commits gain too."""
+        """Note an echo's time. A process that waits on the log passes every echo to this too."""
         if len(self._times) >= _MOST_TIMES:
             self.forget()
         if echo := self.sequence_and_time(message.headers or {}):

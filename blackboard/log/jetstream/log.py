@@ -18,10 +18,12 @@ from blackboard.common import forks
 from blackboard.common.errors import BlackboardError, Denied, Invalid
 from blackboard.log import checks
 from blackboard.log.address import Address
+from blackboard.log.clock import machine_time
 from blackboard.log.contract import FREE_LANE, Append, Appended, Entry, Head, Start, entry_or_raise
 
-from . import directory, provision, refusals, stream
+from . import provision, refusals, stream
 from .connection import Connection
+from .directory import read_directory
 from .objects import ObjectBlobs
 from .parts import Part, Parts, is_open
 from .publisher import Sending
@@ -44,7 +46,7 @@ class JetStreamLog:
             raise Invalid(f"A board cannot have {replicas} replicas.", "Ask for 1 to 5.")
         self.location = str(address)
         self._subjects = subjects = Subjects(address)
-        self._clock_offset = time.time_ns() // 1000 - _ticks()
+        self._clock_offset = machine_time() - _ticks()
         self._connection = Connection(address, options)
         self._parts = parts = Parts(self._connection, subjects, self._note, self._note_time)
         self._tail: Tail | None = None
@@ -68,8 +70,8 @@ class JetStreamLog:
 
     def read(self, after: int, through: int) -> Iterator[Entry]:
         present = self._parts.present
-        if after < through > present.after + present.highest:
-            self.head()  # it may be in a part that is not known here yet
+        if through > after and through > present.after + present.highest:
+            self.head()  # the entries may be in a part that is not known here yet
         kept = self._parts.kept
         if after < min(through, kept[0].after):
             raise checks.cut_away(self.location, after + 1)
@@ -126,8 +128,8 @@ class JetStreamLog:
     def start(self) -> Start:
         async def start(wire: Wire) -> Start:
             await self._parts.head(wire)
-            listed = await self._parts.follow(wire) if self._subjects.rolled else None
-            return Start(listed.parts[0].after, listed.note) if listed else Start()
+            directory = await self._parts.follow(wire) if self._subjects.rolled else None
+            return Start(directory.parts[0].after, directory.note) if directory else Start()
 
         return self._connection.call(start)
 
@@ -167,7 +169,7 @@ class JetStreamLog:
         self._connection.close()
 
     def _append_here(self, part: Part, sending: Sending) -> Entry | None:
-        """The usual write, by the shortcut. After None, the loop goes on from where it got to."""
+        """Try the shortcut. If this gives None, the loop takes over the sending as it stands."""
         if sending.outcome or part.open_at is None:
             return None
         highest = part.highest
@@ -227,8 +229,9 @@ class JetStreamLog:
     async def _trimmed(self, wire: Wire) -> str | None:
         """The instance of a board whose first stream a cut has deleted, and not yet replaced."""
         with suppress(Denied):
-            if (listed := await directory.read(wire, self._subjects)) and listed.parts[0].after:
-                return listed.instance
+            directory = await read_directory(wire, self._subjects)
+            if directory and directory.parts[0].after:
+                return directory.instance
         return None
 
     def _note(self, wire: Wire, info: stream.Info) -> None:

@@ -22,9 +22,9 @@ from blackboard.log.checks import check_blob_name
 
 from . import provision, stream
 from .connection import Action, Connection
-from .consumer import TOO_MANY_CONSUMERS, Consumer
+from .consumer import Consumer
 from .subjects import Subjects
-from .wire import Doubt, Refusal, Reply, Wire
+from .wire import Doubt, NoStream, Refusal, TooManyConsumers, Wire
 
 _CHUNK_BYTES = 512 * 1024
 _SUBJECT_BYTES = 400
@@ -49,6 +49,7 @@ class ObjectBlobs:
         self._stream = subjects.object_stream
         self._stored = subjects.objects("")
         self._gone = False
+        """Whether the store was missing at the last call. If so, that is now believed at once."""
 
     def put(self, name: str, data: bytes) -> None:
         subject = self._subject(name)
@@ -118,9 +119,7 @@ class ObjectBlobs:
         async def act(wire: Wire) -> T | None:
             try:
                 result = await action(wire)
-            except Refusal as refusal:
-                if refusal.number != stream.NO_STREAM:
-                    raise
+            except NoStream as refusal:
                 await self._look(wire)
                 if self._gone:
                     return None
@@ -176,9 +175,7 @@ class ObjectBlobs:
         consumer = Consumer(self._stream, deliver_policy="all", filter_subject=subject)
         try:
             chunks = [message.data for message in await consumer.take(wire, found.chunks)]
-        except Refusal as refusal:
-            if refusal.number != TOO_MANY_CONSUMERS:
-                raise
+        except TooManyConsumers:
             chunks = []
         if len(chunks) < found.chunks:  # only the leader can say that a chunk is missing
             chunks, after = [], 0
@@ -208,7 +205,7 @@ class ObjectBlobs:
         return None if stored is None else msgspec.json.decode(stored.data, type=_Object)
 
     async def _purge(self, wire: Wire, subject: str) -> None:
-        await wire.api(f"STREAM.PURGE.{self._stream}", Reply, {"filter": subject})
+        await stream.purge(wire, self._stream, subject)
 
     def _subject(self, name: str) -> str:
         return f"{self._stored}M.{urlsafe_b64encode(check_blob_name(name).encode()).decode()}"

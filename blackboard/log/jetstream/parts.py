@@ -4,8 +4,8 @@ A log that was never rolled has one part, and no directory. A roll closes a part
 stream stops listening to writers, and then stores a *fence*, an empty message. The part's entries
 are those before the fence, which all replicas agree on whichever of them has the new settings.
 
-The fence comes at least `FENCE_SECONDS` after the stream was seen closed. So a write is before it
-if the stream was seen open less than that long before the write was acknowledged.
+The fence comes at least `FENCE_SECONDS` after the stream was seen closed. So a write precedes the
+fence if it was acknowledged within `FENCE_SECONDS` of the stream being seen open.
 """
 
 import asyncio
@@ -20,14 +20,14 @@ from blackboard.common.errors import Corrupt, Denied
 from blackboard.log import checks
 from blackboard.log.contract import MAX_ENTRY_BYTES, Cut, Entry, Head
 
-from . import directory, provision, stream
+from . import provision, stream
 from .connection import Connection
-from .directory import Directory, Listed
+from .directory import Directory, ListedPart, overtaken, read_directory
 from .echoes import Echoes
 from .publisher import Publisher
 from .reader import EntryReader
 from .subjects import Subjects
-from .wire import Doubt, Refusal, Transient, Wire
+from .wire import Doubt, NoStream, Transient, Wire
 
 FENCE_SECONDS = 0.1
 
@@ -35,7 +35,7 @@ FENCE_SECONDS = 0.1
 class Part:
     """One stream. Its reader and publisher count in that stream's own sequences."""
 
-    def __init__(self, parts: "Parts", connection: Connection, listed: Listed) -> None:
+    def __init__(self, parts: "Parts", connection: Connection, listed: ListedPart) -> None:
         self.token, self.after, self.time = listed.token, listed.after, listed.time
         self.subjects = parts.subjects.of_part(listed.token)
         self.echoes = Echoes(self.subjects)
@@ -52,10 +52,14 @@ class Part:
         self._parts, self._location = parts, connection.location
 
     def placed(self, entry: Entry) -> Entry:
+        """The entry with its sequence in the whole log."""
         return entry._replace(sequence=self.after + entry.sequence) if self.after else entry
 
     def surely_holds(self, sequences: Sequence[int], highest: int) -> bool:
-        """Whether new acknowledgements need no look. `highest` is from before the sending."""
+        """Whether these acknowledged writes are known to precede any fence, without asking.
+
+        `highest` is the part's `highest` from before they were sent.
+        """
         open_at = self.open_at
         if min(sequences) <= highest or self.length is not None or open_at is None:
             return False
@@ -67,16 +71,14 @@ class Part:
         fences = self._parts.subjects.fence("*")
         try:
             fence = await stream.get(wire, self.subjects.stream, seq=1, next_by_subj=fences)
-        except Refusal as refusal:
-            if refusal.number != stream.NO_STREAM:
-                raise
+        except NoStream:
             return None
         if fence is None:
             return None
         try:
             last = await self.reader.read_back(wire, fence.seq - 1, MAX_ENTRY_BYTES)
         except Cut as cut:
-            raise directory.overtaken() from cut
+            raise overtaken() from cut
         return Head(self.after + last.sequence, last.time)
 
     async def _measure(self, wire: Wire) -> None:
@@ -92,7 +94,7 @@ class Part:
 
 
 class Parts:
-    """Changed on the connection's loop alone, but for a part's `highest` and `open_at`."""
+    """Only a part's `highest` and `open_at` are changed from outside the connection's loop."""
 
     def __init__(
         self,
@@ -109,7 +111,7 @@ class Parts:
         self._fences = {"subjects_filter": subjects.fence("*")}
         self._open_config: stream.Config | None = None
         """The settings of the last stream that was seen open."""
-        self.kept = [Part(self, connection, Listed())]
+        self.kept = [Part(self, connection, ListedPart())]
 
     @property
     def present(self) -> Part:
@@ -157,8 +159,8 @@ class Parts:
                 raise checks.replaced(self._connection.location)
             if provision.is_front(info.config) or not self.directory:
                 raise Doubt(self.without_directory())
-            listed = self.directory
-            self.subjects.note_roll(part.subjects.stream, listed.site, listed.transformed)
+            directory = self.directory
+            self.subjects.note_roll(part.subjects.stream, directory.site, directory.transformed)
             self._note(wire, part, info)
             head = await part.end(wire) if info.state.subjects else _last(part, info)
             if head is None:
@@ -175,23 +177,23 @@ class Parts:
 
     async def follow(self, wire: Wire) -> Directory | None:
         """Read the directory afresh, and go on to the part that it announces if that has begun."""
-        listed = await self.reread(wire)
-        while listed and listed.ready:
+        directory = await self.reread(wire)
+        while directory and directory.ready:
             if end := await self.present.end(wire):
-                await self.adopt(listed.rolled(*end))
-            elif await self.reread(wire) is listed:  # or a cut may have taken the fence away
+                await self.adopt(directory.rolled(*end))
+            elif await self.reread(wire) is directory:  # or a cut may have taken the fence away
                 break
-            listed = self.directory
+            directory = self.directory
         return self.directory
 
     async def reread(self, wire: Wire) -> Directory | None:
-        found = await directory.read(wire, self.subjects)
+        found = await read_directory(wire, self.subjects)
         if found and found.instance == self.instance:
             await self.adopt(found)
         return self.directory
 
     async def adopt(self, new: Directory) -> None:
-        if self.directory and new.age <= self.directory.age:
+        if self.directory and new.recency <= self.directory.recency:
             return
         known, before = {part.token: part for part in self.kept}, self.present
         kept = [known.get(each.token) or Part(self, self._connection, each) for each in new.parts]
@@ -208,8 +210,8 @@ class Parts:
         part = self.present
         await self.head(wire)
         while part is self.present and part.open_at is None:
-            listed = self.directory
-            if not (listed and listed.ready):
+            directory = self.directory
+            if not (directory and directory.ready):
                 raise Doubt(self.without_directory())
             await asyncio.sleep(FENCE_SECONDS)
             await stream.put_after(wire, self.subjects.fence(part.token or self.instance), b"", 0)
@@ -237,7 +239,7 @@ class Parts:
 
 
 def is_open(info: stream.Info) -> bool:
-    """For an answer from `ask`."""
+    """Whether the stream takes entries. `info` must come from `ask`, which counts the fences."""
     return provision.is_open(info.config) and not info.state.subjects
 
 

@@ -14,7 +14,7 @@ from blackboard.log.contract import MAX_ENTRY_BYTES
 
 from . import stream
 from .subjects import Subjects, site_of
-from .wire import Refusal, Reply, Wire
+from .wire import NameInUse, Refusal, Reply, Wire
 
 DEFAULT_ROOM_BYTES = 2**30
 """The most that a board reserves unasked, where the account demands a size."""
@@ -25,7 +25,6 @@ _SITED_MARK = "blackboard sited log "
 CLOSED_MARK = "blackboard closed log "
 FRONT = "front"
 """In the metadata of the stream that stands in for the first one, after a cut."""
-NAME_IN_USE = 10058
 
 
 class _Limits(msgspec.Struct):
@@ -60,7 +59,7 @@ class Account(Reply):
 
 
 async def account(wire: Wire) -> Account:
-    """For a user who may not ask, an account without limits."""
+    """The account's use and limits. A user who may not ask is taken to have no limits."""
     try:
         return await wire.api("INFO", Account)
     except Denied:
@@ -82,7 +81,10 @@ def is_open(log: stream.Config) -> bool:
 
 
 async def make_board(wire: Wire, subjects: Subjects, replicas: int, room: int | None) -> None:
-    """The log comes last, and makes the board. Another process may be doing the same."""
+    """Make both streams. The board exists once the log does, so that comes last.
+
+    Another process may be doing the same.
+    """
     ours = await account(wire)
     site = await subjects.new_site(wire, ours.domain or wire.domain)
     lanes = f"{subjects.entries(site)}>"
@@ -91,7 +93,7 @@ async def make_board(wire: Wire, subjects: Subjects, replicas: int, room: int | 
         description=(_SITED_MARK if site else MARK) + os.urandom(16).hex(),
         subjects=[lanes],
         max_bytes=room // 2 if room else _default_size(ours.allowance(replicas), replicas),
-        # What is larger than its maker's link can carry would lock that site out.
+        # An entry too large for this site's link would keep this site from reading the log.
         max_msg_size=largest if wire.linked else MAX_ENTRY_BYTES + stream.HEADER_BYTES,
         metadata={stream.MAX_PAYLOAD: str(largest)},
         num_replicas=replicas,
@@ -112,12 +114,12 @@ async def make_board(wire: Wire, subjects: Subjects, replicas: int, room: int | 
             return
         if made:  # or it would keep its room, and count against the account's streams
             with suppress(Refusal, Denied):
-                await wire.api(f"STREAM.DELETE.{subjects.object_stream}", Reply)
+                await stream.delete(wire, subjects.object_stream)
         raise
 
 
 async def make_object_store(wire: Wire, subjects: Subjects, log: stream.Config) -> bool:
-    """Make one to suit this log, and say whether there was none."""
+    """Make an object store with this log's limits and site. False if there is one already."""
     site, transformed, stored = site_of(log), bool(log.subject_transform), subjects.objects("")
     if subjects.rolled or not is_open(log):
         site, transformed = subjects.site, subjects.transformed
@@ -131,9 +133,7 @@ async def make_object_store(wire: Wire, subjects: Subjects, log: stream.Config) 
         if await stream.find(wire, subjects.object_stream):
             return False
         await _create(wire, subjects.object_stream, log, own)
-    except Refusal as refusal:
-        if refusal.number != NAME_IN_USE:
-            raise
+    except NameInUse:
         return False
     return True
 
@@ -147,7 +147,7 @@ async def enlarge(wire: Wire, subjects: Subjects, room: int) -> None:
 async def enlarge_stream(wire: Wire, name: str, size: int) -> None:
     if (found := await stream.find(wire, name)) and 0 < found.config.max_bytes < size:
         config = (await stream.describe(wire, name)).config
-        await wire.api(f"STREAM.UPDATE.{name}", Reply, config | {"max_bytes": size})
+        await stream.update(wire, config | {"max_bytes": size})
 
 
 async def _create(wire: Wire, name: str, log: stream.Config, own: dict[str, Any]) -> None:
@@ -162,7 +162,7 @@ async def _create(wire: Wire, name: str, log: stream.Config, own: dict[str, Any]
         "metadata": {stream.MAX_PAYLOAD: str(log.noted_payload)},
         "num_replicas": log.num_replicas,
     }
-    await wire.api(f"STREAM.CREATE.{name}", Reply, common | own)
+    await stream.create(wire, common | own)
 
 
 def _default_size(allowance: Allowance, replicas: int) -> int:

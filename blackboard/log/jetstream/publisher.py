@@ -17,7 +17,7 @@ from .connection import Connection
 from .echoes import Echoes
 from .reader import EntryReader
 from .subjects import SITE_HEADER, Subjects
-from .wire import Refusal, Request, Transient, Wire
+from .wire import LostRace, Refusal, Request, Transient, Wire
 
 
 @dataclass(slots=True)
@@ -35,7 +35,7 @@ class Sending:
 
 
 class Publisher:
-    """Used on the connection's loop alone, but for `publish_here`."""
+    """Only `publish_here` may be called from outside the connection's loop."""
 
     def __init__(
         self, location: str, subjects: Subjects, echoes: Echoes, reader: EntryReader, after: int
@@ -46,7 +46,7 @@ class Publisher:
         self._echoes, self._reader = echoes, reader
 
     async def publish(self, wire: Wire, sendings: Sequence[Sending]) -> None:
-        """Give each a sequence, an outcome or a trouble."""
+        """Send them all, and set one of `sequence`, `outcome` and `trouble` on each."""
         if not sendings:
             return
         replies = await self._subjects.write(wire, partial(self._send, wire, sendings))
@@ -56,7 +56,7 @@ class Publisher:
                 each.sequence = reply.seq
             elif isinstance(reply, stream.Ack):
                 each.trouble = Transient("the write was not acknowledged")
-            elif not (isinstance(reply, Refusal) and reply.number in stream.LOST_RACE):
+            elif not isinstance(reply, LostRace):
                 self._note_failure(each, reply)
             elif each.expected and self._subjects.transformed and str(reply).endswith(": 0"):
                 # A 2.10 cluster tests the condition on the subject before its transform, and finds

@@ -18,15 +18,15 @@ from blackboard.log.contract import Entry
 
 from . import stream
 from .connection import Action, Connection
-from .consumer import TOO_MANY_CONSUMERS, Consumer, stamp, starting_at
+from .consumer import Consumer, stamp, starting_at
 from .subjects import Subjects
-from .wire import Doubt, Refusal, Transient, Wire
+from .wire import Doubt, Refusal, TooManyConsumers, Transient, Wire
 
 _FEW = 10
 _DETOUR = 500
 """How many messages are fetched singly after a consumer fails, as those on a dead node do."""
 _WARY_SECONDS = 60
-"""For so long after a failure, short reads go without a consumer, whose node may be dead."""
+"""For this long after a failure, short reads go without a consumer, whose node may be dead."""
 
 T = TypeVar("T")
 
@@ -54,7 +54,7 @@ class EntryReader:
         """The entries from here to the last that was noted are small enough to get."""
 
     def note(self, wire: Wire, info: stream.Info) -> None:
-        """New entries are small if the stream has grown by little."""
+        """Note the stream's state. If it has grown by few bytes, its new entries must be small."""
         self._gettable = stream.gettable(stream.largest_message(wire, info.config))
         if info.state.last_seq >= self._state.last_seq:
             if info.state.bytes - self._state.bytes > self._gettable:
@@ -62,28 +62,28 @@ class EntryReader:
             self._state = info.state
 
     def read(self, after: int, through: int) -> Iterator[Entry]:
-        reader: list[Consumer] = []  # the one in use, if any; a failed try drops it
+        consumer: Consumer | None = None  # kept from page to page, until a try fails
         detour_ends = 0
 
         async def next_page(wire: Wire) -> list[Entry]:
-            nonlocal detour_ends
+            nonlocal consumer, detour_ends
             page: list[Entry] = []
             may_get = await self._may_get(wire, after, through)
             wary = time.monotonic() - self._connection.troubled_at < _WARY_SECONDS
             long = through - after > (_DETOUR if wary else _FEW) and after >= detour_ends
-            if reader or long or not may_get:
-                if not reader:
-                    reader.append(self._consumer_from(after + 1))
-                self._consumers[reader[0]] = wire
+            if consumer or long or not may_get:
+                pulling = consumer = consumer or self._consumer_from(after + 1)
+                self._consumers[pulling] = wire
                 try:
-                    page = await self._pull(wire, reader[0], after, through)
+                    page = await self._pull(wire, pulling, after, through)
                 except Exception as error:
                     detour_ends = after + _DETOUR
-                    if not (may_get and _is_one_too_many(error)):
+                    if not (may_get and isinstance(error, TooManyConsumers)):
                         raise
                 finally:
                     if not page or page[-1].sequence == through:
-                        await self._drop(reader.pop())
+                        consumer = None
+                        await self._drop(pulling)
             if not (page or may_get):
                 await self._check_missing(wire, after + 1)
             return page or await self._get_few(wire, after, through if may_get else after + 1)
@@ -94,7 +94,7 @@ class EntryReader:
                 yield from page
                 after = page[-1].sequence
         finally:
-            for consumer in reader:
+            if consumer:
                 self._abandon(consumer)
 
     def read_lane(self, lane: str) -> Iterator[Entry]:
@@ -165,7 +165,7 @@ class EntryReader:
         return self._stored(stored)
 
     async def _get_few(self, wire: Wire, after: int, through: int) -> list[Entry]:
-        """The leader's word, which also settles whether what a consumer skipped is missing."""
+        """Ask the leader, which alone can say whether an entry that a consumer skipped is lost."""
         page = [await self._get(wire, after + 1)]
         with suppress(Doubt):
             for sequence in range(after + 2, min(through, after + _FEW) + 1):
@@ -210,7 +210,3 @@ class EntryReader:
         if (lane := self._subjects.lane_of(subject)) is None:  # a cut has replaced the stream
             raise Doubt(checks.gap(self._connection.location, sequence))
         return Entry(sequence, time, lane, data)
-
-
-def _is_one_too_many(error: Exception) -> bool:
-    return isinstance(error, Refusal) and error.number == TOO_MANY_CONSUMERS

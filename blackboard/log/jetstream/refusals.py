@@ -11,17 +11,19 @@ import nats.errors
 from blackboard.common.errors import BlackboardError, Denied, Invalid, Unavailable
 from blackboard.log import checks
 
-from .stream import NO_STREAM
-from .wire import Doubt, Refusal, Transient, Wire
+from .wire import TOO_MANY_CONSUMERS, Doubt, NoStream, Refusal, Transient, Wire
 
+_ACCOUNT_FULL, _SERVER_FULL = 10002, 10023
 NO_STORAGE = 10047
+NO_ROOM = (_ACCOUNT_FULL, _SERVER_FULL, NO_STORAGE)
+"""The refusals of a new stream that a smaller one might escape."""
 ENLARGE = "Open it with a larger ?max_bytes= in its URL, as a user who may update streams."
 
 _FREE_SOME = "Free some storage, or raise the limit."
 _RESERVE_LESS = "Free some storage, raise the limit, or reserve less with ?max_bytes= in the URL."
 _STORE_FAILED = 10077
 _LASTING: dict[int, tuple[type[BlackboardError], str, str]] = {
-    10002: (Unavailable, "the account's storage is full", _FREE_SOME),
+    _ACCOUNT_FULL: (Unavailable, "the account's storage is full", _FREE_SOME),
     10027: (
         Unavailable,
         "the account has all the streams it may",
@@ -37,8 +39,16 @@ _LASTING: dict[int, tuple[type[BlackboardError], str, str]] = {
     10122: (Invalid, "the size is over the account's limit", "Lower the URL's max_bytes."),
 }
 _OFTEN_BRIEF: dict[int, tuple[type[BlackboardError], str, str]] = {
-    10023: (Unavailable, "the server's storage is full", f"{_FREE_SOME} It is max_file_store."),
-    10026: (Unavailable, "no more consumers are allowed", "Try again, or raise max_consumers."),
+    _SERVER_FULL: (
+        Unavailable,
+        "the server's storage is full",
+        f"{_FREE_SOME} It is max_file_store.",
+    ),
+    TOO_MANY_CONSUMERS: (
+        Unavailable,
+        "no more consumers are allowed",
+        "Try again, or raise max_consumers.",
+    ),
     10039: (Unavailable, "JetStream is not enabled for this account", "Ask the operator for it."),
     10076: (Unavailable, "JetStream is not enabled", "Enable it; the server's log may say more."),
 }
@@ -46,7 +56,7 @@ _OFTEN_BRIEF: dict[int, tuple[type[BlackboardError], str, str]] = {
 
 def judge(location: str, refusal: Refusal) -> Transient | BlackboardError:
     number, said = refusal.number, str(refusal)
-    if number == NO_STREAM:
+    if isinstance(refusal, NoStream):
         return Doubt(checks.replaced(location))
     if known := _LASTING.get(number) or _OFTEN_BRIEF.get(number):
         kind, meaning, hint = known

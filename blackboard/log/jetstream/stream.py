@@ -3,6 +3,7 @@
 Direct gets are never used, since any replica may answer one, however far behind it is.
 """
 
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -10,17 +11,23 @@ import msgspec
 
 from blackboard.log.contract import MAX_ENTRY_BYTES
 
-from .wire import Leaderless, Refusal, Reply, Request, Transient, Wire
+from .wire import (
+    Leaderless,
+    LostRace,
+    NoMessage,
+    NoStream,
+    Reply,
+    Request,
+    Transient,
+    Wire,
+)
 
-NO_STREAM = 10059
 EXPECTED = "Nats-Expected-Last-Subject-Sequence"
-LOST_RACE = {10071, 10164}
 HEADER_BYTES = 256
 """The room that a message keeps for its headers."""
 MAX_PAYLOAD = "max_payload"
 """In a stream's metadata: the limit where it was made, which a client at a leaf cannot see."""
 
-_NO_MESSAGE = 10037
 _REPLY_BYTES = 1024
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -110,14 +117,31 @@ async def info(wire: Wire, stream: str, query: dict[str, Any] | None = None) -> 
 async def find(wire: Wire, stream: str, query: dict[str, Any] | None = None) -> Info | None:
     try:
         return await info(wire, stream, query)
-    except Refusal as refusal:
-        if refusal.number != NO_STREAM:
-            raise
+    except NoStream:
         return None
 
 
 async def describe(wire: Wire, stream: str) -> Described:
     return await wire.api(f"STREAM.INFO.{stream}", Described)
+
+
+async def create(wire: Wire, config: dict[str, Any]) -> None:
+    await wire.api(f"STREAM.CREATE.{config['name']}", Reply, config)
+
+
+async def update(wire: Wire, config: dict[str, Any]) -> None:
+    """Replace all of a stream's settings. Start from `describe`, so as to lose none."""
+    await wire.api(f"STREAM.UPDATE.{config['name']}", Reply, config)
+
+
+async def delete(wire: Wire, stream: str) -> None:
+    """Delete the stream, if it is there."""
+    with suppress(NoStream):
+        await wire.api(f"STREAM.DELETE.{stream}", Reply)
+
+
+async def purge(wire: Wire, stream: str, subject: str) -> None:
+    await wire.api(f"STREAM.PURGE.{stream}", Reply, {"filter": subject})
 
 
 def largest_message(wire: Wire, config: Config) -> int:
@@ -135,20 +159,16 @@ def gettable(largest: int) -> int:
 async def get(wire: Wire, stream: str, **query: int | str) -> Stored | None:
     try:
         got = await wire.api(f"STREAM.MSG.GET.{stream}", _Got, query, size=MAX_ENTRY_BYTES // 4)
-    except Refusal as refusal:
-        if refusal.number != _NO_MESSAGE:
-            raise
+    except NoMessage:
         return None
     return got.message
 
 
 async def put_after(wire: Wire, subject: str, data: bytes, expected: int) -> int | None:
-    """Store a message if `expected` is its subject's last, and give its sequence."""
+    """Store a message and give its sequence. None if the subject's last is not `expected`."""
     try:
         ack = await wire.request(subject, Ack, data, {EXPECTED: str(expected)})
-    except Refusal as refusal:
-        if refusal.number not in LOST_RACE:
-            raise
+    except LostRace:
         return None
     if not ack.seq:
         raise Transient("the write was not acknowledged")

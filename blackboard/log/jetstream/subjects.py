@@ -1,8 +1,8 @@
 """A board's subjects, and keeping its writes from a board of the same name elsewhere.
 
 A JetStream domain separates only the API. All other subjects cross a leaf node's link, and each
-stream that listens on one stores what is sent there. So a board that may have a namesake is written
-to on subjects that name its *site*: its domain, or a random token.
+stream that listens on one stores what is sent there. So a board that may have a *namesake*,
+another board with its name, uses subjects that name its *site*: its domain, or a random token.
 
 | Board | Written on | Stored under |
 | --- | --- | --- |
@@ -28,7 +28,7 @@ from blackboard.common.errors import Denied
 from blackboard.log.address import Address
 
 from . import stream
-from .wire import Reply, Transient, Wire
+from .wire import Transient, Wire
 
 SITE_HEADER = "Site"
 """It names the site in each entry, and so in the entry's echo."""
@@ -115,7 +115,7 @@ class Subjects:
         self.present = present
 
     async def new_site(self, wire: Wire, domain: str) -> str:
-        """The domain, which may be none, unless a stream elsewhere has its subjects already."""
+        """A new board's site: its domain, if any, or a random token if those subjects are taken."""
         self._counted_at = time.monotonic()
         taken = await listeners(wire, self.entries(domain), 1)
         return os.urandom(4).hex() if taken else domain
@@ -131,7 +131,7 @@ class Subjects:
         return "" if is_recent and not (wire.domain or self._heard()) else None
 
     async def write(self, wire: Wire, send: Callable[[str], Awaitable[T]]) -> T:
-        """Await `send` with the site to write to. It is empty if no namesake has been heard."""
+        """Await `send` with the site to write to, which is empty for the plain subjects."""
         if self.site and not self._barred:
             try:
                 return await send(self.site)
@@ -156,7 +156,11 @@ class Subjects:
         return await send("")
 
     async def _has_namesake(self, wire: Wire) -> bool:
-        """It counts in the background from time to time, since a link can come up at any."""
+        """Whether another board's stream listens on this board's plain subjects.
+
+        A link can come up at any time, so the listeners are counted again every few seconds. The
+        count runs in the background, and only a process's first write waits for it.
+        """
         first = self._counted_at is None
         shared = f"{self.objects('')}C." if self.rolled else self.entries("")
         if self._counted_at is None or time.monotonic() - self._counted_at > RECOUNT_SECONDS:
@@ -179,7 +183,10 @@ class Subjects:
         return bool(counting and counting.done() and counting.result() > 1)
 
     async def _give_site(self, wire: Wire) -> None:
-        """The old subjects stay, for programs that know no others. The log's change comes last."""
+        """Add a site's subjects to the object store, and then to the log.
+
+        The old subjects stay, for programs that know no others.
+        """
         if self.look:
             await self.look(wire)
         name = self.object_stream if self.rolled else self.stream
@@ -227,7 +234,7 @@ def site_of(config: stream.Config) -> str:
 
 
 async def listeners(wire: Wire, prefix: str, enough: int) -> int:
-    """How many streams answer on these subjects, up to `enough`. None stores the question."""
+    """How many streams listen on these subjects, up to `enough`. The question is never stored."""
     count, done, inbox = 0, asyncio.Event(), wire.client.new_inbox()
 
     async def receive(message: Msg) -> None:
@@ -250,7 +257,7 @@ async def _listen_also(wire: Wire, name: str, at: Callable[[str], str], site: st
         raise Transient("the board is being trimmed")
     config["subjects"] = sorted({*config["subjects"], f"{new}>"})
     config["subject_transform"] = {"src": f"{new}>", "dest": f"{old}>"}
-    await wire.api(f"STREAM.UPDATE.{name}", Reply, config)
+    await stream.update(wire, config)
 
 
 def _suffix(site: str) -> str:

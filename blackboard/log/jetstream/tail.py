@@ -1,7 +1,7 @@
 """Waiting for a JetStream log to grow.
 
-The stream republishes each entry's headers. Those can be lost, so a waiter subscribes first, then
-asks for the head, and asks again slowly, subscribing anew on each wire. The waiting thread
+The stream republishes each entry's headers. A waiter subscribes to those on each new wire, and then
+asks for the head. Since they can be lost, it also asks again every second. The waiting thread
 itself only sleeps, so a silent server cannot keep it past its timeout.
 """
 

@@ -20,6 +20,7 @@ from blackboard.common.errors import BlackboardError, Denied, Unavailable
 
 REQUEST_SECONDS = 3.0
 SLOWEST_BYTES_PER_SECOND = 200_000
+TOO_MANY_CONSUMERS = 10026
 
 _LARGE_BYTES = 16_000
 _DEFAULTS = {"name": "blackboard", "ping_interval": 3, "max_outstanding_pings": 3}
@@ -46,6 +47,36 @@ class Refusal(Exception):
         self.subject = subject
         self.status = status
         self.number = number
+
+
+class NoStream(Refusal):
+    """There is no stream with this name."""
+
+
+class NoMessage(Refusal):
+    """The stream holds no such message."""
+
+
+class NameInUse(Refusal):
+    """A stream with this name exists already, and has other settings."""
+
+
+class LostRace(Refusal):
+    """The subject's last message is not the one that the writer expected."""
+
+
+class TooManyConsumers(Refusal):
+    """The account or the stream allows no more consumers."""
+
+
+_REFUSALS: dict[int, type[Refusal]] = {
+    TOO_MANY_CONSUMERS: TooManyConsumers,
+    10037: NoMessage,
+    10058: NameInUse,
+    10059: NoStream,
+    10071: LostRace,
+    10164: LostRace,
+}
 
 
 class Leaderless(Transient):
@@ -126,6 +157,7 @@ class Wire:
         self._numbers = count()
         self._inbox = ""
         self._deaf: Denied | None = None
+        """Set if the server will not let this user subscribe to replies."""
 
     @property
     def domain(self) -> str:
@@ -312,8 +344,9 @@ def _decoded(data: bytes, kind: type[R], subject: str) -> R:
     if not data:
         raise nats.errors.NoRespondersError
     reply = msgspec.json.decode(data, type=kind)
-    if reply.error:
-        raise Refusal(reply.error.code, reply.error.err_code, reply.error.description, subject)
+    if problem := reply.error:
+        refusal = _REFUSALS.get(problem.err_code, Refusal)
+        raise refusal(problem.code, problem.err_code, problem.description, subject)
     return reply
 
 

@@ -7,9 +7,10 @@ from typing import Any
 
 from blackboard.common.errors import Denied
 from blackboard.log import address
-from blackboard.log.jetstream import directory, provision, refusals, stream
 from blackboard.log.jetstream import log as jetstream
+from blackboard.log.jetstream import provision, refusals, stream
 from blackboard.log.jetstream.connection import Connection
+from blackboard.log.jetstream.directory import read_directory
 from blackboard.log.jetstream.subjects import Subjects, listeners
 from blackboard.log.jetstream.wire import Refusal, Reply, Wire
 
@@ -87,7 +88,7 @@ async def _parts(wire: Wire, subjects: Subjects) -> list[Subjects]:
     first = await stream.find(wire, subjects.stream)
     if first and provision.is_open(first.config):
         return [subjects]
-    listed = await directory.read(wire, subjects)
+    listed = await read_directory(wire, subjects)
     if not listed:
         return [subjects]
     tokens = [part.token for part in listed.parts] + [listed.next] * listed.ready

@@ -58,6 +58,7 @@ class Recipe:
         self.name, self._dims, self.fields = name, dims, fields
 
     def texts(self, item: GraphItem | GraphItemPut) -> dict[str, str]:
+        """The item's texts to embed, by digest."""
         if isinstance(item, GraphItem) and item.erased:
             return {}
         paths = self.fields if item.searched is None else item.searched
@@ -100,7 +101,7 @@ class Meanings:
     def search(
         self, items: StoredItems, prefix: Sequence[str], filter: Mapping[str, Any], query: str
     ) -> Steps[Iterator[Scored]]:
-        """Items by their best vector. Those with nothing to embed come last, unscored."""
+        """Rank items by their best vector. Those with nothing to embed come last, unscored."""
         self.tidy()
         if not (positions := items.positions(prefix)):
             return iter(())
@@ -166,14 +167,14 @@ class Meanings:
                 for position in gone:
                     self._vectors.pop(position, None)
 
-    def identify(self, answer: Any, *, files: bool = True) -> str:
-        """Know the model by its answer for `SAMPLE`. Gives the recipe's key in the file.
+    def identify(self, answer: Any, *, register: bool = True) -> str:
+        """Recognise the model by its answer for `SAMPLE`, and give the recipe's key in the file.
 
-        Unless it `files` the model, a new one leaves no trace.
+        A new model is added to the file only if `register` is true.
         """
         name, [sample] = self._recipe.name, self._recipe.units(answer, 1)
         new = digest_of(f"{name} {sample.hex()}")
-        model = self._file.model(name, sample, new, partial(_agree, sample), files)
+        model = self._file.model(name, sample, new, partial(_agree, sample), register)
         self._key = digest_of(json.dumps([model, self._recipe.fields]))[:16]
         self._model = model
         return self._key

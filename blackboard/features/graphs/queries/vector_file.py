@@ -21,7 +21,7 @@ from blackboard.kernel.index.replica import Replica
 from blackboard.kernel.index.sidecar import transaction
 from blackboard.kernel.index.view import View
 from blackboard.log.database import READER_SECONDS, Database
-from blackboard.log.disk import Detached
+from blackboard.log.disk import FAULTS
 
 from . import item_positions
 
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Heirs = Callable[[View, Sequence[int]], Mapping[int, Sequence[str]]]
-"""Given items that are gone, the items now under their keys, with the digests of their texts."""
+"""Takes items that are gone, and gives those that replaced them, with their texts' digests."""
 
 _SCHEMA = """
 PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON; PRAGMA journal_size_limit = 8388608;
@@ -63,16 +63,16 @@ class VectorFile:
         return self._replica.progress.erased_at > self._erased_at
 
     def model(
-        self, name: str, sample: bytes, new: str, agrees: Callable[[bytes], bool], files: bool
+        self, name: str, sample: bytes, new: str, agrees: Callable[[bytes], bool], register: bool
     ) -> str:
-        """The model of this name whose sample vector agrees. If there is none, it is `new`."""
+        """The id of the model with this name whose sample vector agrees, or else the id `new`."""
 
         def find(db: sqlite3.Connection) -> str:
             known = db.execute("SELECT model, sample FROM models WHERE name = ?", [name]).fetchall()
             for model, theirs in known:
                 if agrees(theirs):
                     return str(model)
-            if files:
+            if register:
                 db.execute("REPLACE INTO models VALUES (?, ?, ?)", (new, name, sample))
             return new
 
@@ -163,7 +163,7 @@ class VectorFile:
         self._erased_at = progress.erased_at
 
     def try_to_tidy(self, heirs: Heirs | None = None) -> None:
-        """Tidy after a call that has done its work, and so must not fail. The next tries again."""
+        """Tidy after a call that has done its work, and so must not fail. A failure is logged."""
         try:
             self.tidy(heirs)
         except Unavailable as error:
@@ -188,7 +188,7 @@ class VectorFile:
             for _ in range(2):
                 try:
                     return work(self._opened())
-                except (sqlite3.Error, OSError, Detached) as error:
+                except FAULTS as error:
                     trouble = error
                     self.close()
                     code = getattr(error, "sqlite_errorcode", 0) & 0xFF

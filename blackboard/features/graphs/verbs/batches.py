@@ -17,19 +17,19 @@ from .reads import Get, Namespaces, Read, Search, Writes
 
 
 class Batches:
-    """Without `meanings`, a search goes by words."""
+    """Runs batches on this host's replica. Without `meanings`, a search ranks by words."""
 
     def __init__(self, storage: ItemStorage, meanings: Meanings | None) -> None:
         self._storage, self._meanings = storage, meanings
 
     def run(self, reads: Sequence[Read], writes: Writes) -> Steps[list[Any]]:
-        """The reads' results. The model is called first, so nothing is written if it fails."""
+        """Give the reads' results. The model is called first, so nothing is written if it fails."""
         storage, meanings = self._storage, self._meanings
         items = storage.read() if reads else None
         if meanings is None:
             results = self._apply(reads, items, {}, writes)
             # Another store on this host may have made vectors.
-            frees = any(isinstance(first, GraphItemDeleted) for first, *_ in writes)
+            needs_tidying = any(isinstance(first, GraphItemDeleted) for first, *_ in writes)
         else:
             ranked = {}
             for number, read in enumerate(reads):
@@ -38,15 +38,15 @@ class Batches:
                     ranked[number] = yield from search
             puts = [first for first, *_ in writes if isinstance(first, GraphItemPut)]
             vectors = yield from meanings.embed(puts)
-            results, frees = self._apply(reads, items, ranked, writes), bool(writes)
+            results, needs_tidying = self._apply(reads, items, ranked, writes), bool(writes)
             if puts:
                 meanings.keep(storage.folded(), puts, vectors)
-        if frees or storage.vectors.has_missed_an_erasure():
+        if needs_tidying or storage.vectors.has_missed_an_erasure():
             self._tidy()
         return results
 
     def prepare(self, reads: Sequence[Read], positions: Sequence[int]) -> Steps[None]:
-        """Make the vectors of those of these items that the searches among `reads` rank."""
+        """Embed the items at these positions, if a search among `reads` will rank them."""
         for read in reads:
             if self._meanings and positions and isinstance(read, Search):
                 items = self._storage.read()

@@ -56,7 +56,7 @@ def _topics(given: Mapping[str, Any]) -> list[str]:
 def commit(
     session: Session, events: list[GraphCheckpointed | GraphTaskWrote | GraphValueSet]
 ) -> bool:
-    """False if a value is missing."""
+    """Commit the events. False, with nothing written, if a checkpoint names a missing value."""
     if len({each.thread for each in events}) != 1:
         raise Invalid("A save is of one thread.", "Save each thread apart.")
     try:

@@ -28,7 +28,7 @@ from .served_batches import Model
 
 _SENT_TEXTS = 2 * BATCH_TEXTS
 _RESENT_ANSWERS = 3
-"""Behind one address, the server that asked for vectors may not be the next to be reached."""
+"""How many recent answers go with each call, since a load balancer may switch servers."""
 _MOST_ASKINGS = 20
 
 
@@ -55,7 +55,7 @@ class SentBatches:
         return served_batches.sweep(self._session)
 
     def _pieces(self, writes: Writes) -> Iterator[tuple[list[Write], set[str]]]:
-        """One at least, each with the digests of the texts that it puts."""
+        """Split the writes into one or more calls, each with the digests of the texts it puts."""
         piece, digests, chars = list[Write](), set[str](), 0
         for group in writes:
             put, size = group[0], len(repr(group))

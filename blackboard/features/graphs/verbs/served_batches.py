@@ -1,8 +1,8 @@
-"""A thin client's batches, on its server, which keeps the vectors while the client has the model.
+"""The server's side of a thin client's batches. It has the vectors; the client has the model.
 
 A batch that needs vectors which it was not given stops before it writes, and gives their texts.
 The client embeds those and sends it again. A search files vectors as it goes, so each try gets
-further. This module loads without LangGraph, to say so on a server that lacks it.
+further. This module loads without LangGraph, so that a server can report that it is missing.
 """
 
 from collections.abc import Generator, Mapping, Sequence
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 _MOST_MODELS = 4
 _MOST_AHEAD = 2048
 _kept = WeakKeyDictionary[Replica, tuple[VectorFile, dict[str, "Meanings"]]]()
-"""The file, and by recipe the vectors that are in memory. They only spare reading it again."""
+"""Each board's vector file, and a cache of its vectors for each recipe."""
 
 
 class Model(NamedTuple):
@@ -46,20 +46,20 @@ class Model(NamedTuple):
 class Outcome(NamedTuple):
     results: list[Any]
     to_embed: list[str]
-    """If there are any, the batch has not been done."""
+    """Texts whose vectors the server needs. If there are any, the batch has not been done."""
     ahead: Sequence[int] = ()
-    """Items that a search has yet to embed. Sent back, they spare each try a look at all items."""
+    """Items that a search has yet to embed. The client sends them back, to save a new scan."""
 
 
 def _topics(given: Mapping[str, Any]) -> list[str]:
     checked = write.verb.checked({"writes": [], "vectors": {}, "ahead": [], **given})
-    firsts = [_first_name(each) for each in checked["reads"]]
+    firsts = [_first_label(each) for each in checked["reads"]]
     topics = ["langgraph_store.*" if x is None else topic_of("langgraph_store", x) for x in firsts]
     return [*topics, *(event.home() for group in checked["writes"] for event in group)]
 
 
-def _first_name(read: Read) -> str | None:
-    """That of the namespaces which a read keeps within, if there is just one."""
+def _first_label(read: Read) -> str | None:
+    """The first label of every namespace that a read can reach. None if there may be several."""
     if isinstance(read, Namespaces):
         paths = (path for kind, path in read.rules if kind == "prefix")
         return next((path[0] for path in paths if path and path[0] != "*"), None)
@@ -68,7 +68,7 @@ def _first_name(read: Read) -> str | None:
 
 @internal(topics=_topics)
 def read(session: Session, reads: list[Read], model: Model | None) -> Outcome:
-    """It brings no vectors of items, so a read-only token cannot change how others' rank."""
+    """Run reads alone. It takes no items' vectors, so a read-only token cannot alter rankings."""
     return _tried(session, reads, [], model, {}, [])
 
 
@@ -81,13 +81,13 @@ def write(
     vectors: dict[str, bytes],
     ahead: Annotated[list[Count], Field(max_length=_MOST_AHEAD)],
 ) -> Outcome:
-    """`vectors` are by their texts' digests."""
+    """Run a batch that writes or brings vectors. The keys of `vectors` are digests of texts."""
     return _tried(session, reads, writes, model, vectors, ahead)
 
 
 @internal(writes=True, topics=lambda given: ["langgraph_store.*"])
 def sweep(session: Session) -> int:
-    return _batches(session, None, files=False).sweep()
+    return _batches(session, None, register=False).sweep()
 
 
 def _tried(
@@ -98,7 +98,7 @@ def _tried(
     vectors: Mapping[str, bytes],
     ahead: Sequence[int],
 ) -> Outcome:
-    batches = _batches(session, model, files=bool(writes or vectors))
+    batches = _batches(session, model, register=bool(writes or vectors))
     from blackboard.features.graphs.queries.meanings import Documents, Query, Turn, digest_of
 
     def whole() -> Generator[Any, Any, list[Any]]:
@@ -121,7 +121,7 @@ def _tried(
         return Outcome(end.value, [])
 
 
-def _batches(session: Session, model: Model | None, *, files: bool) -> "Batches":
+def _batches(session: Session, model: Model | None, *, register: bool) -> "Batches":
     if not find_spec("langgraph"):
         raise Invalid(
             "The server cannot keep a LangGraph store, because its `langgraph` extra is missing.",
@@ -138,7 +138,7 @@ def _batches(session: Session, model: Model | None, *, files: bool) -> "Batches"
     meanings = None
     if model:
         meanings = Meanings(file, Recipe(model.name, None, model.fields))
-        if (recipe := meanings.identify([_numbers(model.sample)], files=files)) not in known:
+        if (recipe := meanings.identify([_numbers(model.sample)], register=register)) not in known:
             for oldest in [*known][: 1 - _MOST_MODELS]:
                 known.pop(oldest, None)
         meanings = known.setdefault(recipe, meanings)
@@ -146,5 +146,5 @@ def _batches(session: Session, model: Model | None, *, files: bool) -> "Batches"
 
 
 def _numbers(vector: bytes) -> Any:
-    """None if it is no vector, which is refused as any model's fault is."""
+    """Read the bytes as floats. None if they are not, which `Recipe.units` then refuses."""
     return None if len(vector) % 4 else memoryview(vector).cast("f")

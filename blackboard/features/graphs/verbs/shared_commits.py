@@ -18,7 +18,7 @@ from . import saves
 LINGER_SECONDS = 0.005
 """How long a task's writes wait for a checkpoint to share a commit with.
 
-They wait on while their thread is being saved, since its next checkpoint must wait for that too.
+They wait longer while their thread is being saved, since its next checkpoint must wait as well.
 """
 _MOST_SHARING = 100
 

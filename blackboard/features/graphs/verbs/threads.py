@@ -95,7 +95,7 @@ def find(session: Session, thread: str, namespace: str, id: str | None) -> Whole
 def list_some(
     session: Session, wanted: CheckpointFilter, limit: int | None, below: int | None
 ) -> tuple[list[WholeCheckpoint], bool]:
-    """As many as suit one reply, of those saved before a position, and whether more may follow."""
+    """One reply's worth of the checkpoints saved before `below`, and whether more may follow."""
     some, chars = list[WholeCheckpoint](), 0
     for each in checkpoints.listed(session.view(), wanted, limit, below):
         some.append(each)
