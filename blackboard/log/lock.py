@@ -15,7 +15,9 @@ from pathlib import Path
 from threading import Event, Lock, Thread
 
 TURN_SECONDS = 0.012
-_LOOK_SECONDS = 0.001
+_LOOK_SECONDS = 0.0003
+_FREE_LOOKS = 3
+"""So many looks in a row must find the lock free before its holder counts as gone."""
 
 
 class HostLock:
@@ -99,12 +101,8 @@ class _Files:
 
         def wait() -> None:
             flock(self._gate, LOCK_EX)
-            # Blocking would take the lock between two of the holder's writes, so first only look.
-            ends = time.monotonic() + TURN_SECONDS * crowded
-            while time.monotonic() < ends:
-                time.sleep(_LOOK_SECONDS)
-                if _took(self._lock):
-                    break
+            if crowded:
+                self._sit_out_turn()
             flock(self._lock, LOCK_EX)
             flock(self._gate, LOCK_UN)
             if first.acquire(blocking=False):
@@ -124,6 +122,17 @@ class _Files:
             self._overdue = thread
             return False
         return True
+
+    def _sit_out_turn(self) -> None:
+        """Wait until the holder has gone, or its turn is over.
+
+        Blocking on the lock would take it between two of the holder's writes, so this only looks.
+        """
+        ends, free = time.monotonic() + TURN_SECONDS, 0
+        while free < _FREE_LOOKS and time.monotonic() < ends:
+            time.sleep(_LOOK_SECONDS)
+            free = free + 1 if _took(self._lock) else 0
+            self.release()
 
 
 def _took(descriptor: int) -> bool:
