@@ -24,7 +24,6 @@ _POSTPONED = {
 
 def prepare() -> None:
     gc.set_threshold(200_000)  # start-up makes fewer objects than this, and little garbage
-    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     sys.meta_path.insert(0, _Finder())
 
 
@@ -84,8 +83,8 @@ class _Metadata(_StandIn):
     """Stands in for `importlib.metadata`, from which libraries import two functions by name."""
 
     def entry_points(self, **selection: str) -> object:
-        """With its plug-ins turned off, pydantic never calls this."""
-        return self._real().entry_points(**selection)
+        """Gives pydantic no plug-ins. Its own switch is a variable that children would inherit."""
+        return () if selection == {"group": "pydantic"} else self._real().entry_points(**selection)
 
     def version(self, package: str) -> object:
         """nats-py asks for its own version, which is in the name of its metadata's folder."""

@@ -42,9 +42,7 @@ def test_a_command_postpones_slow_imports_which_still_work(location):
     code = """from blackboard.interfaces.cli import main
 main()
 print(sorted({"msgspec.inspect", "nats.js", "importlib.metadata"} & {*sys.modules}))
-import msgspec, nats, pydantic.plugin._loader as plugins, os
-del os.environ["PYDANTIC_DISABLE_PLUGINS"]
-plugins.get_plugins()
+import msgspec, nats
 print(msgspec.json.schema(int), nats.js.api.Header.STATUS.value)
 from nats.js.errors import NotFoundError
 from importlib.metadata import version
@@ -56,9 +54,9 @@ print(nats.aio.client.__version__ == version("nats-py"))
 
 
 @pytest.mark.parametrize(("command", "is_tuned"), [("status", True), ("run", False), ("x", False)])
-def test_only_a_short_stock_command_turns_pydantics_plug_ins_off(command, is_tuned):
-    code = "from blackboard.interfaces.cli import main\nimport os\nmain()\n"
-    code += "print('PYDANTIC_DISABLE_PLUGINS' in os.environ)"
+def test_only_a_short_stock_command_postpones_imports(command, is_tuned):
+    code = "from blackboard.interfaces.cli import main\nmain()\n"
+    code += "print('blackboard.interfaces.quick_start' in sys.modules)"
     assert cold(code, command, "--help")[-1] == str(is_tuned)
 
 

@@ -11,7 +11,7 @@ from math import inf
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from blackboard.features.agenda.model.activations import WAITING, Activation, open_slot
+from blackboard.features.agenda.model.activations import DEADLINE, WAITING, Activation, open_slot
 from blackboard.features.agenda.model.breakers import CASCADE, chain_of
 from blackboard.features.agenda.model.joins import Join
 from blackboard.features.agenda.model.subscriptions import Subscription, SubscriptionTerms
@@ -171,7 +171,7 @@ class Recording:
         for event in commit:
             facts = event.details
             if event.type == "activation.started":
-                stale = [id for id, why in facts.get("obsolete", {}).items() if why != "deadline"]
+                stale = [id for id, why in facts.get("obsolete", {}).items() if why != DEADLINE]
                 triggers, call = [*facts["triggers"], *stale], facts.get("call") or event.id
                 started.append(Run(event.agent, call, triggers, event.position, stale))
                 self._begin(event.id, started[-1])

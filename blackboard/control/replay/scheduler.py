@@ -8,7 +8,7 @@ from datetime import datetime
 from itertools import takewhile
 
 from blackboard.features.agenda.model.activations import WAITING
-from blackboard.features.agenda.model.joins import Join, JoinDeadline, JoinExpired
+from blackboard.features.agenda.model.joins import Join, JoinDeadline, expiring
 from blackboard.features.agenda.model.ratings import POLICIES, Hold, Prospect
 from blackboard.features.agenda.model.subscriptions import Subscription, SubscriptionTerms
 from blackboard.features.agenda.queries.backlog import Backlog
@@ -21,7 +21,7 @@ from blackboard.features.agenda.verbs.options import MAX_CONCURRENCY
 from blackboard.features.agenda.verbs.scheduler import Scheduler
 from blackboard.kernel.index.view import View
 from blackboard.kernel.model.records import Event
-from blackboard.kernel.model.rules import Draft, Proposal, State
+from blackboard.kernel.model.rules import Proposal, State
 from blackboard.kernel.write.commits import new_id
 from blackboard.kernel.write.session import Session
 
@@ -133,10 +133,4 @@ def _deadlines(view: View, seen: Subscription) -> Iterator[JoinDeadline]:
 
 
 def _expire(state: State, *, deadline: JoinDeadline) -> Proposal:
-    expired = JoinExpired(
-        subscription=deadline.subscription,
-        join=deadline.id,
-        subject=deadline.subject,
-        partition_key=deadline.partition_key,
-    )
-    return Proposal([Draft(expired)], advances=[f"deadlines:{deadline.subscription}"])
+    return expiring(deadline)

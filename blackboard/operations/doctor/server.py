@@ -12,7 +12,7 @@ from blackboard.log.jetstream import provision, refusals, stream
 from blackboard.log.jetstream.connection import Connection
 from blackboard.log.jetstream.directory import read_directory
 from blackboard.log.jetstream.subjects import Subjects, listeners
-from blackboard.log.jetstream.wire import Refusal, Reply, Wire
+from blackboard.log.jetstream.wire import Refusal, Wire
 
 from .findings import DoctorFinding, note, problem
 
@@ -151,8 +151,8 @@ async def _server_is_short(wire: Wire, subjects: Subjects, used: int) -> bool:
     config = {"name": name, "max_bytes": size, "subjects": [f"{subjects.entries(subjects.site)}>"]}
     try:
         with suppress(Denied):
-            await wire.api(f"STREAM.CREATE.{name}", Reply, config)
-            await wire.api(f"STREAM.DELETE.{name}", Reply)  # the log was deleted meanwhile
+            await stream.create(wire, config)
+            await stream.delete(wire, name)  # the log was deleted meanwhile
     except Refusal as refusal:
         return refusal.number == refusals.NO_STORAGE
     return False

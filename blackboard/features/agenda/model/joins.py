@@ -9,7 +9,6 @@ import json
 from collections.abc import Container, Iterator, Sequence
 from datetime import datetime, timedelta
 from hashlib import sha256
-from typing import Any
 
 from pydantic import AwareDatetime, Field
 
@@ -172,11 +171,17 @@ def missing(terms: SubscriptionTerms, events: Sequence[Event]) -> list[str]:
 def expire(state: State, *, agent: str, id: str) -> Proposal:
     """Announce that a join's deadline has passed, if it is still the agent's earliest deadline."""
     first = state.filed(JoinDeadline, agent, 1)
-    if not first or first[0].id != id:
-        return Proposal()
-    named: dict[str, Any] = {"subject": first[0].subject, "partition_key": first[0].partition_key}
-    expired = JoinExpired(subscription=agent, join=id, **named)
-    return Proposal([Draft(expired)], advances=[f"deadlines:{agent}"])
+    return expiring(first[0]) if first and first[0].id == id else Proposal()
+
+
+def expiring(deadline: JoinDeadline) -> Proposal:
+    expired = JoinExpired(
+        subscription=deadline.subscription,
+        join=deadline.id,
+        subject=deadline.subject,
+        partition_key=deadline.partition_key,
+    )
+    return Proposal([Draft(expired)], advances=[f"deadlines:{deadline.subscription}"])
 
 
 def _pattern(terms: SubscriptionTerms, met: Container[str], event: Event) -> str:

@@ -98,7 +98,7 @@ def rival_decisions(board: Verbs) -> list[str]:
 def _named(file: Path | str) -> tuple[Path, bool]:
     if "\0" in str(file) or not str(file).strip():
         raise Invalid("`file` is empty or holds a NUL.", _HINT)
-    path = ((working_folder() or Path()) / expand_home(file)).resolve()
+    path = Path(os.path.realpath((working_folder() or Path()) / expand_home(file)))
     is_folder = str(file).endswith("/") or path.is_dir()
     if is_folder and path.exists() and not path.is_dir():
         raise Invalid(f"{path} is a file, not a folder.", _HINT)
