@@ -123,7 +123,7 @@ class ObservationRecorded(Payload, type="observation.recorded"):
 
 
 def observe(state: State, *, items: Sequence[dict[str, Any]]) -> Proposal:
-    """Each item is the checked arguments of one `observe`, without those left empty."""
+    """Propose observations. An item holds one `observe`'s checked arguments, less empty ones."""
     schemas, payload_of = Schemas(state), ObservationRecorded.__pydantic_validator__.validate_python
     drafts = []
     replaced: set[str] = set()
@@ -185,6 +185,7 @@ def _copies(records: Iterable[Record]) -> list[str]:
 
 
 def shaken(decision: Any, ground: Record) -> Iterator[Change]:
+    """Flag a decision, once, because a record that it rests on no longer holds."""
     if ground.id not in decision.shaken_by:
         yield Change.to(decision, shaken_by=[*decision.shaken_by, ground.id])
 

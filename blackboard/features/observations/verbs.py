@@ -143,7 +143,11 @@ class ObservationVerbs(Verbs):
         count: int = 0,
         is_last: bool = True,
     ) -> int:
-        """A thin client sends a load in pieces, which go on from the chunk `first`."""
+        """Write checked items in chunks, and return how many are stored.
+
+        A thin client sends a load in pieces. For each, `first` is the number of its first chunk,
+        `count` is how many items came before it, and `is_last` says whether it ends the load.
+        """
         most_bytes = sizes.chunk_bytes(self._session.replica.log)
         chunks = _chunks(checked, most_bytes, self._stored_lengths(idempotency_key, first))
         try:
@@ -177,6 +181,7 @@ class ObservationVerbs(Verbs):
         )
 
     def _rule(self, items: Sequence[_Arguments]) -> Callable[..., Proposal]:
+        """The rule for these items. It tells the agents who relied on what they supersede."""
         if not any("supersedes" in item for item in items):
             return model.observe
         from blackboard.kernel.write.staged import StagingSession

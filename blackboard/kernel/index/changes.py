@@ -30,6 +30,8 @@ class Source(NamedTuple):
 
 
 class Interest(NamedTuple):
+    """The changes that a wait wants: those from `source` that have any one set of marks."""
+
     source: Source
     wanted: frozenset[Marks]
 
@@ -59,7 +61,7 @@ def _new_events(before: View, view: View) -> Iterator[Marks]:
 
 
 def events(topic: str, types: Sequence[str], by: str | None) -> Interest:
-    """The events that `selections.events` gives."""
+    """An interest in the events that `selections.events` would list."""
     always = [*_of_pattern("topic", topic), *([("by", by)] if by else [])]
     either = [_of_pattern("type", each) for each in types] or [[("bookkeeping", False)]]
     return Interest(_EVENTS, frozenset(frozenset([*always, *each]) for each in either))

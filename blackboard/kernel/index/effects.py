@@ -31,12 +31,12 @@ _LAST_VERSION = """SELECT changes, checksum, valid_from, replaces, slot, rank
     FROM versions INDEXED BY versions_by_origin
     WHERE origin = ? AND kind = ? ORDER BY valid_from DESC LIMIT 1"""
 Read = tuple[Heading, Payload | None, dict[str, Any], bytes | None, int]
-"""An event: its heading, its payload if readable, its facts and content, and the content's fate."""
+"""An event's heading, payload if readable, facts, content, and `WHOLE`, `ERASED` or `MISSING`."""
 _encode = msgspec.json.Encoder().encode
 
 
 class Traits(NamedTuple):
-    """What the fold asks of a type of event. A pydantic model's own attributes are slow to read."""
+    """What the fold needs of a type of event, cached because a model's attributes are slow."""
 
     is_stock: bool
     is_bookkeeping: bool
@@ -54,7 +54,7 @@ def traits(shape: type[Payload]) -> Traits:
 
 
 class Latest(MemoView):
-    """All that has been folded, including rows that are waiting to be inserted together."""
+    """The fold's own view. It buffers new rows, and inserts them before any query."""
 
     def __init__(self, memo: Memo, tables: Tables) -> None:
         super().__init__(memo, tables, FOLDING, lambda: self.time)
@@ -68,7 +68,7 @@ class Latest(MemoView):
             "versions": self.versions,
         }
         self.unused_keys: set[tuple[str, str]] = set()
-        """Authors and idempotency keys that no commit has, so that each needs no query."""
+        """The (author, idempotency key) pairs that are known to be unused, to save a query."""
 
     def commit_by_key(self, author: str, idempotency_key: str) -> Accepted | None:
         if (author, idempotency_key) in self.unused_keys:
@@ -88,7 +88,7 @@ class Latest(MemoView):
                     waiting.clear()
 
     def forget(self) -> None:
-        # In place, since the judge's copies of this view share them.
+        """Empty the buffers in place, since the judge's copies of this view share them."""
         self.commit_rows.clear()
         self.events.clear()
         self.versions.clear()
@@ -96,7 +96,7 @@ class Latest(MemoView):
 
 
 class Effects:
-    """Use it within a transaction, and flush its view before that ends."""
+    """Folds single events. Use it within a transaction, and flush `view` before that ends."""
 
     def __init__(self, memo: Memo, tables: Tables) -> None:
         self.view = Latest(memo, tables)
@@ -116,7 +116,10 @@ class Effects:
             self.view.position = FOLDING
 
     def fold(self, read: Read, stamp: Stamp, progress: Progress, *, vet: bool) -> bool:
-        """Fold one event, and say whether it could be read."""
+        """Fold one event, and say whether it could be read.
+
+        With `vet`, first check that its changes leave every record valid.
+        """
         heading, payload, facts, content, fate = read
         id, position, _, author, key, run, topic = stamp
         changes: list[Change] = []

@@ -22,9 +22,10 @@ from .view import Accepted
 _ROOT = """SELECT c.root FROM events e INDEXED BY events_by_id CROSS JOIN commits c
     ON c.last = e.last WHERE e.id = ? ORDER BY e.position LIMIT 1"""
 WITNESS = "!"
-"""After a lane's name in the table `lanes`, it marks a stream that began in the free lane.
+"""A suffix for a lane's name in the table `lanes`: that lane's stream began in the free lane.
 
-It sorts before all that a lane's name may hold.
+The row lets `Replica.lane` notice if the index loses the stream. The suffix sorts before every
+character of a lane's name, so one range finds both rows.
 """
 
 
@@ -44,11 +45,11 @@ class Own:
     def __init__(self) -> None:
         self.sent: dict[bytes, OwnCommit] = {}
         self.accepted: dict[bytes, Accepted] = {}
-        """Those that a fold in this process has accepted."""
+        """The sent commits that a fold in this process has accepted."""
 
 
 class _Made(Accepted):
-    """An own commit of one event, with what the fold had in hand."""
+    """This process's own commit of one event, with enough to build its record without a query."""
 
     event: tuple[Payload, Stamp, list[Change]]
     row: tuple[Any, ...]
@@ -72,7 +73,7 @@ class Fold:
     def __init__(
         self, tables: Tables, blobs: Blobs | None, shrinks_with: Log | None = None
     ) -> None:
-        """Given the log that it `shrinks_with`, it drops what trims move. Else it keeps it all."""
+        """With `shrinks_with`, it drops the rows that a trim of that log moves to cold storage."""
         self._tables = tables
         self._blobs, self._log = blobs, shrinks_with
         self.memo = Memo()
@@ -81,7 +82,7 @@ class Fold:
         self.judge = Judge(self._view)
 
     def apply(self, entries: Iterable[Entry], own: Own | None = None) -> Progress:
-        """Fold, in one transaction, those of the entries that come next."""
+        """Fold entries in one transaction, skipping any that are not next in sequence."""
         sent = own.sent if own else {}
         accepted: dict[bytes, Accepted] = {}
 
@@ -218,9 +219,11 @@ class Fold:
         entry: Entry,
         progress: Progress,
     ) -> None:
-        """`odd` has the position of an event that is unreadable, and of one that is not stock.
+        """Make the commit the head of the streams that it advances.
 
-        Each stream notes the last version that the commit wrote, so that its loss is noticed.
+        `odd` has the positions of its last unreadable event and its last one that is not stock.
+        Each stream notes the last version that the commit wrote, so the judge can see if the index
+        loses that row.
         """
         unreadable, extended = odd
         progress.advanced_at = last = progress.position

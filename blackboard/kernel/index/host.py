@@ -38,7 +38,7 @@ def keyring(resolved: str, folder: str | os.PathLike[str] | None = None) -> Keyr
 
 
 def open_replica(resolved: str, open_log: Callable[[bool], Log], *, create: bool) -> Replica:
-    """`open_log` takes whether to create the log."""
+    """Open a location's replica. The argument of `open_log` says whether to create the log."""
     folder = derived_folder(resolved)
     seen = {path.name.removeprefix(_SEEN) for path in folder.glob(f"{_SEEN}*")}
     try:

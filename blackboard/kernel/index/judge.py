@@ -1,7 +1,7 @@
 """The verdict on a commit, from its envelope alone.
 
-Frozen, like the access rules that it applies: every reader must judge every commit alike. Business
-rules are no part of it, so a new one cannot rewrite history.
+These checks are frozen, like the access rules that they apply, because every reader must judge
+every commit alike. They include no business rule, so a new rule cannot rewrite history.
 """
 
 import copy
@@ -40,7 +40,7 @@ class Judge:
         return self._standing(progress.board, progress.access_at, name, key)
 
     def commit(self, commit: Commit, progress: Progress, *, own: bool) -> str | None:
-        """`own` says that this process has just signed it."""
+        """With `own`, this process has just signed the commit, so its signature is not checked."""
         envelope = commit.envelope
         if reason := _out_of_place(commit, progress):
             return reason

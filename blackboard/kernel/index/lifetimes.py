@@ -1,8 +1,9 @@
 """SQL for the versions that were valid at a past position, without reading all that came later.
 
-A version that lasted under `BRIEF` positions ended soon after that position, so a short stretch of
-the ordinary index holds it. Longer ones have an index by the number of digits in their lifetime,
-and for each number the same holds of a stretch that is ten times as long.
+If such a version lasted fewer than `BRIEF` positions, it ended within `BRIEF` of that position, so
+a short range of the ordinary index holds it. Longer-lived versions are also indexed by the number
+of digits in their lifetime. One with four digits ended within 10,000 positions, one with five
+within 100,000, and so on, so each number of digits needs only one range too.
 
 In each function, `filed` is a test of `kind` and `slot`, and `at` is SQL for the position.
 """
@@ -20,7 +21,10 @@ def valid(filed: str, at: str, index: str = "versions_by_slot") -> str:
 
 
 def since_replaced(filed: str, at: str, index: str = "versions_by_slot") -> str:
-    """A FROM and a WHERE for those that no longer are. In the present it costs one look-up."""
+    """A FROM and a WHERE for the versions that were valid then, and have been replaced since.
+
+    If the position is the present, this costs one look-up.
+    """
     return f"""FROM {_IF_PAST.format(at)} CROSS JOIN versions INDEXED BY {index}
         WHERE {filed} AND valid_from <= {at} AND valid_to IN ({_ends(filed, at, index)})"""
 

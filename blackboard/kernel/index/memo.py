@@ -1,9 +1,9 @@
 """What a writer has just read or folded, so that its next steps need not ask the index again.
 
 Invariant: a memo holds what the index would give at one entry of the log. Only this process's own
-fold carries it on to the next. It is emptied if anything else has moved the index, at an erasure or
-a trim, and after a fold that failed. It holds rows and not records, since a caller could change a
-record's lists; each is checked against its checksum whenever it is used.
+fold keeps it up to date. It is emptied if anything else has moved the index, at an erasure or a
+trim, and after a fold that failed. It holds rows and not records, since a caller could change a
+record's lists. Each row is checked against its checksum whenever it is used.
 """
 
 from collections.abc import Callable, Sequence
@@ -38,18 +38,19 @@ class Memo:
         self.occupants: dict[tuple[str, str], int | None] = {}
         """Origins, by kind and slot."""
         self.empty: set[tuple[str, str]] = set()
+        """The kinds and slots that are known to hold nothing."""
         self.used: dict[str, dict[str, bool]] = {}
         """The answers of `is_used`, by kind and prefix."""
         self._items = 0
 
     def follow(self, progress: Progress) -> None:
-        """The index is at this entry."""
+        """Note how far the index has come. If it has moved, forget everything."""
         if progress.sequence != self.sequence:
             self.clear()
             self.sequence, self.position = progress.sequence, progress.position
 
     def begin_fold(self, progress: Progress) -> None:
-        """Until `end_fold` it is of no entry, so a fold that fails leaves nothing to be used."""
+        """Until `end_fold`, the memo belongs to no entry. So nothing of a failed fold is used."""
         self.follow(progress)
         self.sequence, self.position = -1, FOLDING
 
@@ -62,7 +63,7 @@ class Memo:
         self._items = 0
 
     def takes(self, position: int) -> bool:
-        """Whether something that was read at a position may be added now. If so, it has room."""
+        """Whether an item that was read at a position may be added now. If so, make room for it."""
         if position != self.position:
             return False
         if self._items == _MOST_ITEMS:
@@ -93,7 +94,7 @@ class Memo:
 
 
 class MemoView(View):
-    """Reads through the memo while that is of its position, and otherwise like any view."""
+    """A view that uses the memo whenever the two are at the same position."""
 
     def __init__(
         self,

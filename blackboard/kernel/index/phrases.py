@@ -1,4 +1,4 @@
-"""Sifting events by what they say."""
+"""Filtering events by a phrase in their content."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -17,7 +17,7 @@ _CONTENTS = """SELECT length(content), j.key, position, content
 
 
 def saying(view: View, phrase: Phrase, positions: Sequence[int]) -> Iterator[int]:
-    """Those whose events fit the phrase, in the order given."""
+    """The positions whose events fit the phrase, in the order given."""
     while rows := view.query(_CONTENTS, [json.dumps(positions)], _BYTES_AT_ONCE):
         for _, position, stored in rows:
             content = msgspec.json.decode(stored)

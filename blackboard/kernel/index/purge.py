@@ -1,7 +1,7 @@
-"""Getting what is erased or trimmed out of files.
+"""Removing erased or trimmed content from this host's files.
 
-Every step can be repeated, so a crash only delays it. One that fails, as on a full disk, holds up
-no read or write. It is named, and tried again.
+Every step can be repeated, so a crash only delays the purge. A step that fails, as on a full disk,
+holds up no read or write. It is reported in `Purge.remaining`, and tried again later.
 """
 
 import errno
@@ -165,7 +165,7 @@ def sidecars(derived: Path, progress: Progress) -> Path:
 
 
 def _salvage(current: Path, view: View) -> None:
-    """Make the current folder of sidecars out of the last one, whole or not at all."""
+    """Build the current folder of sidecars from the previous one, atomically."""
     last = max(current.parent.glob(f"*{current.name[12:]}"), default=current)
     if last >= current:
         return
@@ -182,7 +182,7 @@ def _salvage(current: Path, view: View) -> None:
 
 
 def _purge_derived(index: Path, current: Path, view: View) -> None:
-    """Delete all that lies beside the index, but for the `current` sidecars."""
+    """Delete everything in the index's folder, except the index and the `current` sidecars."""
     _salvage(current, view)
     for path in {*index.parent.iterdir(), *current.parent.glob("*")} - {current, current.parent}:
         if path.is_dir():

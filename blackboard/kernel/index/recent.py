@@ -15,12 +15,13 @@ FACTS = "(SELECT CAST(facts AS TEXT) FROM events WHERE position = origin)"
 
 
 def found(view: View, kind: type[R], sql: str, *args: object) -> list[R]:
+    """The records whose origins a query gives. In it, ?1 is the kind and ?2 the position."""
     rows = view.query(sql, (kind._KIND, view.position, *args))
     return view.records_at(kind, [row[0] for row in rows])
 
 
 def in_slot(slot: str, test: str) -> str:
-    """Origins and ranks. Open versions come from the index in order, so a limit stops the scan."""
+    """SQL for the origins and ranks in a slot. They come in index order, so a LIMIT is cheap."""
     filed = f"kind = ?1 AND slot = {slot}"
     return f"""SELECT origin, rank {_BY_SLOT}
         WHERE {filed} AND valid_from <= ?2 AND valid_to = {OPEN} AND {test}

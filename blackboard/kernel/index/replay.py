@@ -66,7 +66,7 @@ def replaying(
 
 @contextmanager
 def as_a_new_host(replica: Replica, through: int) -> Iterator[Replay]:
-    """What a new host would make of the log, from its base if it has one, as far as a sequence."""
+    """Replay the log through a sequence as a new host would: from its base, if it has one."""
     log = replica.log
     with replaying(log.blobs, replica.folder, log) as replay:
         if log.start().sequence:
@@ -116,7 +116,7 @@ def first_difference(tables: Tables, replay: Replay) -> int | None:
 
 
 def first_other_row(one: View, other: View, floor: int = 0) -> int | None:
-    """The first position whose rows differ in two indexes. Through `floor`, one may lack some."""
+    """The first position whose rows differ in two indexes. Through `floor`, `one` may lack rows."""
     kinds = json.dumps(list(KINDS))
     for start in range(0, one.position, _BATCH):
         bounds = (start, min(start + _BATCH, one.position), one.position, kinds)

@@ -1,7 +1,7 @@
 """A host's replica of a board: the log, and the index that follows it.
 
-Invariant: a view from here holds all that the log held when it was asked for. A log that is
-shorter than what this host has seen, or differs from it, is an error, and the index is kept.
+Invariant: `current` gives a view of all that the log held when it was called. If the log is shorter
+than this host has seen, or differs from that, the replica raises an error and keeps its index.
 """
 
 import time
@@ -94,6 +94,8 @@ class Replica:
         return self.view(progress)
 
     def view(self, progress: Progress, *, locked: bool = False) -> View:
+        """With `locked`, the caller is within `exclusively`, so the view may use the memo."""
+
         def clock() -> int:
             return max(self.log.now(), progress.time)
 
@@ -217,9 +219,9 @@ class Replica:
     def lane(self, lane: str, stream: str | None = None) -> int:
         """The sequence of a lane's last entry, accepted or not.
 
-        If the index knows that entry but not what it did to the lane's `stream`, it has lost a row,
-        and every other reader would set aside a commit that it guarded. Another program may have
-        put a commit in the wrong lane, so an index that has just been made again is believed.
+        This also checks the index. If it has that entry but no sign of its effect on `stream`, it
+        has lost a row, and other readers would set aside any commit that it guarded. So it is
+        rebuilt, but only once: another program may have put a commit in the wrong lane.
         """
         last = 0
         for name, sequence, explained in self.tables.query(
@@ -263,7 +265,7 @@ class Replica:
     def _continuation(self, progress: Progress, head: Head) -> Iterator[Entry]:
         """The entries that are not folded yet.
 
-        Raises `Corrupt` if the log has lost any that are.
+        Raises `Corrupt` if the log has lost an entry that has been folded.
         """
         self.synced_at = 0.0  # so that no write skips its look at the log meanwhile
         deadline = time.monotonic() + (SECOND_LOOK_SECONDS if self.log.remote else 0)

@@ -1,6 +1,6 @@
-"""The revision: a name for what this process would make of a log.
+"""The revision: a hash of the code that folds the log in this process.
 
-It is a hash of the code that folds, so nobody raises it by hand. Derived files are named for it.
+Being a hash, it never has to be raised by hand. It is part of the name of every derived file.
 Processes that have other plug-ins, or another release, therefore keep an index each, and none reads
 or overwrites rows that it does not understand.
 """

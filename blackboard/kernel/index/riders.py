@@ -1,6 +1,7 @@
 """SQL tests, over `events e`, for events that are written only for the first release's sake.
 
-They carry a branch and commit, or block a deferred task, in a form that it can read.
+Such a "rider" carries a branch and commit, or blocks a deferred task, in a form that the first
+release can read.
 """
 
 PART_OF_A_FINISH = """e.type = 'task.renewed' AND e.position < e.last
@@ -14,4 +15,4 @@ _SELF_LINK = """e.type IN ('task.linked', 'task.unlinked') AND e.readable
     AND json_extract(CAST(e.facts AS TEXT), '$.on')
     IS json_extract(CAST(e.facts AS TEXT), '$.task')"""
 RIDER = f"({PART_OF_A_FINISH} OR {_PLACE_OF_A_RUN} OR {_SELF_LINK})"
-"""Tests for any of them. None wakes an agent."""
+"""Tests for any rider. Riders wake no agent."""

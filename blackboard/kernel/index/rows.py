@@ -1,4 +1,4 @@
-"""Records and events out of the index's rows. Content is stored once, with its event.
+"""Building records and events from the index's rows. Content is stored once, with its event.
 
 Each row is checked against its checksum as it is read, so that no write builds on a damaged index.
 """

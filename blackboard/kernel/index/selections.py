@@ -30,7 +30,7 @@ class Selection(Generic[R]):
     args: Sequence[Any]
     load: Callable[[Sequence[int]], list[R]]
     trimmed_at = 0
-    """If a later trim could change the list, the last one before it was made."""
+    """For a list that a trim could change, the position of the last trim before it was made."""
 
     def positions(self, offset: int = 0, limit: int | None = None) -> list[int]:
         window = f"LIMIT {-1 if limit is None else limit} OFFSET {offset}"

@@ -1,8 +1,8 @@
 """A SQLite file of derived data beside the index, which can vanish at any time.
 
-Its folder is named for the last erasure or trim, so nothing from before one is ever read, and
-whatever a slow process writes there afterwards is deleted by the next to look. A feature's
-`salvages` carry the rest of a file over to the new folder.
+Its folder is named for the last erasure or trim, so nothing older than that is ever read. If a slow
+process writes to an old folder, the next process to connect deletes it. A feature's `salvages` copy
+what may stay from the old folder to the new one.
 """
 
 import shutil

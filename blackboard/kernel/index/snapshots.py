@@ -67,7 +67,7 @@ def manifests(log: Log) -> list[Manifest]:
 
 
 def useful(log: Log) -> list[Manifest]:
-    """Those that a new host could start from: on a cut log, the ones later than its base."""
+    """The snapshots that a new host could start from. On a cut log, they are past its base."""
     found = manifests(log)
     if not (found and log.start().sequence):
         return found
@@ -101,7 +101,10 @@ def publish(replica: Replica, signer: Signer) -> Manifest:
 
 
 def prune(replica: Replica) -> None:
-    """Delete all snapshots but the newest few since the last erasure, and idle revisions' too."""
+    """Keep the newest few snapshots since the last erasure or trim, and delete the others.
+
+    The snapshots of revisions that are no longer in use go too.
+    """
     log, view = replica.log, replica.current()
     found = [each for each in manifests(log) if snapshot_signers.may_publish(view, each.key)]
     stale = tuple(e.name for e in found if e.progress.swept_at < replica.progress.swept_at)
@@ -186,7 +189,7 @@ def _image(index: Path, path: Path) -> Progress:
 
 @contextmanager
 def _scratch(replica: Replica) -> Iterator[Path]:
-    """It lies beside the index, where an erasure sweeps up what a killed process has left."""
+    """A temporary file beside the index, so that a purge deletes it if this process dies."""
     try:
         with TemporaryDirectory(
             "", "replay-", replica.folder, ignore_cleanup_errors=True

@@ -1,7 +1,7 @@
 """The working index's SQLite file.
 
 Invariant: the rows reflect the log up to the saved progress and nothing past it, since rows and
-progress commit together. The file is never synced for a write's sake; deleting it is always safe.
+progress commit together. No write waits for the file to be synced, and deleting it is always safe.
 """
 
 import os
@@ -32,7 +32,7 @@ LIFETIME_DIGITS = "length(valid_to - valid_from)"
 IN_OWN_SLOT = "kind IN ('join', 'run') AND slot IS NOT NULL"
 """What `versions_by_end` holds. Its queries repeat this test.
 
-Written with `=`, it would make SQLite plan each query that has `kind = ?` afresh at every call.
+It uses IN because, with `=`, SQLite would plan every query that has `kind = ?` afresh at each call.
 """
 WHOLE, ERASED, MISSING = 0, 1, 2
 """What became of an event's content."""
@@ -101,6 +101,7 @@ class Progress(msgspec.Struct, array_like=True):
     board: str = ""
     phase: Literal["empty", "copying", "live"] = "empty"
     access_at: int = 0
+    """The position of the last event about access."""
     advanced_at: int = 0
     """The last position of a commit that advanced a stream."""
     erased_at: int = 0
@@ -117,7 +118,7 @@ class Progress(msgspec.Struct, array_like=True):
     trims: int = 0
     """How many trims the log holds. A commit counts only if its writer had seen them all."""
     fence: int = 0
-    """The sequence of the last of those."""
+    """The sequence of the last trim's marker."""
     floor: int = 0
     """Through this position, the index holds only what a trim has kept."""
     trimmed_at: int = 0
@@ -130,8 +131,11 @@ class Progress(msgspec.Struct, array_like=True):
 
 
 _TRIMMED = b"\xc1"
-"""No MessagePack begins so. A release from before trimming then passes over this index, and asks
-for an upgrade. If it could read how far this one has come, it would report the cut log as lost."""
+"""A prefix for a trimmed board's progress, which makes it invalid MessagePack.
+
+The first release then ignores this index, and asks for an upgrade. If it could read the progress,
+it would report the cut log as lost.
+"""
 
 
 class Damaged(Corrupt):
@@ -293,7 +297,7 @@ class Tables:
                 raise self._translated(error) from error
 
     def _stamp(self) -> bytes:
-        """A transaction that only reads has none, since it does not see later commits."""
+        """The database's `stamp`. It is empty in a read transaction, which misses later commits."""
         database = self._database or _refuse()
         if self._writing or not (database.is_dropped or database.connection.in_transaction):
             return database.stamp()

@@ -64,7 +64,7 @@ _BISECTION = """WITH RECURSIVE search (low, step) AS (VALUES (0, 1 << (4 * lengt
     SELECT low + iif(low + step <= ?1 AND (
         SELECT time FROM commits WHERE last >= low + step LIMIT 1) <= ?2, step, 0), step / 2
     FROM search WHERE step) SELECT max(low) FROM search"""
-"""The last position, up to ?1, that was written by the time ?2."""
+"""A binary search for the last position, up to ?1, that was written by the time ?2."""
 _CAUSE = f"""SELECT c.cause FROM {rows.EVENTS} WHERE e.id = ? AND e.position <= ?
     ORDER BY e.position LIMIT 1"""
 _RECORD_AT = f"{_RECORDS} {AT_POSITION}"
@@ -255,7 +255,7 @@ class View:
         return found[0] if found else None
 
     def has_cause(self, id: str) -> bool | None:
-        """None if there is no such event."""
+        """Whether an event has a cause, or None if there is no such event."""
         found = self.query(_CAUSE, (id, self.position))
         return bool(found[0][0]) if found else None
 
@@ -285,6 +285,7 @@ class View:
         ]
 
     def changes_to(self, record: Record) -> list[Payload]:
+        """The later events that changed a record, oldest first."""
         return self.read(
             _payload,
             f"SELECT {rows.EVENT} FROM {rows.EVENTS} WHERE e.position IN (SELECT valid_from"

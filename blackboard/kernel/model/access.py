@@ -1,7 +1,8 @@
 """Who may write what.
 
-Frozen: every reader of every version must reach the same verdict, so a change here is a new
-format, announced on each board by `reader.required`. Golden vectors hold it still.
+These rules are frozen, because every reader of every version must reach the same verdict. A change
+here is a new format, which `reader.required` must announce on each board. Tests compare the rules
+with stored verdicts.
 """
 
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,7 @@
 """A briefing, and how sections are fitted into one.
 
-Invariant: both its text and its JSON fit the size asked for, and whatever does not fit is named.
-Every line starts with our own words, and agents' text appears only quoted inside one.
+Invariant: a briefing fits the size asked for, as text and as JSON, and it names what it leaves out.
+Every line starts with our own words. Agents' text appears only in quotes, within a line.
 """
 
 import json
@@ -16,9 +16,9 @@ from .quoting import visible
 
 MIN_CHARS = 200
 MOST_LINES = 20
-"""How many lines most sections have at most. A longer one gets the rest of its lines last."""
+"""The usual limit on a section's lines. Lines beyond it get only the room that is left over."""
 STANDING_RULES = "standing rules"
-"""The name of the sections whose lines are shown whole or not at all, and counted if not."""
+"""The name of the sections of rules. A rule is shown whole, or else counted as left out."""
 _LEAD_LINES = 5
 """Enough for a task, its next step, its constraints, how to resume it and how to finish it."""
 _CUT = "… marks a cut; `get ID` gives a whole record."
@@ -58,7 +58,7 @@ def room_in(position: int, max_chars: int) -> int:
 
 
 def size_of(text: str) -> int:
-    """Its length as a JSON string, less the quotes. No line holds a control character."""
+    """The length inside a JSON string of text whose only control characters are line ends."""
     return len(text) + sum(map(text.count, '"\\\n'))
 
 
@@ -107,6 +107,7 @@ class _Layout:
         return size_of(self.text()) <= self._room
 
     def grow(self, place: int, wanted: int) -> bool:
+        """Show up to `wanted` lines of a section, and say whether they all fitted."""
         lines, had = self._sections[place].lines[:wanted], len(self.shown[place])
 
         def overflows(count: int) -> bool:

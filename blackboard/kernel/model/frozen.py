@@ -93,7 +93,7 @@ def name_publicly(model: C) -> C:
 
 
 def add_missing_defaults(model: BaseModel) -> None:
-    """What an earlier release pickled lacks the fields that have been added since."""
+    """Fill in the fields that were added after an earlier release pickled this model."""
     for name, field in type(model).model_fields.items():
         if name not in vars(model) and not field.is_required():
             vars(model)[name] = field.get_default(call_default_factory=True)

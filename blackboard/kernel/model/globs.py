@@ -66,7 +66,7 @@ def _intersect(one: Sequence[str], other: Sequence[str], star: str, fits: Fits) 
         return _matches(one, other, star, fits)
     if star not in one:
         return _matches(other, one, star, fits)
-    # Each one's star can take in all of the other's middle, so only their ends must agree.
+    # Each pattern's star can match all of the other's middle, so only their ends must agree.
     heads = zip(one[: one.index(star)], other[: other.index(star)], strict=False)
     one, other = one[::-1], other[::-1]
     tails = zip(one[: one.index(star)], other[: other.index(star)], strict=False)
@@ -74,7 +74,7 @@ def _intersect(one: Sequence[str], other: Sequence[str], star: str, fits: Fits) 
 
 
 def _matches(pattern: Sequence[str], items: Sequence[str], star: str, fits: Fits) -> bool:
-    """After a mismatch, only the latest star has to take in more."""
+    """Greedy wildcard matching: after a mismatch, it backtracks only to the latest star."""
     at = seen = 0
     retry: tuple[int, int] | None = None
     while seen < len(items):

@@ -1,4 +1,4 @@
-"""The board as it would be after some drafts, so that rules can be run one upon another."""
+"""The board as it would be after some drafts, so that a rule can build on earlier ones."""
 
 from collections import defaultdict
 from datetime import datetime

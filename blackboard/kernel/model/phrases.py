@@ -1,4 +1,4 @@
-"""What an event may be sought by: some words, or one value in their data."""
+"""A phrase to search events by: some words, or one value in an event's data."""
 
 import json
 import re

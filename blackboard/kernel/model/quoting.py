@@ -20,7 +20,7 @@ def name(text: str) -> str:
 
 
 def byline(agent: str, from_repository: str | None) -> str:
-    """Whose words a record holds. One from the repository was only copied in by its agent."""
+    """Who wrote a record. For one from the repository, `agent` only copied it in."""
     if from_repository:
         return f"by {name(from_repository)}, from the repository"
     return f"by {name(agent)}"

@@ -8,9 +8,9 @@ from pydantic import ConfigDict, Field
 from .frozen import BuiltOnUse, add_missing_defaults, name_publicly
 
 DEFINED_KINDS: dict[tuple[str, str], type["Record"]] = {}
-"""By kind and module. `catalog.KINDS` has those that a manifest declares."""
+"""Every record class, by kind and module. `catalog.KINDS` has those that a manifest declares."""
 SAME_SLOT = "\0"
-"""In a change, it leaves the record's slot and rank as they are."""
+"""As a change's slot, this leaves the record's slot and rank as they are."""
 
 
 class Record(BuiltOnUse):

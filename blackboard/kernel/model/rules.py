@@ -1,4 +1,4 @@
-"""The shape that every concept has.
+"""The types from which every feature's model is built.
 
 A *rule* reads `State` and gives a `Proposal`, or refuses; only writers run rules. A `Payload` is
 what an event stores, and its `evolve` gives the `Change`s that follow; every reader runs that, and
@@ -20,9 +20,7 @@ from .records import Record
 R = TypeVar("R", bound=Record)
 _ID_CHARS = 20
 DEFINED_TYPES: dict[tuple[str, str], type["Payload"]] = {}
-"""By type and module. `catalog.TYPES` has those that a manifest declares."""
-
-
+"""Every event class, by type and module. `catalog.TYPES` has those that a manifest declares."""
 TRIGGER = "activation.trigger"
 """The link from the start of a handler's activation to each event that it was given."""
 
@@ -58,7 +56,7 @@ class State(Protocol):
 
 
 def chain_stream(root: str) -> str:
-    """Only cancelling a chain advances it, and all that follows from the root rests on it."""
+    """The stream that every reaction in a chain rests on. Only cancelling the chain advances it."""
     return f"chain:{root}"
 
 
@@ -75,7 +73,7 @@ class PerhapsTrimmed(NotFound):
 
 
 def could_be_id(ref: str) -> bool:
-    """Whether some event's id could begin so."""
+    """Whether the text could be the start of an event's id."""
     return 0 < len(ref) <= _ID_CHARS and not ref.strip("0123456789abcdef")
 
 

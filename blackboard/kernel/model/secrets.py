@@ -82,7 +82,7 @@ def scrub_json(value: Any) -> Any:
 def _without_value(found: re.Match[str]) -> str:
     lead, value = found.groups()
     bare = value.strip("\\\"'")
-    # A short number called a token is a claim's, or a count.
+    # A short number that is called a token is a claim's token or a count, and no secret.
     counter = bare.rstrip(",;.)}").isdigit() and len(bare) < 10 and "token" in lead.lower()
     is_prose = lead.endswith(": ") and _SENTENCE.match(found.string, found.start(2))
     if not bare or counter or is_prose or _HARMLESS.fullmatch(bare):

@@ -12,7 +12,7 @@ MICROSECOND = timedelta(microseconds=1)
 MAX_DURATION = timedelta(days=36_500)
 POSITION_LIMIT = 2**62
 _LEAST_UNIX_TIME = 10**9
-"""So many seconds are more likely meant as a time than as a duration."""
+"""A number of seconds this large is probably a Unix time, so it is refused as a duration."""
 
 _UNITS = {
     name: seconds

@@ -40,7 +40,7 @@ MAX_DATA_BYTES = 8 * 2**20
 MAX_NESTING = 64
 MAX_LIST_ITEMS = 1000
 MAX_DIGITS = 4300
-"""Of an integer, counting its sign. JSON's readers in Python take no more."""
+"""The length of an integer, counting its sign. Python's JSON readers take no longer ones."""
 
 _LEAST_INTEGER, _GREATEST_INTEGER = 1 - 10 ** (MAX_DIGITS - 1), 10**MAX_DIGITS - 1
 _NOT_FINITE = "holds NaN or infinity, which JSON lacks; use null or text"
@@ -153,7 +153,7 @@ def _plain(value: object, depth: int, budget: list[int]) -> Any:
 
 
 def _refuse_nulled(given: object, plain: object) -> None:
-    """In a model's loosely typed fields, pydantic turns NaN and infinity into null."""
+    """Refuse a NaN or infinity that pydantic has turned into null in a loosely typed field."""
     if plain is None and isinstance(given, float) and not math.isfinite(given):
         raise ValueError(_NOT_FINITE)
     if isinstance(given, dict) and isinstance(plain, dict):

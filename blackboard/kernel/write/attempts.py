@@ -1,4 +1,4 @@
-"""A command's tries: catch up, decide, and learn the verdict. A lone write and a group share them.
+"""The tries of one write, alone or in a group: catch up, decide, and learn the verdict.
 
 Invariant: one idempotency key serves every try, so a commit that lands late, or twice, is still
 accepted once.
@@ -51,10 +51,10 @@ class Author(NamedTuple):
 
 
 class Carried(str):
-    """As an author's cause: the id of a task or a request that a write goes on with.
+    """A kind of cause: the id of a task or a request whose work a write continues.
 
-    The write joins that record's chain, if it has a cause itself. But the write is no reaction, so
-    its depth is 0, and cancelling the chain does not refuse it.
+    If that record has a cause, the write joins its chain. But the write is not a reaction, so its
+    depth is 0, and it is not refused if the chain is cancelled.
     """
 
 
@@ -100,7 +100,7 @@ class Turn:
         self._has_view = self._is_current = False
 
     def glance(self) -> bool:
-        """Take the board as the index has it. False if that is too old, or if it is current."""
+        """Take a view without reading the log. False if the index is too stale, or caught up."""
         if self._is_current or not self._is_fresh:
             return False
         if not self._has_view:
@@ -118,7 +118,7 @@ class Turn:
         self.view = self.replica.view(progress, locked=True)
 
     def admit(self, proposal: Proposal) -> None:
-        """Raise if the proposal must wait for another turn. A lone one never does."""
+        """Raise if the proposal must wait for another turn. A lone write's never has to."""
 
 
 class Attempt:
@@ -241,6 +241,7 @@ class Attempt:
         return True
 
     def _verdict(self, view: View, own: str | None = None) -> Accepted | None:
+        """The accepted commit with this write's key, if any. `own` is the fingerprint just sent."""
         accepted = view.commit_by_key(self.author.agent, self._key)
         if self.writer.replica.progress.floor and self._is_cold(view, accepted):
             return InCold.repeat(self.author.agent, self._key, self.command)
@@ -257,10 +258,10 @@ class Attempt:
 
 
 class InCold(Accepted):
-    """A repeated write's first commit, which is in cold storage.
+    """The result of repeating a write whose commit is now in cold storage.
 
-    Its fields are zeros until it has been `fetched`. That is slow, so it waits until the host's
-    lock has been let go.
+    Its fields are zeros until it has been `fetched`. Fetching is slow, so the writer does it after
+    releasing the host's lock.
     """
 
     view: View
@@ -307,7 +308,8 @@ def _check_repeat(view: View, accepted: Accepted, command: Command) -> None:
         (accepted.first, accepted.last),
     )
     salts = [msgspec.json.decode(content)[contents.SALT] for _, content in stored if content]
-    # Erased salts leave only the outline to compare; a late retry must not bring content back.
+    # An erasure removes the salts, so only the fingerprint's first part can be compared. A late
+    # retry must still count as a repeat, or it would bring the content back.
     compared = OUTLINE_CHARS if any(fate == ERASED for fate, _ in stored) else None
     repeat = fingerprint(command.verb, command.request, salts)
     if (accepted.fingerprint or "")[:compared] != repeat[:compared]:

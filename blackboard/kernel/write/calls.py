@@ -100,7 +100,8 @@ def begin(
 ) -> Call[T]:
     """Start work on one of the board's threads. `given` holds the verb's arguments.
 
-    If one is a function, it may wait for other calls, so it runs in the pool that has no limit.
+    An argument that is a function may wait for other calls, so such work runs in the pool that has
+    no limit.
     """
     threads = threads_of(session)
     pool = threads.steps if any(map(callable, given)) else threads.calls
@@ -108,7 +109,7 @@ def begin(
 
 
 class _Asking(Session):
-    """Gives back what a verb asks to have recorded."""
+    """A session whose `record` writes nothing, and returns its arguments to be queued."""
 
     def record(self, kind: type[R], command: Command) -> R:
         return cast(R, (kind, command))

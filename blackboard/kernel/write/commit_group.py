@@ -41,7 +41,7 @@ class QueuedWrite:
         self._started: bool | None = None
 
     def start(self) -> bool:
-        """End the time in which it can be cancelled. False if it has been."""
+        """Make the write impossible to cancel. False if it has been cancelled already."""
         if self._started is None:
             self._started = self.future.set_running_or_notify_cancel()
         return self._started
@@ -64,7 +64,7 @@ class _Clash(Exception):
 
 
 class CommitGroup(Turn):
-    """What `add` and `commit` raise is no one write's fault: the log or the index has failed."""
+    """A write's own error is its outcome. `add` and `commit` raise if the log or index fails."""
 
     def __init__(
         self,
@@ -81,9 +81,9 @@ class CommitGroup(Turn):
         super().__init__(replica)
         self._in_hand, self._done, self._competing = in_hand, done, competing
         self._advancing: list[tuple[Command, str]] = []
-        """Each command that advances a stream, with the first that it does."""
+        """Each command that advances streams, with the first of those streams."""
         self.taken: set[Hashable] = set()
-        """The streams that it advances, and its authors with their idempotency keys."""
+        """The streams that the group advances, and its (author, idempotency key) pairs."""
         self._signed: dict[QueuedWrite, OwnCommit] = {}
         self._tried = self._bytes = 0
         self._deadline = time.monotonic() + MAX_SECONDS
@@ -200,7 +200,7 @@ class CommitGroup(Turn):
         return outcomes
 
     def _taken_by_equal(self, command: Command) -> str | None:
-        """A stream that the group advances for the same request. An empty one is like no other."""
+        """A stream that the group advances for an equal request. Empty requests are never equal."""
         for other, stream in self._advancing:
             if other.verb == command.verb and other.request and other.request == command.request:
                 return stream
@@ -212,7 +212,7 @@ class CommitGroup(Turn):
 
 
 def copy_of(error: BaseException) -> BaseException:
-    """Raising an error changes its traceback, and callers add to its hint, so none is shared."""
+    """A copy for one caller, since raising changes an error's traceback, and callers add hints."""
     try:
         twin = type(error).__new__(type(error), *error.args)
     except TypeError:

@@ -80,7 +80,7 @@ class _Backlog:
 
 
 class CommitQueue:
-    """While it is empty it holds no replica, so a board that is dropped can close."""
+    """One replica's queue. While empty it does not hold the replica, so a dropped board closes."""
 
     def __init__(self) -> None:
         self._lock = RLock()
@@ -168,7 +168,7 @@ class CommitQueue:
         def commit() -> None:
             self._backlog.put_back(in_hand)  # this runs again once a damaged index is mended
             in_hand.clear()
-            take_over()  # before the look at the log, which must be later than every call
+            take_over()  # first, so that the group reads the log after each of its calls began
             group = CommitGroup(replica, in_hand, done, self._competing)
             self._backlog.fill(group)
             group.commit()
@@ -178,12 +178,12 @@ class CommitQueue:
             if replica.closed:
                 raise closed()
             replica.exclusively(commit)
-        except BaseException as error:  # the rest would only wait as long again to fail alike
+        except BaseException as error:  # fail the backlog too, or it would wait only to fail alike
             done.update({write: copy_of(error) for write in (*in_hand, *self._backlog.take_all())})
         return done
 
     def _finish(self, replica: Replica, outcomes: dict[QueuedWrite, Outcome]) -> bool:
-        """Tell the callers, and queue again the writes that lost a race. False if all did."""
+        """Tell the callers, and requeue the writes that lost a race. False if all of them lost."""
         lost, now = [], time.monotonic()
         for write, outcome in outcomes.items():
             if isinstance(outcome, Outrun):

@@ -55,7 +55,7 @@ def compose(drafts: Sequence[Draft], seed: bytes) -> Composed:
 
 
 def fingerprint(verb: str, request: Mapping[str, Any], salts: Iterable[str]) -> str:
-    """A hash of a request, by which a repeat is told from another use of its idempotency key.
+    """A hash of a request, to tell a repeat from another use of the same idempotency key.
 
     Its first part covers only the verb, topics and names, which an erasure leaves anyway. The rest
     covers the whole request and is salted, so it cannot confirm a guess at erased content.

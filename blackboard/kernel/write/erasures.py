@@ -1,4 +1,4 @@
-"""What an erasure reaches, and what follows any commit that erases."""
+"""Which events an erasure covers, and the clean-up after any commit that erases."""
 
 from blackboard.kernel import installed
 from blackboard.kernel.index.purge import purge_log

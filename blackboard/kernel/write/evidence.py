@@ -1,4 +1,4 @@
-"""Looking up evidence in the caller's checkout, before a rule reads it by its shape alone."""
+"""Looking up evidence in the caller's checkout. Rules do no I/O, so verbs do this first."""
 
 import os
 import re
@@ -37,6 +37,7 @@ def told(found: Found) -> AbstractContextManager[None]:
 
 
 def looked_up(refs: Sequence[str]) -> Found:
+    """Look up evidence on a thin client, to send with a call. A ref that fails is left out."""
     found = {}
     for ref in refs:
         with preparing() as delivery, suppress(BlackboardError):
@@ -68,6 +69,7 @@ def _located(session: Session | None, ref: str) -> str:
 
 
 def _afar(ref: str) -> str | None:
+    """What a caller on another host has found for this ref, if anything."""
     found, cautions = (_told.get() or {}).get(ref, (None, []))
     for text in cautions:
         caution(text)

@@ -15,7 +15,7 @@ _BATCH = """SELECT target FROM links WHERE relation = ?1 AND origin = (
 def other_cause(
     view: View, agent: str, cause: Event, is_cancelled: Callable[[Event], bool]
 ) -> Event:
-    """If the agent had the cause in a batch, another of that batch takes its place."""
+    """Another event of the batch in which the agent got `cause`, if its chain is not cancelled."""
     batch = (
         view.event(id) for (id,) in view.query(_BATCH, (TRIGGER, cause.id, view.position, agent))
     )

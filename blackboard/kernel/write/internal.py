@@ -1,4 +1,4 @@
-"""Functions that are no public API, and that a thin client runs on its server: see `remote`."""
+"""Private functions that a thin client runs on its server, as it does verbs. See `remote`."""
 
 import inspect
 from collections.abc import Callable
@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 class Internal(Generic[F, P, T]):
-    """Its first argument is a session, a board or a group of verbs."""
+    """Such a function. Its first argument is a session, a board or a group of verbs."""
 
     def __init__(self, function: Callable[Concatenate[F, P], T]) -> None:
         self.verb: Verb[..., Any] = Verb(function)
@@ -46,7 +46,7 @@ class Internal(Generic[F, P, T]):
         return await begin(_session(first), partial(self, first, *args, **kwargs), give_back).aio()
 
     def receiver(self, session: Session) -> Any:
-        """What the server passes first."""
+        """The first argument that the server passes to the function."""
         first = next(iter(inspect.signature(self.verb.function).parameters))
         if first == "self":
             return self.verb._owner(session)

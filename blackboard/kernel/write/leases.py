@@ -66,7 +66,7 @@ class Leased(Verbs):
         raise NotImplementedError
 
     def _let_go(self, raised: type[BaseException] | None) -> None:
-        """End what the block has left unfinished."""
+        """End the claim or run, which the `with` block has left unfinished."""
         raise NotImplementedError
 
     def _stop_renewing(self) -> bool:

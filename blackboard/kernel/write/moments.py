@@ -35,7 +35,7 @@ def holding(session: Session, ref: str) -> Session:
 
 
 def view_holding(session: Session, ref: str) -> View:
-    """A view from the session that `holding` gives, for one look at the log."""
+    """Like `holding(session, ref).view()`, but it usually looks at the log only once."""
     holder = _holder(session, view := session.view(), ref)
     return view if holder is session else holder.view()
 

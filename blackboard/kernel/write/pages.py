@@ -1,4 +1,4 @@
-"""Lists. Each is of the board at one position, however slowly it is read or paged."""
+"""Lists. Each shows the board at one position, however slowly it is read or paged."""
 
 import re
 from array import array
@@ -135,7 +135,7 @@ class Listing(Sequence[M]):
 
 
 class _AtHand(Selection[R]):
-    """`args` holds the records, and a position is an index into them."""
+    """Records that are in memory. `args` holds them, and a position is an index into `args`."""
 
     def positions(self, offset: int = 0, limit: int | None = None) -> list[int]:
         return list(range(len(self.args))[offset:][:limit])
@@ -145,7 +145,7 @@ class _AtHand(Selection[R]):
 
 
 def at_hand(view: View, records: Sequence[R]) -> Selection[R]:
-    """Records that were worked out, and not selected, in the form that a page takes."""
+    """Wrap records that were computed in Python as a selection, so that a page can hold them."""
     return _AtHand(view, "", records, lambda indexes: [records[index] for index in indexes])
 
 
@@ -224,7 +224,7 @@ def listing(
     cursor: str | None,
     make: Callable[[Any], M] | None = None,
 ) -> Listing[M]:
-    """`make` turns what was gathered into items, so that only one page's are made."""
+    """A page of all that `gather` gives. `make` converts only the items that are on the page."""
     view, offset = resumed(session, cursor)
     trimmed_at, every = view.trimmed_at(), gather(view.frozen())
     if view.trimmed_at() != trimmed_at:

@@ -42,7 +42,7 @@ class Reader:
 
 @dataclass
 class Gathering:
-    """One briefing in the making, as stock features see it."""
+    """A briefing that is being put together, as stock features see it."""
 
     view: View
     agent: str

@@ -32,7 +32,7 @@ class Mistake(Invalid):
 
 
 class PlugInContext(Context):
-    """`_undeclared` names the verb in hand, if it has not declared that it writes."""
+    """A context that rehearses writes. `_undeclared` names a verb that may not write at all."""
 
     def __init__(self, _session: Session, _undeclared: str | None, /) -> None:
         super().__init__(_session)
@@ -58,7 +58,7 @@ class PlugInContext(Context):
             self._rehearse(verb, proposal, state, makes)
             return proposal
 
-        # Nested, so that a fingerprint takes no argument called `name` for a fact that may stay.
+        # A fingerprint hashes `topic` and `name` unsalted. Here they may be content, so nest them.
         return Command(verb, {"request": request}, rehearsed, idempotency_key)
 
     def _rehearse(

@@ -24,7 +24,7 @@ from .writer import Author, Command, Writer
 _CAUSE: ContextVar[str | None] = ContextVar("blackboard_cause", default=None)
 _SPARED: ContextVar[str | None] = ContextVar("blackboard_spared", default=None)
 _CARRIED: ContextVar[tuple[list[Carried], ...]] = ContextVar("blackboard_carried", default=())
-"""Innermost last. Each list is emptied when its block ends, which any thread can do."""
+"""The causes given to `carry`, innermost last. Each is in a list, so any thread can remove it."""
 
 
 def caused_by(event_id: str | None) -> AbstractContextManager[None]:
@@ -83,7 +83,7 @@ class Session:
             )
 
     def outside_runs(self) -> "Session":
-        """For copying in what others wrote, which is then news to the caller's run too."""
+        """The session without its run, for copying in others' work, which is news to that run."""
         return replace(self, author=self.author._replace(run=None), owns=False)
 
     def view(self) -> View:
@@ -95,7 +95,7 @@ class Session:
         return self.untrimmed(self.past) if is_overtaken else self.past
 
     def untrimmed(self, view: View) -> View:
-        """The same moment, with all that is in cold storage. A host's first replays the history."""
+        """The same moment, with all that is in cold storage. A host's first call replays that."""
         from blackboard.kernel.index.trimming import whole
 
         return whole.of(self.replica).current().at(view.position, to_micros(view.now))

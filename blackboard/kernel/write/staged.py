@@ -72,7 +72,7 @@ class Stage:
         return self._replayed(Overlay(view)) if self._staged else Proposal()
 
     def _decided(self, command: Command) -> tuple[Overlay, list[Draft]]:
-        """Decide on what this process has seen. Only a refusal needs a look at the log."""
+        """Run a command's rule. A blind one reads the log first only if it would be refused."""
         replica = self._session.replica
         with suppress(Conflict, NotFound, Invalid):
             overlay = self._overlay or self._laid_over(replica.view(replica.progress))

@@ -1,4 +1,4 @@
-"""A list that a trim may overtake while it is being read. It keeps its items, or says so."""
+"""A list that stays the same if the board is trimmed while it is being read, or else raises."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -19,8 +19,9 @@ T = TypeVar("T")
 class Steady(Selection[R]):
     """What `select` gives at a view.
 
-    With `after`, it is a list of all that happened after that position, and comes from cold storage
-    if a trim has reached further. Without, it is of what the index holds, which a trim changes.
+    With `after`, it lists all that happened after that position, and reads cold storage if a trim
+    has reached past it. Without `after`, it lists what the index holds. A trim changes that, so
+    after one it can still load the items already chosen, but raises if asked to choose more.
     """
 
     def __init__(

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def call(fn: Callable[[], Any], loop: "AbstractEventLoop | None") -> Any:
-    """An awaitable runs on `loop` if that is running, and otherwise on a loop of its own."""
+    """Call `fn`. If it gives an awaitable, run that on `loop`, or on a new loop if none runs."""
     result = fn()
     return _awaited(result, loop) if inspect.isawaitable(result) else result
 
@@ -36,7 +36,7 @@ async def call_aio(session: Session, fn: Callable[[], Any]) -> Any:
 
 
 async def recorded(session: Session, recording: Future[Any]) -> Any:
-    """The work is done, so its result is recorded even if the caller has gone."""
+    """Wait for a step's result to be recorded. The recording goes on if the caller is cancelled."""
     return await Call(threads_of(session), recording, stop=lambda: None).aio()
 
 

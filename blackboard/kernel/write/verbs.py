@@ -42,7 +42,7 @@ class Verbs:
     """A group of verbs. Its docstring is the help of its commands' group."""
 
     _undeclared: str | None = None
-    """The name of the plug-in's verb in hand, if that has not declared that it writes."""
+    """The name of the plug-in's verb that is running, unless it declares that it writes."""
     _here = False
     """Whether its verbs' bodies run on a thin client too, since they only make other calls."""
 
@@ -106,7 +106,7 @@ class Verb(Generic[P, T]):
 
     @cached_property
     def hints(self) -> dict[str, Any]:
-        """Of its parameters alone: the others may name what only a type checker imports."""
+        """The parameters' types. The return type may name what only a type checker imports."""
         given = {p.name: p.annotation for p in self.parameters if p.annotation is not p.empty}
         shell = SimpleNamespace(__annotations__=given)
         scope = inspect.unwrap(self.function).__globals__
@@ -306,7 +306,7 @@ def deferring(made: Verb[P, T]) -> Verb[P, T]:
 
 
 def only_recording(made: Verb[P, T]) -> Verb[P, T]:
-    """Mark a verb whose body does no I/O but to return `Session.record(...)`."""
+    """Mark a verb whose only I/O is `return Session.record(...)`. Its `aio` needs no thread."""
     made.only_records = True
     return made
 
@@ -327,7 +327,7 @@ def taking(give_back: Callable[[Any, Any], object]) -> Callable[[Verb[P, T]], Ve
 
 
 def plain(argument: object) -> Any:
-    """An argument as its check left it: an id for a `Ref`, seconds for a `Duration`, and so on."""
+    """A cast to `Any`, for a checked argument: a `Ref` is then an id, and a `Duration` seconds."""
     return argument
 
 

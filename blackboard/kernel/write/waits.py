@@ -1,7 +1,8 @@
 """Waits, and the one thread of each open board that listens for all of them.
 
-A wait is a future and a look. The listener works in rounds: it takes a view, finds what has changed
-since its last, and looks for the waits that the changes concern.
+A wait has a future, and a method `look` that checks a view for its result. The listener works in
+rounds: it takes a view, finds what has changed since its last view, and calls `look` on the waits
+that the changes concern. Waits with the same interest form a line.
 
 Invariant: no wake-up is lost, because a new wait gets a look in a round that begins after it
 has joined, and every later change falls between the views of two rounds.
@@ -36,12 +37,9 @@ T = TypeVar("T")
 Shared = dict[Hashable, Any]
 _LONGEST_SLEEP_SECONDS = 30.0
 _REST_SECONDS = 0.01
-"""The pause after a round that woke nobody, so that a busy writer does not cause one for each
-write.
-"""
+"""The pause after a round that woke nobody, so that a busy writer's writes share rounds."""
 _OWED_SECONDS = 0.1
-"""The most that a round spends on new and timed-out waits, so that many of them delay no wake-up.
-"""
+"""The most that a round spends on new and timed-out waits, so that they delay no wake-up."""
 _IDLE_SECONDS = 1.0
 
 
@@ -51,7 +49,7 @@ class Again(Enum):
     LATER = auto()
     """Look again after a change that concerns this wait."""
     ALL_LATER = auto()
-    """The same holds for every wait in its line."""
+    """As `LATER`, and the other waits in its line need no look now."""
     SOON = auto()
     """The view is out of date. Look again in the next round."""
 
@@ -123,7 +121,7 @@ class Wait(Deferred[T]):
 
 
 class Listener:
-    """Its thread runs only while there are waits. It holds its lock for no I/O."""
+    """Serves one board's waits, on a thread that ends when idle. It does no I/O under its lock."""
 
     def __init__(self) -> None:
         self._lock = RLock()
@@ -233,7 +231,7 @@ class Listener:
         return view
 
     def _note_quiet(self, before: View, due: set[Interest], owed: list[Wait[Any]]) -> None:
-        """A trim may have taken changes away unseen, so after one every line is due."""
+        """After a trim, which may have removed changes that no round saw, make every line due."""
         if before.trimmed_at() <= before.position:
             return
         with self._lock:

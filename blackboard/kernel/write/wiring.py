@@ -46,10 +46,7 @@ def open_writer(
     if shared := None if locate.is_url(resolved) else SharedClock.reader(Path(resolved)):
         # A replay is under way on this board.
         machine, keys = machine if clock else shared, Path(resolved, "keys")
-    running = RunningClock(
-        machine,
-        host.derived_folder(resolved) / "clock",
-    )
+    running = RunningClock(machine, host.derived_folder(resolved) / "clock")
 
     def open_log(create: bool) -> Log:
         return locate.open_log(
@@ -96,7 +93,7 @@ def open_session(writer: Writer, author: Author, *, create: bool, closed: bool) 
 
 
 def identify(agent: str | None, run: str | None) -> Author:
-    """The author that every interface would choose."""
+    """The author, from the arguments or else the environment. Every interface uses this."""
     environment = os.environ.get
     if agent is None:
         agent = environment("BLACKBOARD_AGENT") or _login()

@@ -44,7 +44,7 @@ class Writer:
         self.board_of: Callable[[Any], Any] = _no_board
         """Makes a `Board` of a session. It is handed in, because features cannot import `Board`."""
         self.clock: object = None
-        """The one that `Board.open` was given, if any."""
+        """The clock that `Board.open` was given, if any."""
         self.tokens: dict[tuple[str, str | None, str], str] = {}
         """The tokens of claims made here, by agent, run and task."""
         self.topics: Sequence[str] = ()
@@ -124,7 +124,8 @@ class Writer:
     def append(self, own: OwnCommit, lane: str | None = None) -> Accepted | None:
         """Append a commit and fold it.
 
-        After None, look it up in the index to learn if it was accepted.
+        None does not mean that it was set aside: another process may have folded it. The caller
+        must then look for it in the index.
         """
         log, mine = self.replica.log, Own()
         try:
@@ -138,7 +139,7 @@ class Writer:
         return mine.accepted.get(append.data)
 
     def pack(self, signed: OwnCommit, lane: str | None, own: Own) -> Append:
-        """What to hand to the log; it is noted in `own`. Call it within `contents.storing`."""
+        """Encode a commit for the log, and note it in `own`. Call it within `contents.storing`."""
         replica, guards, expected = self.replica, signed.commit.envelope.guards, None
         data = contents.fitted(signed.commit, replica.log)
         # Never hand the fold anything that other readers would parse differently.
