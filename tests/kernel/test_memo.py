@@ -165,3 +165,13 @@ def test_progress_follows_other_connections_and_rollbacks_but_not_within_a_snaps
         assert ours.progress().sequence == 4
         ours.query("COMMIT")
         assert ours.progress().sequence == 5
+
+
+def test_a_query_that_is_broken_off_hides_no_later_progress(tmp_path):
+    with closing(Tables(tmp_path / "i.db")) as ours, closing(Tables(tmp_path / "i.db")) as theirs:
+        ours.open()
+        theirs.open()
+        with pytest.raises(TypeError) as kept_with_its_frames:
+            ours.query("SELECT 'no size', name FROM sqlite_master", most_bytes=1)
+        theirs.atomically(partial(theirs.save, Progress(2)))
+        assert ours.progress().sequence == 2, kept_with_its_frames

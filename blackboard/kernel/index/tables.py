@@ -7,7 +7,7 @@ progress commit together. No write waits for the file to be synced, and deleting
 import os
 import sqlite3
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, Literal, NoReturn, TypeVar
 from zlib import crc32
@@ -215,11 +215,11 @@ class Tables:
                 if not most_bytes:
                     return cursor.fetchall()
                 rows = []
-                for row in cursor:
-                    rows.append(row[1:])
-                    if (most_bytes := most_bytes - row[0]) <= 0:
-                        break
-                cursor.close()
+                with closing(cursor):  # an open one would hide later commits from this connection
+                    for row in cursor:
+                        rows.append(row[1:])
+                        if (most_bytes := most_bytes - row[0]) <= 0:
+                            break
                 return rows
             except sqlite3.Error as error:
                 raise self._translated(error) from error
