@@ -1,5 +1,6 @@
 """The second connection of a busy process. Whatever befalls it, the log keeps its promises."""
 
+import asyncio
 import json
 import re
 import signal
@@ -10,11 +11,13 @@ from http.client import HTTPConnection
 
 import nkeys
 import pytest
+from faults.proxy import Proxy
 from support.servers import as_operator, paused, until
 
 from blackboard.common.errors import BlackboardError, Corrupt, Denied
 from blackboard.log.contract import Head, Stale
 from blackboard.log.jetstream import connection, shortcut
+from blackboard.log.jetstream.wire import Request
 
 MONITORED = 'http: "127.0.0.1:-1"\n'
 
@@ -142,6 +145,104 @@ def test_a_roll_by_another_process_is_followed(log, open_log, quick_fences):
     open_log(log.location).roll()
     written = [log.append(b"second"), log.append(b"third")]
     assert (stored(log)[1:], log.head().sequence) == (written, 3)
+
+
+def test_a_second_reply_never_answers_the_next_request(server, log):
+    """In a cluster, a deposed leader or a follower that is cut off may answer too."""
+
+    async def have_it_answered_twice(js):
+        asked = await js._nc.subscribe("$JS.API.STREAM.INFO.blackboard_ops")
+        await js.account_info()
+        log.head()
+        request = await asked.next_msg()
+        await js._nc.publish(request.subject, request.data, request.reply)
+        await js.publish("blackboard.ops.log.lane", b"second")
+        await js.stream_info("blackboard_ops")
+
+    as_operator(server.url, have_it_answered_twice)
+    assert log.head().sequence == 2
+    assert [log.append(b"third")] == stored(log)[2:]
+
+
+def test_the_echoes_of_other_writers_do_not_prolong_the_wait_for_a_reply(server, log, monkeypatch):
+    monkeypatch.setattr(shortcut, "REQUEST_SECONDS", 0.2)
+    unanswered = Request("silent", b"")
+
+    async def echo_until_it_gives_up(js):
+        await js._nc.subscribe("silent")
+        await js.account_info()
+        asking = pool.submit(log._connection.ask, log._wire, unanswered, "echo")
+        for _ in range(200):
+            await js._nc.publish("echo")
+            await asyncio.sleep(0.02)
+            if asking.done():
+                return asking.result().reply
+        return "still waiting"
+
+    with ThreadPoolExecutor() as pool:
+        assert as_operator(server.url, echo_until_it_gives_up) == b""
+
+
+def restore(server, entries, **changes):
+    """Put the stream back as it was when it held these entries."""
+
+    async def restore(js):
+        config = (await js.stream_info("blackboard_ops")).config
+        await js.delete_stream(config.name)
+        await js.add_stream(config.evolve(**changes))
+        for each in entries:
+            await js.publish(f"blackboard.ops.log.{each.lane}", each.data)
+
+    as_operator(server.url, restore)
+
+
+def test_an_unread_echo_from_before_a_restore_gives_no_entry_its_time(server, log, open_log):
+    log.append(b"kept", "x", 0)
+    backup = stored(log)
+    open_log(log.location).append(b"lost", "x", 2)
+    restore(server, backup)
+    assert [log.append(b"new", "x", 2)] == stored(log)[2:]
+
+
+def test_an_echo_that_the_loop_heard_before_a_restore_gives_no_entry_its_time(server, open_log):
+    url = f"{server.url}/ops"
+    open_log(url).close()
+    log = open_log(url)
+    log.append(b"lost")  # through the loop, which first asks about namesakes
+    restore(server, [], republish=None)
+    log.head()
+    assert [log.append(b"new")] == stored(log)
+
+
+def test_a_write_just_after_closing_is_refused_in_plain_words(log, open_log):
+    log = open_log(log.location)
+    log.append(b"second")  # it begins a count of namesakes, which closing cancels
+    log.close()
+    with pytest.raises(BlackboardError, match="closed"):
+        log.append(b"late")
+
+
+def test_it_is_not_opened_to_another_server_behind_the_same_port(
+    serve, open_log, stack, monkeypatch
+):
+    ours, other = serve(), serve()
+    namesake = open_log(f"{other.url}/ops")
+    forwarder = stack.enter_context(closing(Proxy(ours.port)))
+    monkeypatch.setattr(connection, "BUSY_CALLS", 1000)
+    log = open_log(f"nats://127.0.0.1:{forwarder.port}/ops")
+    written = [log.append(b"first")]
+    namesake.append(b"theirs")
+    forwarder._target = other.port
+    monkeypatch.setattr(connection, "BUSY_CALLS", 1)
+    written.append(log.append(b"second"))
+    assert (stored(log), namesake.head().sequence) == (written, 1)
+
+
+@pytest.mark.parametrize("option", ["verbose", "no_echo", "pedantic"])
+def test_it_works_with_the_options_of_the_protocol(server, open_log, option):
+    log = open_log(f"{server.url}/ops", nats_options={option: True})
+    written = [log.append(b"%d" % number) for number in range(4)]
+    assert (requests(server)[1], stored(log)) == (4, written)
 
 
 def user(permissions):

@@ -25,7 +25,7 @@ _MOST_TIMES = 4096
 
 
 class Echoes:
-    """Only `route_of` and `sequence_and_time` may be called from outside the connection's loop."""
+    """Outside the connection's loop, call only `route_of`, `forget` and `sequence_and_time`."""
 
     def __init__(self, subjects: Subjects) -> None:
         self._subjects = subjects

@@ -76,13 +76,15 @@ class Publisher:
         if (site := self._subjects.settled_site(wire)) is None:
             return None
         echoed = self._subjects.echoed + self._echoes.route_of(sending.lane)
+        self._echoes.forget()
         if not (answer := connection.ask(wire, self._request(sending, site), echoed)):
             return None
         if (ack := answer.decoded(stream.Ack)) is None:
             sending.trouble = Transient("the write was not acknowledged")
             return None
         sending.sequence = 0 if ack.error else ack.seq
-        for sequence, time in filter(None, map(self._echoes.sequence_and_time, answer.heard)):
+        newest_first = map(self._echoes.sequence_and_time, reversed(answer.heard))
+        for sequence, time in filter(None, newest_first):  # a restored stream repeats sequences
             if sequence == sending.sequence:
                 return Entry(self._after + sequence, time, sending.lane, sending.data)
         return None

@@ -119,20 +119,26 @@ class _Socket:
         self._poll = select.poll()
         self._poll.register(self._socket, select.POLLIN)
         self._unread = b""
+        self._deadline = time.monotonic() + REQUEST_SECONDS
         self._inbox = wire.client.new_inbox()
         self._ids = count(_INBOX_ID + 1)
         self._listening, self._listening_id = "", 0
 
     def log_in(self) -> None:
-        self._line()  # the server's greeting
-        inbox = command.sub_cmd(self._inbox, "", _INBOX_ID)
+        # A forwarded port may lead to another server each time.
+        if self.wire.client.greeting["server_id"].encode() not in b"".join(self._line()):
+            raise _Failed
+        inbox = command.sub_cmd(f"{self._inbox}.*", "", _INBOX_ID)
         self._socket.sendall(self.wire.client.login() + inbox + b"PING\r\n")
         while (word := self._line()[0]) != b"PONG":
             if word == b"-ERR":
                 raise _Failed
 
     def ask(self, request: Request, listening: str) -> Answer:
-        commands = _publishing(request, self._inbox)
+        """Each request has its own reply subject, since more than one server may answer it."""
+        self._deadline = time.monotonic() + REQUEST_SECONDS
+        inbox = f"{self._inbox}.{next(self._ids)}"
+        commands = _publishing(request, inbox)
         if listening and listening != self._listening:
             commands = self._listen_to(listening) + commands
         self._socket.sendall(commands)
@@ -142,10 +148,11 @@ class _Socket:
             if line[0] in (b"MSG", b"HMSG"):
                 message = self._message(int(line[-1]))
                 header_bytes = int(line[-2]) if line[0] == b"HMSG" else 0
-                if int(line[2]) == _INBOX_ID:
+                if line[1] == inbox.encode():
                     return Answer(message[header_bytes:], heard)
-                heard.append(header_fields(message[:header_bytes]))
-            elif line[0] == b"-ERR" and b"subscription" not in b"".join(line).lower():
+                if int(line[2]) == self._listening_id:
+                    heard.append(header_fields(message[:header_bytes]))
+            elif line[0] == b"-ERR" and b"for subscription" not in b" ".join(line).lower():
                 raise _Failed  # after a refusal to listen, though, the reply still comes
 
     def close(self) -> None:
@@ -175,7 +182,8 @@ class _Socket:
         return message
 
     def _receive(self) -> None:
-        arrived = self._poll.poll(REQUEST_SECONDS * 1000) and self._socket.recv(_READ_BYTES)
+        left = max(0, self._deadline - time.monotonic())
+        arrived = self._poll.poll(left * 1000) and self._socket.recv(_READ_BYTES)
         if not arrived:
             raise _Failed
         self._unread += arrived

@@ -180,7 +180,9 @@ class Subjects:
 
     def _heard(self) -> bool:
         counting = self._counting
-        return bool(counting and counting.done() and counting.result() > 1)
+        if not (counting and counting.done()) or counting.cancelled():
+            return False
+        return counting.result() > 1
 
     async def _give_site(self, wire: Wire) -> None:
         """Add a site's subjects to the object store, and then to the log.
