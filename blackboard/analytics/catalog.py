@@ -21,10 +21,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from blackboard.kernel import installed
+from blackboard.log import disk
 
 from . import schema, segments, sqlgen
 from .definitions import Projection, StoredTable
-from .projector import Projector
+from .projector import PATIENCE_SECONDS, Projector
 
 FILE = "catalog.duckdb"
 _LAYOUT = "BLOCK_SIZE 16384, STORAGE_VERSION 'v1.2.0'"
@@ -85,13 +86,15 @@ def publish(
         raise OSError("a segment changed while the catalog was being written")
     (edition / FILE).hardlink_to(edition / "draft")
     os.utime(edition)
-    if (ahead := _superseding(projector.folder, catalog)) > position:
-        return ahead, problems
-    (edition / "draft").replace(catalog)
-    shared = catalog.with_name(FILE)
-    if shared != catalog and _superseding(projector.folder, shared) <= position:
-        (edition / "draft").hardlink_to(edition / FILE)
-        (edition / "draft").replace(shared)
+    # Without the lock, a newer edition could come between the check and the replacement.
+    with disk.locked(projector.folder, PATIENCE_SECONDS):
+        if (ahead := _superseding(projector.folder, catalog)) > position:
+            return ahead, problems
+        (edition / "draft").replace(catalog)
+        shared = catalog.with_name(FILE)
+        if shared != catalog and _superseding(projector.folder, shared) <= position:
+            (edition / "draft").hardlink_to(edition / FILE)
+            (edition / "draft").replace(shared)
     prune(projector.folder, catalog)
     return position, problems
 

@@ -3,6 +3,7 @@
 import math
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 
 import duckdb
@@ -10,6 +11,7 @@ import pytest
 from support import tables, warm
 
 from blackboard import Board, Unavailable
+from blackboard.analytics import catalog as catalogs
 from blackboard.analytics import projector
 
 pytestmark = pytest.mark.usefixtures("few_tables")
@@ -185,6 +187,27 @@ def test_several_processes_write_query_and_compact_at_once(board, location):
     with child(COMPACTOR, location, "a") as one, child(COMPACTOR, location, "b") as other:
         assert one.stdout.read() == other.stdout.read() == "1 1\n2 2\n3 3\n4 4\n"
     assert board.sql(COUNT).fetchone() == (8,)
+
+
+@pytest.mark.local
+def test_an_older_catalog_never_replaces_a_newer_one(board, location, monkeypatch):
+    check, overtaking = catalogs._superseding, []
+
+    def overtaken(folder, catalog):
+        position = check(folder, catalog)
+        if not overtaking:
+            overtaking.append(None)
+            other.observe("a", "The second")
+            overtaking[0] = pool.submit(other.snapshot)
+            wait(overtaking, timeout=1)
+        return position
+
+    board.observe("a", "The first")
+    with Board.open(location, agent="other") as other, ThreadPoolExecutor() as pool:
+        monkeypatch.setattr(catalogs, "_superseding", overtaken)
+        board.snapshot()
+        with duckdb.connect(overtaking[0].result().catalog, read_only=True) as catalog:
+            assert catalog.execute(COUNT).fetchone() == (2,)
 
 
 def holders_of_the_secret(folder):
