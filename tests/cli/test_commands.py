@@ -34,6 +34,33 @@ def test_a_file_is_stored_once_under_one_key(cli, here, tmp_path):
     assert refusal.startswith(f"Cannot load {file}. The idempotency key 'k' was used at position")
 
 
+def test_a_repeated_load_says_how_many_rows_were_already_stored(cli, here, location):
+    def cut_short():
+        yield from [{"topic": "a", "text": "b"}] * 1001
+        raise InterruptedError
+
+    with Board.open(location) as board, pytest.raises(InterruptedError):
+        board.observe_many(cut_short(), idempotency_key="k")
+
+    def load(rows, *flags):
+        return cli("observe", "--from", "-", *flags, stdin=b"topic,text\n" + b"a,b\n" * rows).out
+
+    key = "--idempotency-key"
+    assert load(1002, key, "k") == "Stored 2 observations. 1,000 rows were already stored.\n"
+    assert load(1002, key, "k") == "Nothing new. 1,002 rows were already stored.\n"
+    assert load(1, key, "one") == "Stored 1 observation.\n"
+    assert load(1, key, "one") == "Nothing new. 1 row was already stored.\n"
+    assert load(1, key, "one", "--agent", "other") == "Stored 1 observation.\n"
+    assert cli("events", "a", "--json").json["total"] == 1004
+
+
+def test_a_load_that_was_trimmed_is_still_said_to_be_stored(cli, folder):
+    load = ["observe", "--from", "-", "--idempotency-key", "k"]
+    cli(*load, stdin=b"topic,text\na,b\n")
+    assert cli("trim", "now", "--to", folder / "cold", "--agent", "owner").status == 0
+    assert cli(*load, stdin=b"topic,text\na,b\n").out == "Nothing new. 1 row was already stored.\n"
+
+
 def test_path_is_another_spelling_of_paths(cli, folder):
     added = cli("lessons", "add", "Mind the schema", "--path", "a/**", "--paths", "b/**", "--json")
     assert added.json["paths"] == ["a/**", "b/**"]

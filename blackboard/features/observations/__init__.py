@@ -1,8 +1,8 @@
 """Observations, and events that users publish."""
 
-from blackboard.kernel.manifest import Feature
+from blackboard.kernel.manifest import StockFeature
 
-feature = Feature(
+feature = StockFeature(
     __name__,
     events=["event.published", "observation.recorded"],
     kinds=["observation"],
@@ -11,6 +11,7 @@ feature = Feature(
         "observe_many": "verbs:ObservationVerbs.observe_many",
         "publish": "verbs:ObservationVerbs.publish",
     },
+    internal=["loads:stored_chunks"],
     commands={"observe": "cli:observe"},
     routes={"observe-many": "observe_many"},
     tools=["mcp:OBSERVE"],

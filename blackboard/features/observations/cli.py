@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from blackboard import Board, Conflict
+from blackboard import Board, Conflict, Invalid
 from blackboard.interfaces.cli.command import CommandCall
 from blackboard.interfaces.cli.inputs import typed
 from blackboard.interfaces.cli.output import Said, remark
@@ -36,7 +36,6 @@ class _Lines:
     def __init__(self, file: "ObservationFile") -> None:
         self._file = file
         self.count: int | None = None
-        self.stored = 0
 
     def __iter__(self) -> Iterator[_Line]:
         count = 0
@@ -72,11 +71,13 @@ def _load(call: CommandCall, flags: dict[str, Any], defaults: dict[str, Any]) ->
     board = call.open()
     with ObservationFile(flags["from"], columns=columns, defaults=defaults, **options) as file:
         lines = _Lines(file)
+        earlier = _chunks_stored(board, key) if key else 0
+        totals = [0]  # the rows stored after no chunks, after one, and so on
         try:
             with progress_bar("Checking", "Storing") as show:
 
                 def advance(stored: int) -> None:
-                    lines.stored = stored
+                    totals.append(stored)
                     show(stored, lines.count)
 
                 count = board.observe_many(lines, idempotency_key=key, progress=advance)
@@ -86,9 +87,27 @@ def _load(call: CommandCall, flags: dict[str, Any], defaults: dict[str, Any]) ->
             raise
         except KeyboardInterrupt:
             again = " Run the same command again to store the rest." if key else ""
-            remark(f"Stopped with at least the first {lines.stored:,} rows stored.{again}")
+            remark(f"Stopped with at least the first {totals[-1]:,} rows stored.{again}")
             raise
-    return Said(f"Stored {count:,} observation{'' if count == 1 else 's'}.", {"stored": count})
+    return Said(_outcome(count, totals[: earlier + 1][-1]), {"stored": count})
+
+
+def _chunks_stored(board: Board, key: str) -> int:
+    from .loads import stored_chunks
+
+    try:
+        return stored_chunks(board, key)
+    except Invalid:  # an older server lacks this call, but can still take the load
+        return 0
+
+
+def _outcome(count: int, already: int) -> str:
+    new = count - already
+    stored = f"Stored {new:,} observation{'' if new == 1 else 's'}."
+    if not already:
+        return stored
+    rows = "1 row was" if already == 1 else f"{already:,} rows were"
+    return f"{stored if new else 'Nothing new.'} {rows} already stored."
 
 
 def _columns(pairs: tuple[str, ...]) -> dict[str, str]:

@@ -1,0 +1,22 @@
+"""How much of a bulk load is on the board already."""
+
+from typing import TYPE_CHECKING
+
+from blackboard.kernel.write.internal import internal
+
+from .verbs import _chunk_key
+
+if TYPE_CHECKING:
+    from blackboard.board import Board
+
+
+@internal(topics=lambda _: [])
+def stored_chunks(board: "Board", key: str) -> int:
+    """How many chunks this agent has stored under an idempotency key, trimmed ones included."""
+    session = board._session
+    view, count = session.view(), 0
+    while True:
+        used = session.author.agent, _chunk_key(key, count)
+        if not (view.commit_by_key(*used) or (view.floor() and view.is_cold_key(*used))):
+            return count
+        count += 1
