@@ -1,4 +1,8 @@
-"""An OpenAI Agents SDK agent that remembers on a board. Argument: a prompt."""
+"""An OpenAI Agents SDK agent that remembers on a board. Argument: a prompt.
+
+Run it as a file. In a checkout, `python -m` would import the project's `agents/` folder, which has
+the same name as the SDK.
+"""
 
 import asyncio
 import sys
