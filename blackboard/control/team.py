@@ -46,8 +46,8 @@ class Team:
             process runs one at a time, apart from agents that have a `concurrency` of their own.
         policy: Who goes first: "rated", "first-in", "round-robin", or a `Policy` of your own.
         lease: How long a worker may be silent before another takes over its events.
-        version: A name for this code. Once a worker of another version starts, those of this one
-            take no more calls, so no call goes back to older code.
+        version: A name for this code. The version that started last gets all the work, even if it
+            is older. Workers of other versions stay idle until their version is started again.
     """
 
     name: str

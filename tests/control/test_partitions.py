@@ -422,7 +422,7 @@ def test_a_model_that_is_down_for_both_of_two_partitions_opens_the_breaker(board
     assert (outcome.breakers, outcome.parked) == (1, 4)
 
 
-def test_no_call_goes_back_to_an_older_version(board, caplog):
+def test_the_version_that_started_last_takes_the_work(board, caplog):
     old, new, ran = Team("t", version="1"), Team("t", version="2"), []
     new.agent(on="job", name="work", concurrency=1)(lambda wake: ran.append("new"))
 

@@ -153,6 +153,7 @@ def _board(
             yield from cold_findings(replica)
             yield from _clock(replica.progress.time - log.now(), remote=log.remote)
             yield from file_findings(replica, folder)
+            yield from _teams(replica)
 
 
 def _open(resolved: str, keys: Location | None, options: Mapping[str, Any]) -> Session:
@@ -230,6 +231,15 @@ def _events(view: View, status: Status, lost: list[int]) -> Iterator[DoctorFindi
             f"Commits that were set aside (lost races, resends, forgeries): {status.set_aside:,}.",
             "They change nothing and need no action.",
         )
+
+
+def _teams(replica: Replica) -> Iterator[DoctorFinding]:
+    """These are only notes, since a team that runs now and then has no worker in between."""
+    from blackboard.features.agenda.queries import team_versions
+    from blackboard.features.agenda.queries.trimming.races import despite_trims
+
+    for seen in despite_trims(replica, lambda: [*team_versions.unserved(replica.current())]):
+        yield note("teams", team_versions.awaited(seen), team_versions.REMEDY)
 
 
 def _is_from_plug_in(type: str) -> bool:

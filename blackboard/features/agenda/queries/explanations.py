@@ -21,6 +21,7 @@ from blackboard.kernel.model.numbers import total
 from blackboard.kernel.model.quoting import iso, quoted
 from blackboard.kernel.model.rules import TRIGGER
 
+from . import team_versions
 from .items import AgendaItem, items
 from .joins import OPEN_JOINS
 from .limits import quota_room
@@ -132,6 +133,8 @@ def _present(
             f"It is ready, rated {_rating(own.parts)}, but {_called(first.agent, first.partition)} "
             f"goes first, rated {_rating(first.parts)}. Of equals, the older event goes first."
         )
+    if team_versions.needs_worker(own, view.now) and team_versions.is_versioned(view, seen):
+        yield team_versions.awaited(seen) + f" {team_versions.REMEDY}" * (not is_brief)
     if own.hold in ("waiting", "quota"):
         yield from _waits(view, seen.name, own.id)
     if own.quota:

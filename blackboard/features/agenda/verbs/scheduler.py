@@ -5,10 +5,12 @@ can drive it. Every commit is guarded, so any number of schedulers, in any proce
 same agents.
 """
 
+import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import partial
 from itertools import chain
+from math import inf
 from typing import NamedTuple, TypeVar
 
 from blackboard.features.agenda.model import cascade_breaker, ratings, subscriptions
@@ -41,7 +43,11 @@ T = TypeVar("T")
 SHORT_WAIT = timedelta(minutes=1)
 """A run that is to end when idle waits out sleeps, time-outs and quotas that end this soon."""
 _PATIENT = ("quota", WAITING)
-_SUPERSEDED = "Version %s of the team %s has taken over, so this worker starts no more calls."
+_SUPERSEDED = (
+    "%s of the team %s has taken over, so this worker starts no more calls, even if that one "
+    "stops. After a deploy, stop this worker. To give the work back to it, restart it."
+)
+_REMINDER_SECONDS = 60.0
 _UNDECLARED = (
     "%s: another worker has declared other topics or filters, and this one leaves those events "
     "to it. If that worker has gone for good, restart this one."
@@ -102,7 +108,7 @@ class Scheduler:
         self._housekeeper = Housekeeper(self.ledger, self._bids, tick_once=tick_once)
         self._serves_all = names is None and team is None
         self._declared: dict[str, SubscriptionTerms] = {}
-        self._warned: set[tuple[str | None, ...]] = set()
+        self._warned_at: dict[tuple[str | None, ...], float] = {}
         self._erased_at = session.replica.progress.erased_at
 
     def declare(self, terms: SubscriptionTerms, *, from_now: bool) -> None:
@@ -288,13 +294,14 @@ class Scheduler:
     def _is_superseded(self, seen: Subscription) -> bool:
         """Whether a worker of another version has started since this one."""
         if superseded := self._declared.get(seen.name, seen).version != seen.version:
-            self._warn(_SUPERSEDED, seen.version, seen.team)
+            which = "Code with no version" if seen.version is None else f"Version {seen.version}"
+            self._warn(_SUPERSEDED, which, seen.team, every=_REMINDER_SECONDS)
         return superseded
 
-    def _warn(self, *said: str | None) -> None:
-        """Log a warning, unless the same one has been logged before."""
-        if said not in self._warned:
-            self._warned.add(said)
+    def _warn(self, *said: str | None, every: float = inf) -> None:
+        """Log a warning, unless the same one was logged in the last `every` seconds."""
+        if (now := time.monotonic()) - self._warned_at.get(said, -inf) >= every:
+            self._warned_at[said] = now
             logger.warning(*said)
 
     def _lull(self, view: View, holds: list[Hold]) -> NothingReady:
