@@ -29,6 +29,10 @@ def continuing(parent: str | None) -> AbstractContextManager[None]:
     return setting(_carried_parent, parent)
 
 
+def is_on() -> bool:
+    return _tracer() is not None
+
+
 def span(
     name: str, attributes: dict[str, Any] | None = None, *, parent: str | None = None
 ) -> AbstractContextManager[Any]:

@@ -37,6 +37,9 @@ class _Catalog(Mapping[str, T]):
             self._found[name] = self._defined[name, module]
         return self._found[name]
 
+    def get(self, name: str, default: Any = None) -> Any:
+        return self._found.get(name) or super().get(name, default)
+
     def __iter__(self) -> Iterator[str]:
         return (name for feature in installed.features() for name in self._declared(feature))
 

@@ -78,9 +78,10 @@ class SQLiteLog:
             if create and not file.exists():
                 _create(file)
             try:
-                self._identity = file.stat()
+                status = file.stat()
             except FileNotFoundError:
                 raise checks.absent(self.location) from None
+            self._identity = status.st_dev, status.st_ino
             self._for_reads = undo.enter_context(closing(_connect(file, self._reading)))
             self._for_writes = undo.enter_context(closing(_connect(file, self._writing)))
             self._reader, self._writer = self._for_reads.connection, self._for_writes.connection
@@ -284,7 +285,8 @@ class SQLiteLog:
         if self._closed:
             raise checks.closed(self.location)
         try:
-            same = os.path.samestat(os.stat(self._file), self._identity)  # noqa: PTH116
+            file = os.stat(self._file)  # noqa: PTH116
+            same = (file.st_dev, file.st_ino) == self._identity
         except (FileNotFoundError, NotADirectoryError):
             same = False
         if not same:

@@ -192,16 +192,15 @@ class View:
         return record
 
     def _whole(self, row: Sequence[Any]) -> Record:
-        id, position, *_, fate, _, _, type, _, _, _, begun = row
+        id, position, _, _, _, _, _, fate, _, _, type, _, _, _, found = row
         if fate == MISSING:
             raise _lost(id, position)
-        kind = TYPES[type].RECORD if type in TYPES else None
-        record = None
-        if kind:
-            record = (
-                rows.record(kind, row) if begun == kind._KIND else self.record_at(kind, position)
-            )
-        return reader_of(record._KIND)(self, record) if record else self.events_at([position])[0]
+        if (shape := TYPES.get(type)) and (kind := shape.RECORD):
+            name = kind._KIND
+            record = rows.record(kind, row) if found == name else self.record_at(kind, position)
+            if record is not None:
+                return reader_of(name)(self, record)
+        return self.events_at([position])[0]
 
     def record(self, kind: type[R], id: str) -> R | None:
         return next(iter(self._records(kind, f"{_RECORDS} {WITH_ID}", id)), None)

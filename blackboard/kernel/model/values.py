@@ -178,13 +178,13 @@ def _data(value: object) -> dict[str, Any]:
 
 
 def _ref(value: object) -> str:
-    if isinstance(value, list | tuple) and len(value) == 1:
+    if isinstance(value, (list, tuple)) and len(value) == 1:
         value = value[0]
+    if isinstance(value, str):
+        return checked_name(value.strip())
     if isinstance(value, Record):
         return value.id
-    if not isinstance(value, str):
-        raise ValueError("must be a record, its id, or a unique prefix of its id")
-    return checked_name(value.strip())
+    raise ValueError("must be a record, its id, or a unique prefix of its id")
 
 
 def _evidence(value: object) -> str:

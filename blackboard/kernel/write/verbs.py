@@ -182,6 +182,8 @@ class BoundVerb(Generic[P, T]):
         self._verb, self._group = verb, group
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> T:
+        if not (self._verb.defers or tracing.is_on()):
+            return self._body(args, kwargs)  # type: ignore[no-any-return]
         with tracing.span(f"blackboard.{self._verb.name}"):
             result = self._body(args, kwargs)
             if self._verb.defers:

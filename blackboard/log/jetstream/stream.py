@@ -5,6 +5,7 @@ Direct gets are never used, since any replica may answer one, however far behind
 
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -175,6 +176,7 @@ async def put_after(wire: Wire, subject: str, data: bytes, expected: int) -> int
     return ack.seq
 
 
+@lru_cache(maxsize=4)  # the last entry's time comes again with every head
 def microseconds(text: str) -> int:
     """An RFC 3339 time, floored: `fromisoformat` drops the digits past the sixth."""
     return (datetime.fromisoformat(text) - _EPOCH) // _MICROSECOND
