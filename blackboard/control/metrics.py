@@ -16,7 +16,7 @@ from blackboard.common.errors import BlackboardError
 from blackboard.features.agenda.model.breakers import CASCADE, FAILURE, HALF_OPEN, OPEN, RATE
 from blackboard.features.agenda.model.subscriptions import SubscriptionTerms, subscribed
 from blackboard.features.agenda.queries.parking import parked_in
-from blackboard.features.agenda.queries.pending import unhandled, waiting_on_quotas
+from blackboard.features.agenda.queries.pending import count_for_each, unhandled, waiting_on_quotas
 from blackboard.features.agenda.queries.tracker import TriggerTracker
 from blackboard.features.agenda.queries.triggers import everyone
 from blackboard.kernel.index.view import View
@@ -98,12 +98,13 @@ def _observe(name: str, _options: object) -> Iterator["Observation"]:
 
 
 def _depth(team: str, board: "Board") -> _Readings:
-    return [(len(left), {_AGENT: name}) for name, left in unhandled(*_tracked(team, board)).items()]
+    counts = count_for_each(*_tracked(team, board))
+    return [(count, {_AGENT: name}) for name, count in counts.items()]
 
 
 def _lag(team: str, board: "Board") -> _Readings:
     view, tracker = _tracked(team, board)
-    for name, left in unhandled(view, tracker).items():
+    for name, left in unhandled(view, tracker, most=1).items():
         since = from_micros(view.commit_at(min(left)).time) if left else view.now
         yield (view.now - since).total_seconds() if left else 0, {_AGENT: name}
 

@@ -16,7 +16,7 @@ from blackboard.features.agenda.model import endings
 from blackboard.features.agenda.model.steps import Step
 from blackboard.features.agenda.model.subscriptions import SubscriptionTerms
 from blackboard.features.agenda.queries.chain_calls import any_cancelled_since
-from blackboard.features.agenda.queries.pending import unhandled
+from blackboard.features.agenda.queries.pending import count_for_any
 from blackboard.features.agenda.queries.steps import results_of
 from blackboard.features.agenda.queries.triggers import cancelled
 from blackboard.features.agenda.verbs import call_waits, grants
@@ -157,7 +157,7 @@ class LocalPort:
 
     def pending(self) -> tuple[int, bool]:
         view, tracker = self._scheduler.view(), self._scheduler.tracker
-        count = len(set().union(*unhandled(view, tracker).values()))
+        count = count_for_any(view, tracker)
         return count, bool(tracker.waits.open) and not any(s.breaker for s in tracker.subscriptions)
 
     @property

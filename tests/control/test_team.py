@@ -1,6 +1,7 @@
 """What wakes an agent, in what order, and how a run ends."""
 
 import asyncio
+import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
@@ -9,6 +10,7 @@ import pytest
 
 from blackboard import Board, Denied, Invalid, Team
 from blackboard.features.agenda.model.subscriptions import Subscription
+from blackboard.features.agenda.queries import backlog, pending
 from blackboard.features.agenda.queries.tracker import TriggerTracker
 from blackboard.features.agenda.verbs import housekeeping
 
@@ -193,6 +195,28 @@ def test_choosing_does_the_same_work_whatever_the_backlog(tmp_path, backlog):
             return len(counted)
 
     assert 0 < steps(3000) <= steps(100) * 1.2
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_what_a_run_leaves_is_counted_a_stretch_at_a_time(board, monkeypatch, seed):
+    monkeypatch.setattr(pending, "COUNTED_AT_ONCE", 7)
+    monkeypatch.setattr(backlog.Backlog.read_on, "__defaults__", (5,))
+    chance, team, handled = random.Random(seed), Team("ops"), set()
+    wanted = {"serial": "ab", "crowd": "bc"}
+    for name, options in {"serial": {}, "crowd": {"partition_by": "data.who"}}.items():
+        team.agent(name=name, on=[*wanted[name]], **options)(
+            lambda wake, name=name: handled.update((name, event.id) for event in wake.events)
+        )
+    board.observe_many(
+        {"topic": chance.choice("abcd"), "text": "x", "data": {"who": chance.randrange(4)}}
+        for _ in range(60)
+    )
+    due = {
+        (name, e.id) for e in board.events(limit=100) for name in wanted if e.topic in wanted[name]
+    }
+    for calls in (1, 20, 20):
+        left = team.run(board, max_activations=calls, until_idle=True).pending
+        assert left == len({id for _, id in due - handled})
 
 
 def test_a_cursor_is_moved_past_a_long_stretch_of_other_events(board, monkeypatch):

@@ -27,7 +27,7 @@ from blackboard.kernel.model.times import from_micros
 from . import news
 from .glimpses import Glimpse, glimpses, keyed
 from .news import News, Row
-from .triggers import fetched, filter_of, positions_after, positions_of
+from .triggers import Unread, fetched, filter_of, positions_of
 
 READ_AT_ONCE = 1000
 
@@ -157,15 +157,11 @@ class Backlog:
             pass
         return view.events_at(queue[start : start + limit]) if start < len(queue) else []
 
-    def unhandled(self, view: View, most: int | None = None) -> set[int]:
-        """The positions of its events that are queued, or in a call that has not ended.
-
-        With `most`, the search ends once it has found at least that many.
-        """
-        reach = most and most + len(self._taken_ahead)
+    def unhandled(self, view: View) -> tuple[set[int], Unread]:
+        """The positions that are queued or in a call that has not ended, and what follows them."""
         ids = [id for each in self.partitions.values() for id in self.in_hand(view, each)]
-        ahead = positions_after(view, self.seen, self.read_through, reach) - self._taken_ahead
-        return ahead.union(self._queued, positions_of(view, ids))
+        unread = Unread(self.seen, self.read_through, self._taken_ahead)
+        return {*self._queued, *positions_of(view, ids)}, unread
 
     def in_hand(self, view: View, partition: Partition) -> Iterator[str]:
         """The partition's events that are in a call that has not ended, or queued for a retry."""

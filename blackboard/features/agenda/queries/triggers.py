@@ -2,8 +2,8 @@
 
 import json
 import sys
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Sequence, Set
+from typing import Any, NamedTuple
 
 from blackboard.features.agenda.model.alarms import alarms_of
 from blackboard.features.agenda.model.breakers import chain_of
@@ -45,13 +45,24 @@ def backlog(view: View, subscription: Subscription, after: int, most: int | None
     return int(view.query(f"SELECT count(*) {source}", args)[0][0]) + subscription.retries
 
 
-def positions_after(
-    view: View, subscription: SubscriptionTerms, after: int, most: int | None = None
-) -> set[int]:
-    source, args = source_of(view, subscription, after, whole=True)
-    if most is not None:
-        source += f" ORDER BY 1 LIMIT {most}"
-    return {position for (position,) in view.query(f"SELECT e.position {source}", args)}
+class Unread(NamedTuple):
+    """An agent's events after a position, other than those that are already `taken`."""
+
+    subscription: SubscriptionTerms
+    after: int
+    taken: Set[int] = frozenset()
+
+    def positions(self, view: View, most: int | None = None) -> set[int]:
+        """With `most`, the search ends once it has found at least that many."""
+        limit = "" if most is None else f"ORDER BY 1 LIMIT {most + len(self.taken)}"
+        return self.between(view, self.after, view.position, limit)
+
+    def between(self, view: View, after: int, through: int, limit: str = "") -> set[int]:
+        if (after := max(after, self.after)) >= through:
+            return set()
+        source, args = source_of(view, self.subscription, after, whole=True, through=through)
+        found = view.query(f"SELECT e.position {source} {limit}", args)
+        return {position for (position,) in found if position not in self.taken}
 
 
 def positions_of(view: View, ids: Sequence[str]) -> list[int]:
@@ -60,13 +71,18 @@ def positions_of(view: View, ids: Sequence[str]) -> list[int]:
 
 
 def source_of(
-    view: View, subscription: SubscriptionTerms, after: int, *, whole: bool = False
+    view: View,
+    subscription: SubscriptionTerms,
+    after: int,
+    *,
+    whole: bool = False,
+    through: int | None = None,
 ) -> tuple[str, list[Any]]:
     """The FROM and WHERE clauses that select the agent's events after a position.
 
     Pass `whole` if the query must read every match, and cannot stop at the first.
     """
-    args: list[Any] = [after, view.position]
+    args: list[Any] = [after, view.position if through is None else through]
     # No single index covers both its alarms and its other events.
     alarms = alarms_of(subscription)
     span = 0 if alarms else view.position - after
