@@ -100,6 +100,7 @@ class Shortlist:
         backlog = self._backlog
         while backlog.changed:
             self._place(backlog.partitions.get(backlog.changed.pop()), rater.now)
+        backlog.changed.clear()  # or a set that was once large stays so, and each `pop` scans it
         self._rate(view, rater)
 
     def _intake_is_full(self) -> bool:
