@@ -34,6 +34,27 @@ def test_a_file_is_stored_once_under_one_key(cli, here, tmp_path):
     assert refusal.startswith(f"Cannot load {file}. The idempotency key 'k' was used at position")
 
 
+OWN_LABELS = b"text,Topic,source\nSlow,refunds,email\nDown,t,\n"
+
+
+def test_a_load_says_when_the_file_overrides_a_flag(cli, here):
+    said = cli("observe", "--from", "-", "--topic", "t", "--source", "f", stdin=OWN_LABELS).err
+    for name in ("topic", "source"):
+        assert f"in place of --{name}, for 1 of 2 rows" in said and f"--column {name}=" in said
+    assert cli("events", "refunds", "--json").json["total"] == 1
+
+
+def test_a_parameter_can_be_read_from_no_column(cli, here):
+    load = ["observe", "--from", "-", "--source", "f", "--column", "topic=", "--column", "source="]
+    assert "leaves the rows with no topic" in cli(*load, stdin=OWN_LABELS).err
+    assert cli(*load, "--topic", "t", stdin=OWN_LABELS).err == ""
+    events = cli("events", "t", "--json").json["items"]
+    assert [(each["details"]["source"], each["data"]) for each in events] == [
+        ("f", {"Topic": "refunds", "source": "email"}),
+        ("f", {"Topic": "t"}),
+    ]
+
+
 def test_a_repeated_load_says_how_many_rows_were_already_stored(cli, here, location):
     def cut_short():
         yield from [{"topic": "a", "text": "b"}] * 1001

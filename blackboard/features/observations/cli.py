@@ -1,5 +1,6 @@
 """`blackboard observe`: the verb for one observation, and `--from` for a file of them."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -15,9 +16,11 @@ if TYPE_CHECKING:
     from blackboard.interfaces.files.observation_file import ObservationFile
 
 _SIGNATURE = Signature(Board.observe)
+_LABELS = ("topic", "source")
+"""Users find a load again by these, so they are told if the file overrides one."""
 _FILE_FLAGS = {
     "from": ("FILE", "Store each row of a CSV, TSV, JSON or JSON Lines file, or of - for stdin."),
-    "column": ("PARAM=COLUMN", "Read a parameter from a column with another name. Repeatable."),
+    "column": ("PARAM=COLUMN", "Read PARAM from this column, or from none if blank. Repeatable."),
     "topic": ("TOPIC", "The topic of rows that have none. The flags above fill gaps likewise."),
     "format": ("csv|tsv|json|jsonl", "Default: from the file's content and name."),
     "dates": ("day-first|month-first", "The order in dates such as 01/02/2024."),
@@ -31,20 +34,25 @@ class _Line(dict[str, Any]):
 
 
 class _Lines:
-    """The file's rows, each with its line number. `count` is set after the first pass."""
+    """The file's rows, each with its line number. The counts are set after the first pass."""
 
-    def __init__(self, file: "ObservationFile") -> None:
+    def __init__(self, file: "ObservationFile", defaults: dict[str, Any]) -> None:
         self._file = file
+        self._flags = {name: defaults[name] for name in _LABELS if defaults.get(name)}
         self.count: int | None = None
+        self.overridden: Counter[str] = Counter()
+        """For each flag, how many rows have a different value of their own."""
 
     def __iter__(self) -> Iterator[_Line]:
-        count = 0
+        count, overridden = 0, Counter[str]()
         for number, item in self._file:
             line = _Line(item)
             line.where = f"Line {number}"
             count += 1
+            for name, value in self._flags.items():
+                overridden[name] += item[name] != value
             yield line
-        self.count = count
+        self.count, self.overridden = count, +overridden
 
 
 def _observe(call: CommandCall, /, **given: Any) -> object:
@@ -70,7 +78,7 @@ def _load(call: CommandCall, flags: dict[str, Any], defaults: dict[str, Any]) ->
     options = {name: flags[name] for name in ("format", "dates", "encoding", "delimiter")}
     board = call.open()
     with ObservationFile(flags["from"], columns=columns, defaults=defaults, **options) as file:
-        lines = _Lines(file)
+        lines = _Lines(file, defaults)
         earlier = _chunks_stored(board, key) if key else 0
         totals = [0]  # the rows stored after no chunks, after one, and so on
         try:
@@ -89,6 +97,11 @@ def _load(call: CommandCall, flags: dict[str, Any], defaults: dict[str, Any]) ->
             again = " Run the same command again to store the rest." if key else ""
             remark(f"Stopped with at least the first {totals[-1]:,} rows stored.{again}")
             raise
+    for name, rows in lines.overridden.items():
+        remark(
+            f"The file's own {name} was used in place of --{name}, for {rows:,} of {count:,} rows. "
+            f"To use the flag for every row, load the file with --column {name}= as well."
+        )
     return Said(_outcome(count, totals[: earlier + 1][-1]), {"stored": count})
 
 
@@ -113,8 +126,8 @@ def _outcome(count: int, already: int) -> str:
 def _columns(pairs: tuple[str, ...]) -> dict[str, str]:
     columns: dict[str, str] = {}
     for pair in pairs:
-        parameter, _, column = typed(pair).partition("=")
-        if not column:
+        parameter, sign, column = typed(pair).partition("=")
+        if not sign:
             raise _misuse(f"--column takes PARAM=COLUMN, as in text=Summary; {pair!r} is not.")
         if columns.setdefault(parameter, column) != column:
             raise _misuse(f"--column gives {parameter!r} two columns.")

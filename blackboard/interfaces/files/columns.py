@@ -28,6 +28,7 @@ PARAMETERS = (
     "supersedes",
 )
 _MAX_LISTED = 20
+_OR_A_TOPIC = ", or give every row one with --topic TOPIC"
 _FILLER = re.compile(r"[\s_\-\u200b\ufeff]+")
 
 
@@ -37,16 +38,26 @@ class ColumnRoles(NamedTuple):
 
 
 class Columns:
-    """Matches names to parameters, whatever their case, spaces and hyphens."""
+    """Matches names to parameters, whatever their case, spaces and hyphens.
+
+    A parameter that is mapped to "" is read from no column.
+    """
 
     def __init__(self, mapping: Mapping[str, str], defaulted: Collection[str]) -> None:
-        self.mapping = {parameter_named(name): column for name, column in mapping.items()}
+        self.chosen = {parameter_named(name): column for name, column in mapping.items()}
+        self.mapping = {name: column for name, column in self.chosen.items() if column}
         self._wanted = {name: _plain(self.mapping.get(name, name)) for name in PARAMETERS}
         claimed = {_plain(column) for column in self.mapping.values()}
         for name in PARAMETERS:
-            if name not in self.mapping and self._wanted[name] in claimed:
+            if name not in self.mapping and (name in self.chosen or self._wanted[name] in claimed):
                 del self._wanted[name]
         self.needed = [name for name in ("text", "topic") if name not in defaulted]
+        for name in self.needed:
+            if self.chosen.get(name) == "":
+                raise Invalid(
+                    f"--column {name}= leaves the rows with no {name}.",
+                    f"Name its column{_OR_A_TOPIC if name == 'topic' else ''}.",
+                )
         self._cached_roles = lru_cache(maxsize=256)(self._roles)
 
     def recognised(self, names: Iterable[str]) -> int:
@@ -83,7 +94,7 @@ class Columns:
     def missing(self, line: int, parameter: str, names: Collection[str]) -> Invalid:
         listed = ", ".join(map(shown, list(names)[:_MAX_LISTED])) or "nothing"
         more = ", ..." if len(names) > _MAX_LISTED else ""
-        alternative = ", or give every row one with --topic TOPIC" if parameter == "topic" else ""
+        alternative = _OR_A_TOPIC if parameter == "topic" else ""
         return at_line(
             line,
             f"there is no column {shown(self.mapping.get(parameter, parameter))}; "

@@ -74,7 +74,7 @@ class ObservationFile:
         except BaseException:
             self.close()
             raise
-        options = [format, self._columns.mapping, self._defaults, dates, encoding, self._delimiter]
+        options = [format, self._columns.chosen, self._defaults, dates, encoding, self._delimiter]
         identity = json.dumps([self._source.sha256, *options], sort_keys=True, default=str)
         self.digest = hashlib.sha256(identity.encode()).hexdigest()
 
@@ -99,7 +99,7 @@ class ObservationFile:
 
     def _adopt_jira(self) -> bool:
         """If this is Jira's export and nothing says where the text is, choose its columns."""
-        given = self._columns.mapping
+        given = self._columns.chosen
         if "text" in given or "text" in self._defaults:
             return False
         found = jira_columns(self._source, self._delimiter)
