@@ -30,5 +30,5 @@ def _summary(done: Trim) -> str:
         return "Nothing is that old, so nothing was trimmed."
     return (
         f"History through position {done.through:,} is in cold storage at {done.to}.\n"
-        f"Events that left every host's index: {done.moved:,}. Still in force: {done.kept:,}."
+        f"Old events removed from the index: {done.moved:,}. Kept, as still needed: {done.kept:,}."
     )
