@@ -58,7 +58,7 @@ class Trims:
             self.trim()
         cold.rename(hidden)
         cold.touch()  # so that nothing can be made in its place
-        if self._finish(self._trimmer(), "Unavailable", "Invalid"):
+        if self._finish(self._trimmer(), "ColdAway", "Unavailable", "Invalid"):
             raise Stuck("a trim finished without its cold storage")
         cold.unlink()
         hidden.rename(cold)
