@@ -209,6 +209,28 @@ def test_a_cluster_is_trimmed_under_workers_and_loses_nothing_when_it_restarts(t
 
 
 @pytest.mark.slow
+def test_a_node_that_returns_during_the_first_trim_catches_up(tmp_path):
+    async def churn(client):
+        """A deletion makes the cluster send the node a snapshot, not each change in order."""
+        await client.jsm(timeout=30).add_stream(name="other", num_replicas=3)
+        await client.jsm().delete_stream("other")
+
+    with Cluster(tmp_path) as cluster:
+        admin = cluster.url("ops", "admin")
+        with closing(locate.open_log(admin, create=True, replicas=3)) as log:
+            written = [log.append(b"one")]
+            cluster.kill(away := (cluster.leader("ops") + 1) % 3)
+            log.roll()
+            cluster.connected("admin", churn)
+            cluster.start(away)
+            written.append(log.append(b"two"))
+            cluster.ready()
+        with opened(admin) as log:
+            assert list(log.read(0, 2)) == written
+            is_whole(admin, [trim(log)])
+
+
+@pytest.mark.slow
 def test_trimmers_that_overlap_on_a_cluster_all_finish(tmp_path):
     def trim_often(_):
         with opened(admin) as log:

@@ -24,6 +24,10 @@ from .wire import NameInUse, Refusal, Wire
 PATIENCE_SECONDS = 2.0
 """How long a roll waits for another roll to make its stream, before assuming that it died."""
 
+_PROBATION_SECONDS = 5.5
+"""A cluster deletes a stream if any node refuses it in its first five seconds: see
+`processStreamAssignmentResults` in nats-server."""
+_CATCH_UP_SECONDS = 1.0
 _SMALL_BYTES = 2**16
 """The size of the directory and of the front, on a board whose streams have sizes."""
 _FENCE_BYTES = 1024
@@ -45,7 +49,7 @@ async def roll(parts: Parts, wire: Wire) -> int:
         await parts.finish_roll(wire)
     if not directory or part is parts.present:
         raise overtaken()
-    if not part.token:
+    if not part.token and await _reaches_every_replica(wire, subjects.stream):
         await _keep_subjects(wire, subjects, directory)
     return parts.present.after
 
@@ -139,6 +143,8 @@ async def _make_directory(parts: Parts, wire: Wire, like: dict[str, Any]) -> Dir
             f"The stream {subjects.directory} was left by an earlier board of the same name.",
             "Delete it, and the other streams whose names begin with it.",
         )
+    if like["num_replicas"] > 1:
+        await asyncio.sleep(_PROBATION_SECONDS)  # after which `_keep_subjects` is safe
     return Directory(instance)
 
 
@@ -165,11 +171,23 @@ async def _close(wire: Wire, subjects: Subjects, instance: str, token: str) -> N
     await stream.update(wire, config | closed)
 
 
+async def _reaches_every_replica(wire: Wire, name: str) -> bool:
+    deadline = time.monotonic() + _CATCH_UP_SECONDS
+    while not (await stream.info(wire, name)).is_on_every_replica:
+        if time.monotonic() > deadline:
+            return False
+        await asyncio.sleep(_CATCH_UP_SECONDS / 20)
+    return True
+
+
 async def _keep_subjects(wire: Wire, subjects: Subjects, directory: Directory) -> str:
     """Reserve the first stream's subjects, by having the directory listen there. Gives the domain.
 
     No two streams may share a subject. So nothing can open the first stream again, or create a
     board in the moment between its deletion and the front's creation.
+
+    A node that was away when the first stream closed sees both streams on these subjects, and
+    refuses the directory. So with a node away, this waits until the first stream is to be deleted.
     """
     domain = (await provision.account(wire)).domain or wire.domain
     sites = {"", directory.site, domain, directory.instance[-8:]}

@@ -63,9 +63,14 @@ class _State(msgspec.Struct):
     subjects: dict[str, int] | None = None
 
 
+class _Replica(msgspec.Struct):
+    current: bool = False
+
+
 class _Cluster(msgspec.Struct):
     name: str = ""
     leader: str = ""
+    replicas: tuple[_Replica, ...] = ()
 
 
 class Info(Reply):
@@ -78,6 +83,10 @@ class Info(Reply):
     @property
     def is_leaderless(self) -> bool:
         return self.cluster is not None and not self.cluster.leader
+
+    @property
+    def is_on_every_replica(self) -> bool:
+        return self.cluster is None or all(each.current for each in self.cluster.replicas)
 
 
 class Described(Reply):
