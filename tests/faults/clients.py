@@ -96,12 +96,12 @@ class Client:
         self.latest[entry["kind"]] = entry
 
 
-def wait(clients, what, condition, progress=lambda: None):
+def wait(clients, what, condition, progress=lambda: None, seconds=PATIENCE_SECONDS):
     """Patience starts afresh whenever `progress` gives something new."""
-    deadline, reached = time.monotonic() + PATIENCE_SECONDS, progress()
+    deadline, reached = time.monotonic() + seconds, progress()
     while not condition():
         if (now := progress()) != reached:
-            deadline, reached = time.monotonic() + PATIENCE_SECONDS, now
+            deadline, reached = time.monotonic() + seconds, now
         for client in clients:
             if crash := client.latest.get("crash"):
                 raise Stuck(f"{client.name} failed: {crash['error']}")
@@ -111,7 +111,7 @@ def wait(clients, what, condition, progress=lambda: None):
             for client in clients:
                 client.process.send_signal(signal.SIGUSR1)  # it writes its threads' stacks
             time.sleep(1)
-            raise Stuck(f"waited {PATIENCE_SECONDS} s for {what}; the .stderr files hold stacks")
+            raise Stuck(f"waited {seconds} s for {what}; the .stderr files hold stacks")
         time.sleep(0.02)
 
 

@@ -113,9 +113,9 @@ def _prepare(location):
 def _finish(clients):
     """All stop, add a last event, and say where they stand once they have seen everyone's."""
 
-    def all_say(kind, *progress):
+    def all_say(kind, *progress, **patience):
         what = f"every client's {kind}"
-        wait(clients, what, lambda: all(kind in c.latest for c in clients), *progress)
+        wait(clients, what, lambda: all(kind in c.latest for c in clients), *progress, **patience)
 
     all_say("idle")
     for client in clients:
@@ -123,7 +123,8 @@ def _finish(clients):
     all_say("marked", lambda: [client.latest.get("undone") for client in clients])
     for client in clients:
         client.tell(max(other.latest["marked"]["position"] for other in clients))
-    all_say("digest", lambda: sum("digest" in client.latest for client in clients))
+    # Each client replays the whole history to verify it, and all of them do so at once.
+    all_say("digest", lambda: sum("digest" in c.latest for c in clients), seconds=300)
 
 
 def _list_events(location, file):

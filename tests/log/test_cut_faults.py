@@ -153,8 +153,13 @@ def race(location, trimming, rounds, between=lambda: None):
         for entry in log.read(len(found), through):
             found[entry.sequence] = f"{entry.sequence} {entry.time} {entry.data.decode()}"
 
-    with opened(trimming) as log, processes(WRITER, location, 3) as writers:
+    with (
+        ThreadPoolExecutor(3) as pool,
+        opened(trimming) as log,
+        processes(WRITER, location, 3) as writers,
+    ):
         release(writers)
+        said = [pool.submit(writer.stdout.read) for writer in writers]  # a full pipe would block
         for _ in range(rounds):
             goal = log.head().sequence + 20
             while log.head().sequence < goal:
@@ -167,7 +172,7 @@ def race(location, trimming, rounds, between=lambda: None):
             log.cut(through, str(through), FRONT)
         for writer in writers:
             print(file=writer.stdin, flush=True)
-        told = [line for writer in writers for line in writer.stdout.read().splitlines()]
+        told = [line for each in said for line in each.result().splitlines()]
         assert [writer.wait() for writer in writers] == [0] * 3
         keep(log, log.head().sequence)
     assert len(set(told)) == len(told) > rounds * 15
