@@ -74,7 +74,7 @@ class RunningClock:
         draft = self._note.with_suffix(f".{os.urandom(8).hex()}")
         with suppress(OSError):
             try:
-                draft.write_bytes(b"%d %d" % self._last)
+                draft.write_bytes(b"%d %d" % (machine, ours))
                 draft.replace(self._note)
             finally:
                 draft.unlink(missing_ok=True)

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from blackboard import Board, Conflict, Unavailable, doctor
+from blackboard.log.clock import RunningClock
 
 DAY = timedelta(days=1)
 
@@ -102,3 +103,17 @@ def test_a_write_that_a_server_would_stamp_a_day_ahead_is_refused(nats_server, m
         assert board.head() == head
         monkeypatch.setattr("blackboard.log.clock.machine_time", lambda: 10**15)  # in 2001
         assert board.observe("a", "from a machine that is behind")
+
+
+def test_one_thread_may_see_the_clock_catch_up_while_another_notes_its_lag(tmp_path, monkeypatch):
+    machine = iter([5, 20])
+    running = RunningClock(machine.__next__, tmp_path / "note")
+    running.board_time = lambda: 10
+
+    def meanwhile(size):
+        assert running() == 20
+        return bytes(size)
+
+    with monkeypatch.context() as patch:
+        patch.setattr("os.urandom", meanwhile)  # which names the note's draft
+        assert running() == 10
