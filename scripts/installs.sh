@@ -15,7 +15,7 @@ demo() {
 for python in "${@:-python3}"; do
   work=$(mktemp -d "$scratch/python.XXXX")
   git clone --quiet "$checkout" "$work/clone"
-  make --silent -C "$work/clone" demo PYTHON="$python" >/dev/null
+  make --silent -C "$work/clone" demo PYTHON="$python" ARGS= >/dev/null
   demo "$work/clone/.venv" "a fresh clone"
 
   uv=$work/clone/scripts/uv.sh
