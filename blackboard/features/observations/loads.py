@@ -15,8 +15,6 @@ def stored_chunks(board: "Board", key: str) -> int:
     """How many chunks this agent has stored under an idempotency key, trimmed ones included."""
     session = board._session
     view, count = session.view(), 0
-    while True:
-        used = session.author.agent, _chunk_key(key, count)
-        if not (view.commit_by_key(*used) or (view.floor() and view.is_cold_key(*used))):
-            return count
+    while view.is_key_used(session.author.agent, _chunk_key(key, count)):
         count += 1
+    return count

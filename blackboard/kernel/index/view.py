@@ -313,6 +313,11 @@ class View:
         )
         return Accepted(*found[0]) if found else None
 
+    def is_key_used(self, author: str, idempotency_key: str) -> bool:
+        """Whether any commit has had this key, even one that a trim has taken out."""
+        used = author, idempotency_key
+        return bool(self.commit_by_key(*used) or (self.floor() and self.is_cold_key(*used)))
+
     def is_cold_key(self, author: str, idempotency_key: str) -> bool:
         """Whether a commit that a trim has taken out of the index had this key."""
         from .trimming import used_keys

@@ -242,7 +242,7 @@ def _is_trimmed(view: View, id: str, among: Sequence[str]) -> bool:
     if not view.floor() or view.record(Activation, id):
         return False
     agents = among or everyone(view)
-    return any(view.is_cold_key(name, id) or view.commit_by_key(name, id) for name in agents)
+    return any(view.is_key_used(name, id) for name in agents)
 
 
 def _given_up(view: View, parked: Parked, reason: str) -> Activation:

@@ -39,7 +39,7 @@ class NextTask(Wait[Claim | None]):
             return bool(shared[key])
 
         agent, live = self.session.author.agent, self.session.replica.progress.phase == "live"
-        if not live or (self._key and _is_used(view, agent, self._key)):
+        if not live or (self._key and view.is_key_used(agent, self._key)):
             return self.look_alone()  # the write is refused, or repeats the first result
         if not any_ready(None):
             return Again.ALL_LATER
@@ -74,7 +74,3 @@ class NextTask(Wait[Claim | None]):
             return None
         id = session.made(Event, accepted).details["task"]
         return Claim(session, session.left(Task, id, accepted), lease)
-
-
-def _is_used(view: View, agent: str, key: str) -> bool:
-    return bool(view.commit_by_key(agent, key) or (view.floor() and view.is_cold_key(agent, key)))
