@@ -78,10 +78,9 @@ class SQLiteLog:
             if create and not file.exists():
                 _create(file)
             try:
-                status = file.stat()
+                self._identity = file.stat()
             except FileNotFoundError:
                 raise checks.absent(self.location) from None
-            self._identity = status.st_dev, status.st_ino
             self._for_reads = undo.enter_context(closing(_connect(file, self._reading)))
             self._for_writes = undo.enter_context(closing(_connect(file, self._writing)))
             self._reader, self._writer = self._for_reads.connection, self._for_writes.connection
@@ -285,8 +284,7 @@ class SQLiteLog:
         if self._closed:
             raise checks.closed(self.location)
         try:
-            file = os.stat(self._file)  # noqa: PTH116
-            same = (file.st_dev, file.st_ino) == self._identity
+            same = os.path.samestat(os.stat(self._file), self._identity)  # noqa: PTH116
         except (FileNotFoundError, NotADirectoryError):
             same = False
         if not same:

@@ -209,9 +209,7 @@ class Replica:
         return Purge(self)
 
     def _must_purge(self, progress: Progress) -> bool:
-        purged_at = progress.purged_at
-        is_behind = purged_at < progress.erased_at or purged_at < progress.trimmed_at
-        return is_behind and self._purge.is_due(progress)
+        return progress.purged_at < progress.swept_at and self._purge.is_due(progress)
 
     def unpurged(self) -> list[str]:
         """Where this host still holds erased content, why, and what to do about it."""
