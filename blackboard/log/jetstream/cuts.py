@@ -187,7 +187,7 @@ async def _keep_subjects(wire: Wire, subjects: Subjects, directory: Directory) -
     board in the moment between its deletion and the front's creation.
 
     A node that was away when the first stream closed sees both streams on these subjects, and
-    refuses the directory. So with a node away, this waits until the first stream is to be deleted.
+    refuses the directory. So if a node is behind, a roll skips this step and leaves it to the cut.
     """
     domain = (await provision.account(wire)).domain or wire.domain
     sites = {"", directory.site, domain, directory.instance[-8:]}
